@@ -1,0 +1,1 @@
+//! Flumen's stateless HTTP front: REST, MCP, triggers and the console.

@@ -1,0 +1,18 @@
+//! The values that cross process boundaries: ids, errors, runs, commands and replies.
+
+mod error;
+mod ids;
+mod page;
+mod permission;
+mod run;
+
+pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode};
+pub use ids::{
+    KeyId, LeaderboardId, MemberId, Partition, ProcessId, RequestId, Revision, RunId, StepId,
+    TenantId, WorkflowId,
+};
+pub use page::Page;
+pub use permission::Permission;
+pub use run::{
+    LogLine, Mode, Run, RunResult, RunSource, RunStatus, RunSummary, StepRecord, StepStatus,
+};

@@ -1,0 +1,161 @@
+//! A run and its steps, as callers see them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Revision, RunId, StepError, StepId, WorkflowId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    Queued,
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl RunStatus {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Live,
+    DryRun,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunSource {
+    Webhook,
+    EventIngest,
+    Schedule,
+    Input,
+    Api,
+    Agent,
+    Test,
+    Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StepStatus {
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+    Simulated,
+    Mocked,
+}
+
+impl StepStatus {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )*};
+}
+
+display_as_serialized!(RunStatus, Mode, RunSource, StepStatus);
+
+/// One line that a code step wrote to `console`.
+pub type LogLine = String;
+
+/// What one step did, in one pass of its loops.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepRecord {
+    pub id: StepId,
+    #[serde(rename = "type")]
+    pub step_type: Arc<str>,
+    pub status: StepStatus,
+    /// The pass of the innermost loop around the step, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iteration: Option<u32>,
+    /// The pass of every loop around the step, outermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loop_path: Vec<u32>,
+    pub attempts: u32,
+    pub input: Value,
+    pub output: Value,
+    pub error: Option<StepError>,
+    #[schemars(with = "String")]
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+    /// Why the step was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<LogLine>,
+}
+
+/// A run without its payloads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSummary {
+    pub id: RunId,
+    pub workflow_id: WorkflowId,
+    pub revision: Revision,
+    pub status: RunStatus,
+    pub mode: Mode,
+    pub source: RunSource,
+    pub error: Option<StepError>,
+    pub batch_id: Option<String>,
+    pub record_id: Option<String>,
+    pub retry_of: Option<RunId>,
+    pub retried_by: Option<RunId>,
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+    #[schemars(with = "Option<String>")]
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    pub trigger: Value,
+    pub steps: Vec<StepRecord>,
+    pub output: Value,
+    /// The step that gave `output`: `explicit:ID` when `settings.outputNode` chose it, else `auto:ID`.
+    pub output_source: Option<String>,
+    /// The output is so large that it is stored apart from the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_spilled: bool,
+}
+
+/// How a run ended: all that a waiting caller needs.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunResult {
+    pub run_id: RunId,
+    pub status: RunStatus,
+    /// Left unparsed, because most callers only pass it on.
+    #[schemars(with = "Value")]
+    pub output: Box<RawValue>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+}

@@ -1,0 +1,1 @@
+//! Definitions, edits, references, conditions, the catalog and the validator, with no I/O.

@@ -1,0 +1,1 @@
+//! The harness, fault test and benchmarks that drive real Flumen processes.

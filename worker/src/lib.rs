@@ -1,0 +1,1 @@
+//! Flumen's actors, interpreter, steps and sandbox.
