@@ -21,7 +21,9 @@ pub enum ErrorCode {
     ApiKeyPermissionDenied,
     AgentsDisabled,
     NotExposed,
+    HostNotAllowed,
     NotFound,
+    MethodNotAllowed,
     VersionConflict,
     RetryInProgress,
     RunNotRetryable,
@@ -44,8 +46,12 @@ impl ErrorCode {
             | Self::NodeNotInWorkflow
             | Self::LeaderboardNotInCommunity => 400,
             Self::Unauthorized => 401,
-            Self::ApiKeyPermissionDenied | Self::AgentsDisabled | Self::NotExposed => 403,
+            Self::ApiKeyPermissionDenied
+            | Self::AgentsDisabled
+            | Self::NotExposed
+            | Self::HostNotAllowed => 403,
             Self::NotFound => 404,
+            Self::MethodNotAllowed => 405,
             Self::VersionConflict
             | Self::RetryInProgress
             | Self::RunNotRetryable
