@@ -1,1 +1,48 @@
 //! The harness, fault test and benchmarks that drive real Flumen processes.
+//!
+//! ```
+//! let fleet = Fleet::start().await;
+//! let order = fleet.api.deploy(example("order")).await;
+//! let result = order.call(json!({ "id": 1, "items": [{ "price": 45, "qty": 3 }] })).await;
+//! assert_eq!(result["output"]["total"], 135);
+//! ```
+//!
+//! A helper that cannot do its job panics, and a test that panics prints its processes' logs.
+
+mod api;
+mod binary;
+mod fleet;
+mod flow;
+mod mcp;
+mod port;
+mod process;
+mod receiver;
+mod redis;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use api::{Api, Reply, http, send};
+pub use binary::{Output, binary, flumen, run};
+pub use fleet::{Fleet, FleetBuilder, Node, TENANT};
+pub use flow::{Flow, WORKFLOWS};
+pub use mcp::{AGENTS_MCP, BUILDER_MCP, DOCS_MCP, Mcp, ToolResult};
+pub use nix::sys::signal::Signal;
+pub use port::Port;
+pub use process::Process;
+pub use receiver::{Answer, Gate, Received, Receiver};
+pub use redis::{Redis, RedisServer};
+pub use reqwest::Method;
+pub use serde_json::{Value, json};
+pub use wait::{DEADLINE, eventually, eventually_within, until};
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+/// The definition in `examples/NAME.json`.
+pub fn example(name: &str) -> Value {
+    let text = std::fs::read(repository(&format!("examples/{name}.json")));
+    serde_json::from_slice(&text.expect("the example exists")).expect("the example is JSON")
+}
