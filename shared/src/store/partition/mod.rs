@@ -1,0 +1,4 @@
+//! Workflows, runs, queues, timers and commands.
+
+#[derive(Default)]
+pub(crate) struct State;
