@@ -1,0 +1,30 @@
+//! What an orchestrator and a scraper ask: alive, ready, and the metrics.
+
+use actix_web::HttpResponse;
+use actix_web::http::Method;
+use flumen_shared::protocol::{Error, ErrorCode};
+use serde_json::json;
+
+use crate::State;
+use crate::respond::Response;
+use crate::routes::Routes;
+
+pub(crate) fn routes(routes: &mut Routes) {
+    routes.add(Method::GET, "/healthz", alive);
+    routes.add(Method::GET, "/readyz", ready);
+}
+
+async fn alive() -> HttpResponse {
+    HttpResponse::Ok().json(json!({ "status": "alive" }))
+}
+
+/// Workers are no part of it: reads and triggers work without them.
+async fn ready(gateway: State) -> Response {
+    if gateway.draining.is_cancelled() {
+        return Err(Error::new(ErrorCode::Unavailable, "This gateway is draining.").into());
+    }
+    if !gateway.store.is_connected() {
+        return Err(Error::new(ErrorCode::Unavailable, "This gateway cannot reach Redis.").into());
+    }
+    Ok(HttpResponse::Ok().json(json!({ "status": "ready" })))
+}

@@ -1,0 +1,199 @@
+//! An MCP endpoint over any set of tools: stateless Streamable HTTP with JSON replies.
+
+use std::sync::Arc;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{HOST, ORIGIN};
+use actix_web::web::Payload;
+use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
+use flumen_shared::limits::{self, Limits};
+use flumen_shared::protocol::{Error, ErrorCode, Page, Result};
+use http_body_util::{BodyExt, Full};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracing::{Instrument, Span};
+use url::{Host, Url};
+
+use crate::request::header;
+use crate::respond::{Response, error_text};
+use crate::{Gateway, body};
+
+/// A call's arguments lie inside the message and its `params`.
+const ENVELOPE_DEPTH: usize = 2;
+
+/// The tools that one caller sees. A value is made for each request.
+pub(crate) trait Tools: Send + Sync + 'static {
+    const NAME: &'static str;
+    const INSTRUCTIONS: &'static str;
+
+    fn list(&self, cursor: Option<String>) -> impl Future<Output = Result<Page<Tool>>> + Send;
+
+    /// An `Err` reaches the model as a tool error.
+    fn call(&self, name: &str, arguments: Value) -> impl Future<Output = Result<Value>> + Send;
+}
+
+/// Answers one POST. Check the caller's permission first, so that a key without it gets 403.
+pub(crate) async fn serve(
+    gateway: &Gateway,
+    request: &HttpRequest,
+    payload: Payload,
+    tools: impl Tools,
+) -> Response {
+    check_addressing(request, &gateway.public_url)?;
+    let limits = gateway.store.limits();
+    let body = body::read(request, payload, limits).await?;
+    let message = body::text(&body)?;
+    if flumen_shared::json::is_deeper_than(message, limits.max_json_depth + ENVELOPE_DEPTH) {
+        return refuse_nesting(message, limits);
+    }
+
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(limits.max_body)
+        .disable_allowed_hosts();
+    let handler = Arc::new(Handler { tools, span: Span::current() });
+    let sessions = Arc::new(NeverSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
+    let forwarded = forward(request, body.slice_ref(message.as_bytes()))?;
+    let (head, reply) = service.handle(forwarded).await.into_parts();
+    let Ok(reply) = reply.collect().await;
+
+    // Without sessions, that is how rmcp says that the body is no JSON-RPC message.
+    if head.status == http::StatusCode::UNSUPPORTED_MEDIA_TYPE {
+        body::json::<Value>(&body, limits)?;
+        let message = "The request body is not one JSON-RPC 2.0 message. Try \
+                       {\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"tools/list\"}.";
+        return Err(Error::new(ErrorCode::ValidationFailed, message).into());
+    }
+    let mut response =
+        HttpResponse::build(StatusCode::from_u16(head.status.as_u16()).unwrap_or_default());
+    for (name, value) in &head.headers {
+        response.append_header((name.as_str(), value.as_bytes()));
+    }
+    Ok(response.body(reply.to_bytes()))
+}
+
+/// `Host` and `Origin` keep a page in someone's browser from reaching us under its own name.
+fn check_addressing(request: &HttpRequest, public_url: &Url) -> Result<()> {
+    let refuse = |name: &str, value: &str| {
+        let message = format!(
+            "The {name} header, {value}, is neither this gateway's public URL nor a loopback name. \
+             Use the public URL, or have the operator set FLUMEN_PUBLIC_URL."
+        );
+        Err(Error::new(ErrorCode::HostNotAllowed, message))
+    };
+    if let Some(host) = header(request, HOST)
+        && !Url::parse(&format!("http://{host}"))
+            .is_ok_and(|url| is_loopback(&url) || url.host() == public_url.host())
+    {
+        return refuse("Host", host);
+    }
+    if let Some(origin) = header(request, ORIGIN)
+        && !Url::parse(origin)
+            .is_ok_and(|url| is_loopback(&url) || url.origin() == public_url.origin())
+    {
+        return refuse("Origin", origin);
+    }
+    if request.headers().contains_key("mcp-session-id") {
+        let message = "This endpoint keeps no sessions. Send the request without Mcp-Session-Id.";
+        return Err(Error::new(ErrorCode::ValidationFailed, message));
+    }
+    Ok(())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Keeps the protocol's own headers and supplies those that curl leaves out.
+fn forward(request: &HttpRequest, message: Bytes) -> Result<http::Request<Full<Bytes>>> {
+    let start = http::Request::post("/")
+        .header("host", "localhost")
+        .header("accept", "application/json, text/event-stream")
+        .header("content-type", "application/json");
+    let kept = request.headers().iter().filter(|(name, _)| name.as_str().starts_with("mcp-"));
+    kept.fold(start, |all, (name, value)| all.header(name.as_str(), value.as_bytes()))
+        .body(Full::new(message))
+        .map_err(Error::internal)
+}
+
+/// The parser under rmcp would give up on the whole message, and the model would not learn why.
+fn refuse_nesting(message: &str, limits: &Limits) -> Response {
+    #[derive(Deserialize)]
+    struct Call {
+        id: Value,
+        method: String,
+    }
+    let subject = format!("{}'s nesting", body::SUBJECT);
+    let error = limits::exceeded(&subject, "maxJsonDepth", limits.max_json_depth);
+    match serde_json::from_str(message) {
+        Ok(Call { id, method }) if method == "tools/call" => {
+            let reply = json!({ "jsonrpc": "2.0", "id": id, "result": tool_result(Err(error)) });
+            Ok(HttpResponse::Ok().json(reply))
+        }
+        _ => Err(error.into()),
+    }
+}
+
+fn tool_result(outcome: Result<Value>) -> CallToolResult {
+    match outcome {
+        Ok(value) => CallToolResult::success(vec![ContentBlock::text(value.to_string())]),
+        Err(error) => CallToolResult::error(vec![ContentBlock::text(error_text(&error))]),
+    }
+}
+
+struct Handler<T> {
+    tools: T,
+    /// rmcp calls the tools from a task of its own.
+    span: Span,
+}
+
+impl<T: Tools> ServerHandler for Handler<T> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(T::NAME, env!("CARGO_PKG_VERSION")))
+            .with_instructions(T::INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let listed = self.tools.list(request.and_then(|request| request.cursor)).await;
+        let page = listed.map_err(|error| {
+            let data = Some(json!(error));
+            match error.code {
+                ErrorCode::ValidationFailed => ErrorData::invalid_params(error.message, data),
+                _ => ErrorData::internal_error(error.message, data),
+            }
+        })?;
+        let next_cursor = page.next_cursor;
+        Ok(ListToolsResult { next_cursor, ..ListToolsResult::with_all_items(page.items) })
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let outcome = self.tools.call(&request.name, arguments).instrument(self.span.clone()).await;
+        Ok(tool_result(outcome).into())
+    }
+}

@@ -1,0 +1,25 @@
+//! Reading what a request says outside its body: headers, the key, ids.
+
+use std::str::FromStr;
+
+use actix_web::HttpRequest;
+use actix_web::http::header::{AUTHORIZATION, AsHeaderName};
+use flumen_shared::protocol::{Error, Result};
+
+/// A header's text, unless it is absent or blank.
+pub(crate) fn header(request: &HttpRequest, name: impl AsHeaderName) -> Option<&str> {
+    let text = str::from_utf8(request.headers().get(name)?.as_bytes()).ok()?;
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+/// The key in `Authorization: Bearer` or `x-api-key`.
+pub(crate) fn presented_key(request: &HttpRequest) -> Option<&str> {
+    let authorization = header(request, AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let bearer = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    bearer.map(|(_, key)| key.trim_start()).or_else(|| header(request, "x-api-key"))
+}
+
+/// A malformed id names nothing, so it is `NOT_FOUND` like any other unknown one.
+pub(crate) fn parse_id<Id: FromStr>(kind: &str, text: &str) -> Result<Id> {
+    text.parse().map_err(|_| Error::not_found(format_args!("{kind} {text:.64}")))
+}

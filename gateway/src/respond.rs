@@ -1,0 +1,53 @@
+//! Writing replies: bare JSON, or the error object under its status.
+
+use std::fmt;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{ContentType, RETRY_AFTER, WWW_AUTHENTICATE};
+use actix_web::{HttpResponse, ResponseError};
+use flumen_shared::protocol::{Error, ErrorCode};
+
+/// What a route's handler returns. `?` turns an [`Error`] into its response.
+pub(crate) type Response = Result<HttpResponse, Refusal>;
+
+#[derive(Debug)]
+pub(crate) struct Refusal(pub Error);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl ResponseError for Refusal {
+    fn error_response(&self) -> HttpResponse {
+        refuse(&self.0)
+    }
+}
+
+pub(crate) fn refuse(error: &Error) -> HttpResponse {
+    let status = StatusCode::from_u16(error.code.http_status()).unwrap_or_default();
+    let mut response = HttpResponse::build(status);
+    if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+        let seconds = error.retry_after_ms.unwrap_or_default().div_ceil(1000).max(1);
+        response.insert_header((RETRY_AFTER, seconds));
+    }
+    if error.code == ErrorCode::Unauthorized {
+        response.insert_header((WWW_AUTHENTICATE, "Bearer"));
+    }
+    response.insert_header(ContentType::json()).body(error_text(error))
+}
+
+/// The error object as every face sends it.
+pub(crate) fn error_text(error: &Error) -> String {
+    if error.code == ErrorCode::Internal {
+        tracing::error!(cause = error.message, "a request failed inside the gateway");
+    }
+    serde_json::to_string(error).expect("an error is plain data")
+}

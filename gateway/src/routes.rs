@@ -1,0 +1,63 @@
+//! Every route, and the error object for a path or a method that has none.
+
+use std::future::ready;
+
+use actix_web::http::Method;
+use actix_web::http::header::{ALLOW, HeaderValue};
+use actix_web::web::{self, ServiceConfig};
+use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Route};
+use flumen_shared::protocol::{Error, ErrorCode};
+
+use crate::respond::refuse;
+
+/// What the public address serves.
+pub(crate) fn public() -> Routes {
+    let mut routes = Routes::default();
+    routes
+}
+
+/// Routes by path. Several modules may add methods to one path.
+#[derive(Default)]
+pub(crate) struct Routes(Vec<(&'static str, Vec<(Method, Route)>)>);
+
+impl Routes {
+    pub fn add<H, Extracted>(&mut self, method: Method, path: &'static str, handler: H)
+    where
+        H: Handler<Extracted>,
+        H::Output: Responder + 'static,
+        Extracted: FromRequest + 'static,
+    {
+        let route = (method.clone(), web::method(method).to(handler));
+        match self.0.iter_mut().find(|(known, _)| *known == path) {
+            Some((_, routes)) => routes.push(route),
+            None => self.0.push((path, vec![route])),
+        }
+    }
+
+    pub fn install(mut self, config: &mut ServiceConfig) {
+        // The first match wins, and `…/import` must not be taken for `…/{workflowId}`.
+        self.0.sort_by_key(|(path, _)| path.contains('{'));
+        for (path, routes) in self.0 {
+            let methods: Vec<_> = routes.iter().map(|(method, _)| method.as_str()).collect();
+            let allowed = methods.join(", ");
+            let others = web::to(move |request| ready(wrong_method(&request, &allowed)));
+            let resource = web::resource(path).default_service(others);
+            config.service(routes.into_iter().fold(resource, |all, (_, route)| all.route(route)));
+        }
+        config.default_service(web::to(unknown_path));
+    }
+}
+
+fn wrong_method(request: &HttpRequest, allowed: &str) -> HttpResponse {
+    let message = format!("{} takes {allowed}, not {}.", request.path(), request.method());
+    let mut response = refuse(&Error::new(ErrorCode::MethodNotAllowed, message));
+    if let Ok(allowed) = HeaderValue::from_str(allowed) {
+        response.headers_mut().insert(ALLOW, allowed);
+    }
+    response
+}
+
+async fn unknown_path(request: HttpRequest) -> HttpResponse {
+    let message = format!("There is no route {}. /openapi.json lists them.", request.path());
+    refuse(&Error::new(ErrorCode::NotFound, message))
+}

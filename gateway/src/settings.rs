@@ -1,0 +1,50 @@
+//! The gateway's settings.
+
+use std::net::SocketAddr;
+
+use clap::Args;
+use flumen_shared::duration::Span;
+use url::Url;
+
+const SHORTEST_OPERATOR_KEY: usize = 16;
+
+#[derive(Clone, Args)]
+#[group(id = "gateway")]
+#[command(next_help_heading = "Gateway")]
+pub struct Settings {
+    /// The address that callers use: it goes into trigger URLs and is the MCP Host and Origin
+    /// [default: from the listen address]
+    #[arg(long, env = "FLUMEN_PUBLIC_URL", value_parser = public_url)]
+    pub public_url: Option<Url>,
+    /// How long a caller waits for a run before it is told to poll; keep it under your proxy's timeout
+    #[arg(long, env = "FLUMEN_SYNC_WAIT", default_value = "55s")]
+    pub sync_wait: Span,
+    /// Moves /healthz, /readyz and /metrics to this address, out of tenants' reach
+    #[arg(long, env = "FLUMEN_METRICS_LISTEN")]
+    pub metrics_listen: Option<SocketAddr>,
+    /// The key for GET /v1/fleet, of 16 characters or more; without one that route is off
+    #[arg(long, env = "FLUMEN_OPERATOR_KEY", hide_env_values = true, value_parser = operator_key)]
+    pub operator_key: Option<String>,
+    /// How long requests in flight may take after SIGTERM; callers who wait for a run are told to poll
+    #[arg(long, env = "FLUMEN_GATEWAY_DRAIN", default_value = "25s")]
+    pub gateway_drain: Span,
+}
+
+fn public_url(text: &str) -> Result<Url, String> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.query().is_none()
+            && url.fragment().is_none()
+    };
+    let url = text.parse().ok().filter(is_plain);
+    url.ok_or_else(|| "write an http or https URL, such as https://flumen.example.com".into())
+}
+
+fn operator_key(text: &str) -> Result<String, String> {
+    let key = text.trim();
+    if key.len() < SHORTEST_OPERATOR_KEY {
+        return Err("it is too short; make one with `openssl rand -hex 32`".into());
+    }
+    Ok(key.into())
+}
