@@ -1,6 +1,37 @@
 //! Hash tags, and every key of the fleet's and the tenants' tags.
 //!
 //! A key is `<prefix>:{<tag>}:<name>`. Scripts get everything before the name as `PREFIX`.
+//!
+//! | Under `{fleet}` | Type | Holds |
+//! |---|---|---|
+//! | `settings` | hash | `format` (of all records below), `partitions`, `publicUrl` |
+//! | `tenant:<id>` | hash | `name`, `weight`, `rateLimit`, `storage`, `agentsEnabled` |
+//! | `tenant-ids` | hash | name → tenant id |
+//! | `tenant-names` | sorted set | the names, for paging |
+//! | `keys` | hash | a token's SHA-256 → its tenant and details, as JSON |
+//! | `keys:<tenant id>` | hash | key id → the token's SHA-256 |
+//! | `workers` | hash | process id → its last report, as JSON |
+//! | `worker-leases` | sorted set | process ids, by when they count as gone |
+//! | `changed` | channel | a tenant, a key, the public URL or the set of workers has changed |
+//!
+//! | Under `{t:<tenant id>}` | Type | Holds |
+//! |---|---|---|
+//! | `rate` | string | calls in the current minute |
+//! | `request:<fingerprint of key>` | hash | `fingerprint`, `id`, `answer`; for `FLUMEN_IDEMPOTENCY_TTL` |
+//! | `secrets` | hash | name → sealed value |
+//! | `fields` | hash | read key → the field, as JSON; the two built-in fields are not stored |
+//! | `member:<id>` | hash | `@email`; read key → the value, as JSON with exact decimals |
+//! | `member-ids` | hash | email → member id |
+//! | `member-emails` | sorted set | the emails, for paging |
+//! | `boards` | hash | leaderboard id → name |
+//! | `board:<id>:scores` | hash | member id → exact score |
+//! | `board:<id>:ranks` | sorted set | member ids, by score |
+//! | `effect:<effect key>` | string | a step's write and its result, until a few leases after its commit |
+//!
+//! | Under any tag | Type | Holds |
+//! |---|---|---|
+//! | `done:<request id>` | string | for a minute, that a write was applied |
+//! | `barrier` | string | for a second, the write that `WAIT` waits for |
 
 use std::fmt;
 

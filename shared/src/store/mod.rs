@@ -4,11 +4,14 @@
 //! `partition` (workflows and runs), `tenant` (a tenant's own data) and `fleet`.
 
 mod batcher;
+mod cache;
 mod fleet;
 mod keys;
 mod link;
 mod partition;
+mod records;
 mod settings;
+mod tenant;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +21,16 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use batcher::Batcher;
+pub use fleet::{
+    ApiKey, Identity, MintedKey, NodeHealth, StoreHealth, Tenant, TenantChanges, WorkerInfo,
+    WorkerReport,
+};
 pub(crate) use keys::Tag;
 use link::Link;
 pub(crate) use link::{Access, Args, Notice, Script, args};
-pub use link::{RedisUrl, Subscription};
+pub use link::{RedisUrl, Subscription, Topology};
 pub use settings::StoreSettings;
+pub use tenant::{Begun, SecretName};
 
 use crate::crypto::Keyring;
 use crate::limits::Limits;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use redis::{FromRedisValue, RedisResult, ServerError, Value};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::metrics::METRICS;
 use super::node::Node;
 use super::{Access, Args, Link, Script};
 use crate::duration::millis;
@@ -38,6 +39,7 @@ impl Link {
         tag: Tag,
         args: &Args,
     ) -> Result<T> {
+        METRICS.calls.inc();
         let place = tag.place(&self.key_prefix);
         let deadline = Instant::now() + DEADLINE;
         let (mut pause, mut in_full, mut may_have_run) = (FIRST_PAUSE, false, false);
@@ -77,6 +79,7 @@ impl Link {
             };
             self.trouble.notify_one();
             if Instant::now() + pause + LONGEST_PAUSE >= deadline {
+                METRICS.unavailable.inc();
                 return Err(Error::unavailable(cause));
             }
             sleep(pause).await;

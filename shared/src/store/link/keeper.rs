@@ -115,6 +115,7 @@ impl Keeper {
         });
         *self.link.routes.write() = routes.collect();
         self.link.subscriptions.review();
+        self.link.update_gauges();
         outcome
     }
 

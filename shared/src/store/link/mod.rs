@@ -8,6 +8,7 @@ mod dialer;
 mod discovery;
 mod info;
 mod keeper;
+mod metrics;
 mod node;
 mod script;
 mod subscriptions;
@@ -23,13 +24,12 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::keeper::Keeper;
-use self::node::Node;
+pub(super) use self::node::Node;
 pub(crate) use self::script::{Access, Args, Script, args};
 pub(crate) use self::subscriptions::Notice;
 pub use self::subscriptions::Subscription;
 use self::subscriptions::Subscriptions;
-pub use self::url::RedisUrl;
-pub(super) use self::url::Topology;
+pub use self::url::{RedisUrl, Topology};
 use super::{StoreSettings, Tag};
 use crate::protocol::Result;
 
@@ -89,7 +89,7 @@ impl Link {
         route.node.clone().filter(|node| !node.is_broken())
     }
 
-    fn nodes(&self) -> Vec<Arc<Node>> {
+    pub fn nodes(&self) -> Vec<Arc<Node>> {
         let mut nodes: Vec<_> =
             self.routes.read().iter().filter_map(|route| route.node.clone()).collect();
         nodes.sort_by_key(|node| node.id);
@@ -101,6 +101,7 @@ impl Link {
     fn discard(&self, node: &Node) {
         if node.mark_broken() {
             self.generation.fetch_add(1, Ordering::Relaxed);
+            metrics::METRICS.disconnects.inc();
             self.trouble.notify_one();
         }
     }

@@ -15,7 +15,7 @@ use super::info::ServerInfo;
 /// `WAIT` stalls its connection, so this many writes can await replicas side by side.
 const WAITING_CONNECTIONS: usize = 4;
 
-pub(super) struct Node {
+pub(in crate::store) struct Node {
     /// Differs for each time that a server is connected to.
     pub id: u64,
     pub address: ConnectionAddr,
@@ -29,7 +29,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub async fn open(
+    pub(super) async fn open(
         link: &Arc<Link>,
         dialer: &Dialer,
         address: &ConnectionAddr,
@@ -57,7 +57,7 @@ impl Node {
     }
 
     /// Checks that it still answers as a primary, and refreshes `info`.
-    pub async fn probe(&self, link: &Link) -> Result<(), Trouble> {
+    pub(super) async fn probe(&self, link: &Link) -> Result<(), Trouble> {
         let (mut plain, mut listener, ping) =
             (self.connection(), self.listener(), redis::cmd("PING"));
         let (info, ()) = tokio::try_join!(
@@ -66,6 +66,14 @@ impl Node {
         )?;
         *self.info.write() = info;
         Ok(())
+    }
+
+    /// None if it does not say: hosted services often withhold `CONFIG`.
+    pub async fn setting(&self, name: &str) -> Option<String> {
+        let mut connection = self.connection();
+        let mut question = redis::cmd("CONFIG");
+        let reply = promptly(question.arg("GET").arg(name).query_async(&mut connection));
+        reply.await.ok().map(|(_, value): (String, String)| value)
     }
 
     pub fn connection(&self) -> MultiplexedConnection {

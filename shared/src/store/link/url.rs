@@ -5,11 +5,11 @@ use std::str::FromStr;
 
 use redis::{ConnectionInfo, IntoConnectionInfo};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 const SENTINEL_PORT: u16 = 26_379;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Topology {
     Single,

@@ -1,0 +1,13 @@
+-- Ends all of a tenant's keys, and then the tenant itself if asked.
+-- Arguments: id, 1 to remove the tenant too.
+-- Result: none.
+local id = ARGV[1]
+for _, key in ipairs(redis.call('HKEYS', PREFIX .. 'keys:' .. id)) do revoke(id, key) end
+
+local name = redis.call('HGET', PREFIX .. 'tenant:' .. id, 'name')
+if name and ARGV[2] == '1' then
+  redis.call('DEL', PREFIX .. 'tenant:' .. id)
+  redis.call('HDEL', PREFIX .. 'tenant-ids', name)
+  redis.call('ZREM', PREFIX .. 'tenant-names', name)
+  announce()
+end

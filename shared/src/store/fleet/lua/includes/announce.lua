@@ -1,0 +1,4 @@
+-- Has every process drop what it has cached of the fleet's records.
+local function announce()
+  redis.call('SPUBLISH', PREFIX .. 'changed', '')
+end

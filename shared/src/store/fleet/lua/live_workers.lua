@@ -1,0 +1,9 @@
+-- Lists the workers that have spoken within their lease.
+-- Arguments: none.
+-- Result: their reports.
+local reports = {}
+local live = redis.call('ZRANGE', PREFIX .. 'worker-leases', now_ms(), '+inf', 'BYSCORE')
+for index, id in ipairs(live) do
+  reports[index] = redis.call('HGET', PREFIX .. 'workers', id)
+end
+return reports
