@@ -1,5 +1,6 @@
 //! The values that cross process boundaries: ids, errors, runs, commands and replies.
 
+pub mod arguments;
 mod error;
 mod ids;
 mod page;

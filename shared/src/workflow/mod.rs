@@ -1,1 +1,41 @@
-//! Definitions, edits, references, conditions, the catalog and the validator, with no I/O.
+//! What a workflow is, and all that can be worked out from one without I/O.
+
+mod condition;
+pub mod credentials;
+mod definition;
+mod draft;
+mod field;
+mod references;
+pub mod scalar;
+mod settings;
+mod step;
+pub mod steps;
+mod triggers;
+
+pub use condition::{Clause, Comparison, Condition, Group, Op, Operator};
+pub use credentials::{Credential, Credentials};
+pub use definition::{Definition, Workflow, WorkflowStatus};
+pub use draft::{BranchDraft, Draft, StepDraft, TriggerDraft};
+pub use field::{Field, FieldType};
+pub use references::{Absent, FieldPath, Root, Scope, Template, Unresolved};
+pub use settings::{Concurrency, Rate, Retention, Settings};
+pub use step::{Branch, OnError, Retry, Step};
+pub use steps::StepType;
+pub use steps::code::{CodeOptions, SourceCode};
+pub use steps::delay::DelayOptions;
+pub use steps::email::EmailOptions;
+pub use steps::http::{Auth, HttpOptions, Method};
+pub use steps::leaderboard::{LeaderboardAction, LeaderboardOptions};
+pub use steps::r#loop::LoopOptions;
+pub use steps::platform_action::{MemberAction, MemberRef, PlatformActionOptions};
+pub use steps::set::SetOptions;
+pub use steps::stop::{StopOptions, StopStatus};
+pub use steps::wait::WaitOptions;
+pub use triggers::event_ingest::{DedupeBy, EventIngestOptions};
+pub use triggers::input::{InputOptions, InputType};
+pub use triggers::schedule::{Missed, ScheduleOptions};
+pub use triggers::webhook::{Signature, SignatureScheme, SigningSecret, WebhookOptions};
+pub use triggers::{Trigger, TriggerOptions, TriggerType};
+
+/// A JSON object, such as a step's options.
+pub type Object = serde_json::Map<String, serde_json::Value>;

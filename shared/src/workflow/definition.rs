@@ -1,0 +1,118 @@
+//! A workflow as it is stored: checked, and with an id on every step.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::step::walk;
+use super::steps::leaderboard;
+use super::{Condition, Root, Settings, Step, Trigger};
+use crate::protocol::{Revision, StepId, TenantId, WorkflowId};
+
+/// One revision of a workflow. Its credentials are in the clear, so it lives in memory only.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workflow {
+    pub id: WorkflowId,
+    pub tenant: TenantId,
+    pub revision: Revision,
+    pub status: WorkflowStatus,
+    pub paused: bool,
+    /// Its name as an agent's tool, from the first time that it was exposed.
+    pub tool_name: Option<String>,
+    pub definition: Definition,
+}
+
+impl Workflow {
+    pub fn is_agent_runnable(&self) -> bool {
+        self.status == WorkflowStatus::Deployed && self.definition.settings.expose_to_agents
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum WorkflowStatus {
+    Draft,
+    Deployed,
+}
+
+impl fmt::Display for WorkflowStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Definition {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<Trigger>,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+    #[serde(default)]
+    pub settings: Settings,
+}
+
+impl Definition {
+    /// Every step in reading order, each before those inside it.
+    pub fn walk(&self) -> impl Iterator<Item = &Step> {
+        walk(&self.steps)
+    }
+
+    pub fn find(&self, id: &str) -> Option<&Step> {
+        self.walk().find(|step| step.id.as_str() == id)
+    }
+
+    pub fn has_side_effects(&self) -> bool {
+        self.walk().any(Step::has_side_effect)
+    }
+
+    /// The leaderboards that steps name outright. Those given by a reference are known only in a run.
+    pub fn leaderboard_ids(&self) -> Vec<(StepId, String)> {
+        self.walk()
+            .filter_map(|step| Some((step.id.clone(), leaderboard::literal_id(step)?.to_owned())))
+            .collect()
+    }
+
+    /// The tenant's secrets that its steps and conditions refer to.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        let mut note = |root: &Root| {
+            if let Root::Secret(name) = root {
+                names.insert(name.clone());
+            }
+        };
+        for step in self.walk() {
+            if let Ok(template) = step.options_template() {
+                template.roots().for_each(&mut note);
+            }
+            for group in step.branches.iter().filter_map(|branch| branch.when.as_ref()) {
+                if let Ok(condition) = Condition::compile(group) {
+                    condition.roots().for_each(&mut note);
+                }
+            }
+        }
+        names
+    }
+
+    /// Every step in reading order with its place in the definition, such as `steps[1].steps[0]`.
+    pub fn walk_with_paths(&self) -> Vec<(String, &Step)> {
+        fn collect<'a>(list: &str, steps: &'a [Step], found: &mut Vec<(String, &'a Step)>) {
+            for (index, step) in steps.iter().enumerate() {
+                let path = format!("{list}[{index}]");
+                found.push((path.clone(), step));
+                for (index, branch) in step.branches.iter().enumerate() {
+                    collect(&format!("{path}.branches[{index}].steps"), &branch.steps, found);
+                }
+                collect(&format!("{path}.steps"), &step.steps, found);
+            }
+        }
+        let mut found = Vec::new();
+        collect("steps", &self.steps, &mut found);
+        found
+    }
+}

@@ -1,0 +1,103 @@
+//! How a workflow's runs are admitted, paced and kept.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::references::{Root, Template};
+use crate::duration::Span;
+use crate::protocol::{Error, Result, StepId};
+
+const LONGEST_RETENTION: Span = Span::seconds(365 * 86_400);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Settings {
+    /// Once deployed, agents may run it as a tool.
+    pub expose_to_agents: bool,
+    /// Id of the step whose output is the run's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_node: Option<StepId>,
+    /// Runs at once, for each value of `key`, such as "{{trigger.body.account}}".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Concurrency>,
+    /// Runs started in a period; the rest wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rate: Option<Rate>,
+    /// How long finished runs are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Retention>,
+    /// Queued runs past which events are refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_backlog: Option<u64>,
+    /// For a whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Concurrency {
+    #[schemars(range(min = 1))]
+    pub limit: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Rate {
+    #[schemars(range(min = 1))]
+    pub limit: u32,
+    pub per: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed: Option<Span>,
+}
+
+impl Settings {
+    /// The concurrency key, which refers to the trigger alone.
+    pub fn concurrency_key(&self) -> Result<Option<Template>> {
+        let key = self.concurrency.as_ref().and_then(|concurrency| concurrency.key.as_deref());
+        key.map(|key| Template::parse(&key.into()).map_err(|error| error.within("concurrency.key")))
+            .transpose()
+    }
+
+    /// Checks what the schema cannot say.
+    pub(super) fn check(&self) -> Result<()> {
+        if self.concurrency_key()?.is_some_and(|key| key.roots().any(|root| *root != Root::Trigger))
+        {
+            return Err(Error::invalid(
+                "concurrency.key",
+                "The key is worked out before the run starts, so it can refer only to the trigger, \
+                 as in {{trigger.body.account}}.",
+            ));
+        }
+        require_positive("rate.per", self.rate.map(|rate| rate.per))?;
+        require_positive("timeout", self.timeout)?;
+        let Some(Retention { succeeded, failed }) = self.retention else { return Ok(()) };
+        for (path, span) in [("retention.succeeded", succeeded), ("retention.failed", failed)] {
+            if span > Some(LONGEST_RETENTION) {
+                return Err(Error::invalid(
+                    path,
+                    format!("Runs are kept for {LONGEST_RETENTION} at most."),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn require_positive(path: &str, span: Option<Span>) -> Result<()> {
+    if span.is_some_and(|span| span.millis() == 0) {
+        return Err(Error::invalid(path, "This duration must be 1ms or longer."));
+    }
+    Ok(())
+}

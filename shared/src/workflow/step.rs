@@ -1,0 +1,151 @@
+//! A step, and the tree that routers and loops make of steps.
+
+use schemars::JsonSchema;
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use super::steps::{Children, SideEffect};
+use super::{Group, Object, StepType, Template, credentials};
+use crate::duration::Span;
+use crate::protocol::{Result, StepId};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub id: StepId,
+    pub name: Option<String>,
+    #[serde(rename = "type")]
+    pub step_type: StepType,
+    #[serde(default)]
+    pub options: Object,
+    pub retry: Option<Retry>,
+    pub timeout: Option<Span>,
+    #[serde(default)]
+    pub on_error: OnError,
+    /// A router's branches.
+    #[serde(default)]
+    pub branches: Vec<Branch>,
+    /// A loop's body.
+    #[serde(default)]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Branch {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Group>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fallback: bool,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Retry {
+    /// Counting the first.
+    #[schemars(range(min = 1, max = 100))]
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(inline)]
+pub enum OnError {
+    #[default]
+    Fail,
+    Continue,
+}
+
+impl Step {
+    pub fn has_side_effect(&self) -> bool {
+        match self.step_type.kind().side_effect {
+            SideEffect::Never => false,
+            SideEffect::Always => true,
+            SideEffect::UnlessRead => self.option_text("action") != Some("read"),
+        }
+    }
+
+    /// The options, ready to render. Source code is left out, and a credential that is unset
+    /// makes the rendering fail.
+    pub fn options_template(&self) -> Result<Template> {
+        let kind = self.step_type.kind();
+        let empty = Value::Object(Object::new());
+        let given = self.options.iter().map(|(key, value)| (key.as_str(), value));
+        let implied = kind.empty_by_default.iter().filter(|key| !self.options.contains_key(**key));
+        let options = given
+            .filter(|(key, _)| !kind.verbatim.contains(key))
+            .chain(implied.map(|key| (*key, &empty)))
+            .map(|(key, value)| (key, value, kind.text_form(key)));
+        let template = Template::parse_options(options)?;
+        Ok(template.with_unset_credential(credentials::unset_paths(self).into_iter().next()))
+    }
+
+    /// The lists of steps directly inside this one.
+    pub fn bodies(&self) -> impl DoubleEndedIterator<Item = &Vec<Step>> {
+        self.branches.iter().map(|branch| &branch.steps).chain([&self.steps])
+    }
+
+    pub(super) fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Step>> {
+        self.branches.iter_mut().map(|branch| &mut branch.steps).chain([&mut self.steps])
+    }
+
+    pub(super) fn option_text(&self, key: &str) -> Option<&str> {
+        self.options.get(key)?.as_str()
+    }
+}
+
+/// Leaves out defaults, but shows a router's branches and a loop's steps even when there are none.
+impl Serialize for Step {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("id", &self.id)?;
+        if let Some(name) = &self.name {
+            map.serialize_entry("name", name)?;
+        }
+        map.serialize_entry("type", &self.step_type)?;
+        let children = self.step_type.kind().children;
+        if children != Children::Branches {
+            map.serialize_entry("options", &self.options)?;
+        }
+        if let Some(retry) = &self.retry {
+            map.serialize_entry("retry", retry)?;
+        }
+        if let Some(timeout) = &self.timeout {
+            map.serialize_entry("timeout", timeout)?;
+        }
+        if self.on_error != OnError::Fail {
+            map.serialize_entry("onError", &self.on_error)?;
+        }
+        match children {
+            Children::None => {}
+            Children::Branches => map.serialize_entry("branches", &self.branches)?,
+            Children::Steps => map.serialize_entry("steps", &self.steps)?,
+        }
+        map.end()
+    }
+}
+
+pub(super) fn walk(steps: &[Step]) -> impl Iterator<Item = &Step> {
+    let mut open = vec![steps.iter()];
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(step) = open.last_mut()?.next() {
+                open.extend(step.bodies().rev().map(|body| body.iter()));
+                return Some(step);
+            }
+            open.pop();
+        }
+    })
+}
+
+pub(super) fn for_each_mut(steps: &mut [Step], visit: &mut impl FnMut(&mut Step)) {
+    for step in steps {
+        visit(step);
+        step.bodies_mut().for_each(|body| for_each_mut(body, visit));
+    }
+}

@@ -1,0 +1,192 @@
+//! `http`: calls an outside service.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Kind, SideEffect, invalid_option, is_given};
+use crate::limits::Limits;
+use crate::protocol::arguments::{child_path, quote, schema_of};
+use crate::protocol::{Error, Result};
+use crate::workflow::credentials::{Slot, is_credential_header, is_credential_name, is_marker};
+use crate::workflow::references::TextForm;
+use crate::workflow::{Object, Step, scalar};
+
+const BODIES: [&str; 3] = ["json", "form", "text"];
+
+pub(super) static KIND: Kind = Kind {
+    name: "http",
+    description: "Sends a request to a public address, with an Idempotency-Key that is the same on \
+                  every attempt. Give at most one of `json`, `form` and `text`. Output: {status, \
+                  headers, body}. Fails with HTTP_STATUS on 4xx and 5xx.",
+    schema: schema_of::<HttpOptions>,
+    example: || {
+        json!({ "options": {
+            "method": "POST",
+            "url": "https://example.com/orders/{{trigger.body.id}}",
+            "json": { "total": "{{trigger.body.total}}" },
+        } })
+    },
+    side_effect: SideEffect::Always,
+    output: |_, _| json!({ "status": 0, "headers": null, "body": null }),
+    tidy,
+    check,
+    text_forms: &[("url", TextForm::Url), ("text", TextForm::Plain)],
+    credential_slots,
+    retry_can_repeat: |step| match step.option_text("method") {
+        Some(method) => matches!(method, "POST" | "PATCH"),
+        None => BODIES.iter().any(|body| is_given(step, body)),
+    },
+    ..Kind::PLAIN
+};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct HttpOptions {
+    /// By default GET, or POST when there is a body.
+    pub method: Option<Method>,
+    /// References are percent-encoded, except one that begins the URL.
+    pub url: String,
+    /// Added to the URL. A list repeats its key.
+    #[serde(default)]
+    pub query: Object,
+    #[serde(default)]
+    #[schemars(extend("additionalProperties" = { "type": ["string", "number", "boolean", "null"] }))]
+    pub headers: Object,
+    /// {"bearer"} or {"username", "password"}. Best given as {{secrets.NAME}}.
+    #[serde(default)]
+    #[schemars(schema_with = "auth_schema", !default)]
+    pub auth: Option<Auth>,
+    /// A JSON body.
+    pub json: Option<Value>,
+    /// A form body. Nested keys are sent as a[b].
+    pub form: Option<Object>,
+    /// A text body.
+    pub text: Option<String>,
+}
+
+impl HttpOptions {
+    pub fn method(&self) -> Method {
+        let has_body = self.json.is_some() || self.form.is_some() || self.text.is_some();
+        self.method.unwrap_or(if has_body { Method::Post } else { Method::Get })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Method {
+    #[serde(alias = "get")]
+    Get,
+    #[serde(alias = "post")]
+    Post,
+    #[serde(alias = "put")]
+    Put,
+    #[serde(alias = "patch")]
+    Patch,
+    #[serde(alias = "delete")]
+    Delete,
+    #[serde(alias = "head")]
+    Head,
+    #[serde(alias = "options")]
+    Options,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected {\"bearer\"} or {\"username\", \"password\"}, as text")]
+pub enum Auth {
+    Bearer {
+        #[serde(deserialize_with = "scalar::text")]
+        bearer: String,
+    },
+    Basic {
+        #[serde(deserialize_with = "scalar::text")]
+        username: String,
+        #[serde(default, deserialize_with = "scalar::text")]
+        password: String,
+    },
+}
+
+fn auth_schema(_: &mut SchemaGenerator) -> Schema {
+    let text = json!({ "type": "string" });
+    json_schema!({
+        "type": "object",
+        "properties": { "bearer": text, "username": text, "password": text },
+        "additionalProperties": false,
+    })
+}
+
+fn tidy(options: &mut Object) {
+    if let Some(Value::String(method)) = options.get_mut("method")
+        && !method.contains("{{")
+    {
+        method.make_ascii_uppercase();
+    }
+}
+
+fn check(step: &Step, _: &Limits) -> Result<()> {
+    if let Some(second) = BODIES.iter().filter(|body| is_given(step, body)).nth(1) {
+        let message = "A request has one body: give only one of `json`, `form` and `text`.";
+        return Err(invalid_option(second, message));
+    }
+    if let Some(url) = step.option_text("url") {
+        check_url(url)?;
+    }
+    if let Some(Value::Object(auth)) = step.options.get("auth") {
+        let has = |key| auth.contains_key(key);
+        if auth.len() > 1 && has("bearer") || has("password") && !has("username") {
+            let message = "Give either {\"bearer\"} or {\"username\", \"password\"}.";
+            return Err(invalid_option("auth", message));
+        }
+    }
+    let headers = step.options.get("headers").and_then(Value::as_object);
+    headers.into_iter().flatten().try_for_each(|(name, value)| check_header(name, value))
+}
+
+fn check_url(url: &str) -> Result<()> {
+    let url = url.trim_start();
+    let written = url.split("{{").next().unwrap_or(url);
+    let is_whole = written.len() == url.len();
+    let scheme = written.split(':').next().unwrap_or(written).to_ascii_lowercase();
+    if !matches!(scheme.as_str(), "http" | "https") && (is_whole || !written.is_empty()) {
+        return Err(invalid_option("url", "A URL begins with https://, http:// or a reference."));
+    }
+    match url::Url::parse(url) {
+        Err(error) if is_whole => Err(invalid_option("url", format!("This is not a URL: {error}."))),
+        _ => Ok(()),
+    }
+}
+
+fn check_header(name: &str, value: &Value) -> Result<()> {
+    let refuse = |message: String| Err(Error::invalid(child_path("options.headers", name), message));
+    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if name.is_empty() || !name.bytes().all(is_token) {
+        return refuse(format!("{} is not a header name; write one like X-Order-Id.", quote(name)));
+    }
+    if value.as_str().is_some_and(|text| text.contains(['\r', '\n', '\0'])) {
+        return refuse("A header's value cannot hold a line break or a NUL.".to_owned());
+    }
+    Ok(())
+}
+
+fn credential_slots(options: &Object) -> Vec<Slot> {
+    let named = |option: &'static str, is_credential: fn(&str) -> bool| {
+        let names = options.get(option).and_then(Value::as_object).into_iter().flat_map(Object::keys);
+        names.filter(move |name| is_credential(name)).map(move |name| Slot::entry(option, name))
+    };
+    let has_password = |url: &Value| match url {
+        Value::String(url) => authority(url).rsplit_once('@').is_some_and(|(user, _)| user.contains(':')),
+        other => other.is_null() || is_marker(other),
+    };
+    let auth = options.contains_key("auth").then(|| Slot::option("auth"));
+    let url = options.get("url").filter(|url| has_password(url)).map(|_| Slot::option("url"));
+    url.into_iter()
+        .chain(auth)
+        .chain(named("headers", is_credential_header))
+        .chain(named("query", is_credential_name))
+        .collect()
+}
+
+fn authority(url: &str) -> &str {
+    let rest = url.split_once("://").map_or("", |(_, rest)| rest);
+    rest.split(['/', '?', '#']).next().unwrap_or(rest)
+}

@@ -1,0 +1,51 @@
+//! `wait`: holds a run until a signal comes.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Kind, invalid_option, literal};
+use crate::duration::Span;
+use crate::limits::Limits;
+use crate::protocol::Result;
+use crate::protocol::arguments::schema_of;
+use crate::workflow::settings::require_positive;
+use crate::workflow::{Step, scalar};
+
+const LONGEST_NAME: usize = 200;
+
+pub(super) static KIND: Kind = Kind {
+    name: "wait",
+    description: "Holds the run until it is signalled, by the API or by a person who opens \
+                  {{run.signalUrls.NAME}}, a single-use link that an earlier step can send. \
+                  Output: the signal's data.",
+    schema: schema_of::<WaitOptions>,
+    example: || json!({ "options": { "signal": "approval", "expiresIn": "2d" } }),
+    check,
+    ..Kind::PLAIN
+};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub struct WaitOptions {
+    /// The signal's name.
+    #[serde(deserialize_with = "scalar::text")]
+    pub signal: String,
+    /// Then the step fails with WAIT_EXPIRED.
+    #[serde(default = "a_week")]
+    pub expires_in: Span,
+}
+
+fn a_week() -> Span {
+    Span::seconds(7 * 86_400)
+}
+
+fn check(step: &Step, _: &Limits) -> Result<()> {
+    let name = literal::<String>(step, "signal")?;
+    if name.is_some_and(|name| name.trim().is_empty() || name.len() > LONGEST_NAME) {
+        let message = format!("Name the signal in 1 to {LONGEST_NAME} bytes, such as \"approval\".");
+        return Err(invalid_option("signal", message));
+    }
+    require_positive("options.expiresIn", literal(step, "expiresIn")?)
+}
