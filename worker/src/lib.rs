@@ -1,1 +1,4 @@
 //! Flumen's actors, interpreter, steps and sandbox.
+
+mod excerpt;
+pub mod sandbox;

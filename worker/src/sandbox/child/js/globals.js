@@ -1,0 +1,51 @@
+// Declares the added globals. Each library loads when code first reads one of its names.
+
+(/**
+ * @param {(library: string) => Record<string, unknown>} load
+ * @param {((library: object) => void) | undefined} finish
+ */
+function (load, finish) {
+  const libraries = {
+    clone: ["structuredClone"],
+    console: ["console"],
+    crypto: ["crypto"],
+    text: ["TextEncoder", "TextDecoder"],
+    url: ["URL", "URLSearchParams"],
+  };
+  const { defineProperty } = Object;
+  const hidden = { writable: true, configurable: true };
+
+  for (const [library, names] of Object.entries(libraries)) {
+    /** @type {Record<string, unknown> | undefined} */
+    let loaded;
+    for (const name of names) {
+      defineProperty(globalThis, name, {
+        configurable: true,
+        get() {
+          if (!loaded) {
+            // Kept only once finished, since a call can be stopped anywhere.
+            const exports = load(library);
+            finish?.(exports);
+            loaded = exports;
+          }
+          return loaded[name];
+        },
+        set(value) {
+          defineProperty(globalThis, name, { value, ...hidden });
+        },
+      });
+    }
+  }
+
+  // Long ids arrive as BigInt, and JSON.stringify(inputs) should not fail because of one.
+  defineProperty(BigInt.prototype, "toJSON", {
+    value() {
+      return JSON.rawJSON(String(this));
+    },
+    ...hidden,
+  });
+
+  // Both exist for threads, and Atomics.wait would sleep where no CPU timer sees it.
+  Reflect.deleteProperty(globalThis, "Atomics");
+  Reflect.deleteProperty(globalThis, "SharedArrayBuffer");
+});

@@ -1,0 +1,148 @@
+//! Runs tenants' JavaScript in child processes.
+//!
+//! A call starts in a shared process, in a batch with others. If it needs more than a moment or
+//! a little memory it is stopped and, as code has no effects, begun again in a low-priority
+//! process that is dedicated to its tenant. So short calls never wait long for slow ones.
+
+mod child;
+mod dedicated;
+mod pool;
+mod process;
+mod shared;
+mod turns;
+mod wire;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+use flumen_shared::duration::Span;
+use flumen_shared::limits::Limits;
+use flumen_shared::protocol::{LogLine, StepError, StepErrorCode, TenantId};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::sync::oneshot;
+
+pub use child::serve;
+use pool::{Call, Pool};
+use wire::SourceId;
+
+/// How many short calls in a row a source must make before it shares a process again.
+const PROBATION: u8 = 8;
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Code steps")]
+pub struct SandboxSettings {
+    /// Processes for code that is slow or needs much memory; one tenant gets a quarter of them
+    /// [default: four for each core, at least 8]
+    #[arg(long, env = "FLUMEN_SANDBOX_PROCESSES")]
+    pub sandbox_processes: Option<NonZeroUsize>,
+    /// Whether tenants' short calls share processes, each tenant in a JavaScript runtime of its
+    /// own. With `false`, no process ever serves two tenants, and each call costs more
+    #[arg(long, env = "FLUMEN_SANDBOX_SHARING", default_value_t = true, action = ArgAction::Set)]
+    pub sandbox_sharing: bool,
+}
+
+#[derive(Clone)]
+pub struct Sandbox(Arc<Pool>);
+
+#[derive(Debug)]
+pub struct CodeOutcome {
+    pub result: Result<Value, StepError>,
+    pub logs: Vec<LogLine>,
+}
+
+impl Sandbox {
+    /// Starts no process until there is code to run.
+    pub fn new(limits: &Limits, settings: &SandboxSettings) -> Self {
+        Self(Arc::new(Pool::new(limits, settings)))
+    }
+
+    /// Calls the source's `code` export. `timeout` counts from when the code starts, not while it
+    /// queues. Dropping the future withdraws the call.
+    pub async fn run(
+        &self,
+        tenant: TenantId,
+        source: &Source,
+        inputs: &Value,
+        timeout: Duration,
+    ) -> CodeOutcome {
+        let (answer, answered) = oneshot::channel();
+        self.0.submit(Call {
+            tenant,
+            source: source.clone(),
+            inputs: serde_json::to_vec(inputs).expect("a JSON value serializes"),
+            long_integers: has_long_integer(inputs),
+            timeout,
+            send_text: false,
+            answer,
+        });
+        answered.await.unwrap_or_else(|_| internal("The worker is shutting down.").into())
+    }
+}
+
+impl From<StepError> for CodeOutcome {
+    fn from(error: StepError) -> Self {
+        Self { result: Err(error), logs: Vec::new() }
+    }
+}
+
+/// A step's JavaScript. Keep it for as long as the plan: it remembers whether the code is slow.
+#[derive(Clone, Debug)]
+pub struct Source(Arc<SourceInner>);
+
+#[derive(Debug)]
+struct SourceInner {
+    id: SourceId,
+    text: Box<str>,
+    probation: AtomicU8,
+}
+
+impl Source {
+    pub fn new(code: &str) -> Self {
+        let id = *Sha256::digest(code).first_chunk().expect("a digest is longer than an id");
+        Self(Arc::new(SourceInner { id, text: code.into(), probation: AtomicU8::new(0) }))
+    }
+
+    fn is_heavy(&self) -> bool {
+        self.0.probation.load(Ordering::Relaxed) > 0
+    }
+
+    fn note_heavy_call(&self) {
+        self.0.probation.store(PROBATION, Ordering::Relaxed);
+    }
+
+    fn note_light_call(&self) {
+        let lowered = |left: u8| left.checked_sub(1);
+        let _ = self.0.probation.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lowered);
+    }
+}
+
+fn has_long_integer(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => is_long_integer(number),
+        Value::Array(items) => items.iter().any(has_long_integer),
+        Value::Object(fields) => fields.values().any(has_long_integer),
+        _ => false,
+    }
+}
+
+/// Beyond `Number.MAX_SAFE_INTEGER`, where neighbouring integers become one JavaScript number.
+fn is_long_integer(number: &serde_json::Number) -> bool {
+    number.as_i128().is_some_and(|integer| integer.unsigned_abs() >= 1 << 53)
+}
+
+fn timed_out(timeout: Duration) -> StepError {
+    let message = format!(
+        "The code did not finish within {}. Look for an endless loop, or raise the step's \
+         timeout, which the limit maxCodeTime caps.",
+        Span(timeout)
+    );
+    StepError::new(StepErrorCode::Timeout, message)
+}
+
+fn internal(message: impl Into<String>) -> StepError {
+    StepError::new(StepErrorCode::Internal, message)
+}

@@ -1,0 +1,138 @@
+//! What crosses the pipes. A frame is a length and that many bytes. The child opens with a frame
+//! that is empty if it is confined, and otherwise says why not. After that, a frame of requests
+//! is answered by a frame of replies to the first few or all of them.
+
+use std::time::Duration;
+
+use bytes::{Buf, BufMut};
+use flumen_shared::protocol::TenantId;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub(super) type SourceId = [u8; 16];
+
+pub(super) const HEADER: usize = size_of::<u32>();
+
+/// The most requests in a frame.
+pub(super) const BATCH_CALLS: usize = 128;
+
+/// A frame takes no more requests, or replies, once it has this size.
+pub(super) const BATCH_BYTES: usize = 256 << 10;
+
+/// A shared process that cannot interrupt a call exits with this plus the call's place in its batch.
+pub(super) const STUCK_EXIT: i32 = 120;
+
+/// The child's argument, as JSON.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Setup {
+    pub shared: bool,
+    pub max_memory: usize,
+    pub max_output: usize,
+    pub max_depth: usize,
+}
+
+pub(super) struct Request<'a> {
+    pub tenant: TenantId,
+    pub source: SourceId,
+    /// Sent only after the child has said that it lacks the source.
+    pub text: Option<&'a str>,
+    pub inputs: &'a [u8],
+    pub long_integers: bool,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    /// The body is the output, as JSON.
+    Returned,
+    /// The body is a `StepError`, as JSON.
+    Failed,
+    SourceUnknown,
+    /// The call needs more than a shared process gives.
+    Outgrown,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cost {
+    Light,
+    Slow,
+    /// It took so much memory that ending the process is the way to get it back.
+    Bulky,
+}
+
+pub(super) struct Reply<'a> {
+    pub verdict: Verdict,
+    pub cost: Cost,
+    pub body: &'a [u8],
+    /// A JSON list, or nothing.
+    pub logs: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub fn write(&self, frame: &mut Vec<u8>) {
+        frame.put_u128_le(self.tenant.0.as_u128());
+        frame.put_slice(&self.source);
+        frame.put_u64_le(flumen_shared::duration::millis(self.timeout));
+        frame.put_u8(self.long_integers.into());
+        frame.put_u8(self.text.is_some().into());
+        put_blob(frame, self.text.unwrap_or_default().as_bytes());
+        put_blob(frame, self.inputs);
+    }
+
+    pub fn read(frame: &mut &'a [u8]) -> Option<Self> {
+        let tenant = TenantId(Uuid::from_u128(frame.try_get_u128_le().ok()?));
+        let source = frame.try_get_u128_le().ok()?.to_le_bytes();
+        let timeout = Duration::from_millis(frame.try_get_u64_le().ok()?);
+        let long_integers = frame.try_get_u8().ok()? != 0;
+        let has_text = frame.try_get_u8().ok()? != 0;
+        let text = has_text.then_some(str::from_utf8(take_blob(frame)?).ok()?);
+        Some(Self { tenant, source, text, inputs: take_blob(frame)?, long_integers, timeout })
+    }
+}
+
+impl<'a> Reply<'a> {
+    pub fn write(&self, frame: &mut Vec<u8>) {
+        frame.put_u8(self.verdict as u8);
+        frame.put_u8(self.cost as u8);
+        put_blob(frame, self.body);
+        put_blob(frame, self.logs);
+    }
+
+    pub fn read(frame: &mut &'a [u8]) -> Option<Self> {
+        use {Cost::*, Verdict::*};
+        let (verdict, cost) = (frame.try_get_u8().ok()?, frame.try_get_u8().ok()?);
+        Some(Self {
+            verdict: [Returned, Failed, SourceUnknown, Outgrown]
+                .into_iter()
+                .find(|known| *known as u8 == verdict)?,
+            cost: [Light, Slow, Bulky].into_iter().find(|known| *known as u8 == cost)?,
+            body: take_blob(frame)?,
+            logs: take_blob(frame)?,
+        })
+    }
+}
+
+/// Replaces what `buffer` holds with one frame.
+pub(super) fn write_frame(buffer: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    recycle(buffer);
+    buffer.put_u32_le(0);
+    fill(buffer);
+    let length = (buffer.len() - HEADER) as u32;
+    buffer[..HEADER].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Empties a buffer, and gives back what one large frame made it take.
+pub(super) fn recycle(buffer: &mut Vec<u8>) {
+    buffer.clear();
+    buffer.shrink_to(2 * BATCH_BYTES);
+}
+
+fn put_blob(frame: &mut Vec<u8>, blob: &[u8]) {
+    frame.put_u32_le(blob.len() as u32);
+    frame.put_slice(blob);
+}
+
+fn take_blob<'a>(frame: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = frame.try_get_u32_le().ok()?;
+    frame.split_off(..length as usize)
+}
