@@ -9,11 +9,12 @@ pub(crate) fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
         return Cow::Borrowed(text);
     }
     let head = &text[..text.floor_char_boundary(limit)];
-    let end = head
-        .rfind(|character: char| character.is_whitespace() || matches!(character, '"' | '<'))
-        .or_else(|| head.rfind(|character: char| !character.is_ascii()))
-        .unwrap_or(0);
-    Cow::Owned(format!("{}… ({} more bytes)", &text[..end], text.len() - end))
+    Cow::Owned(format!("{}…", &head[..head.rfind(ends_word).unwrap_or(0)]))
+}
+
+fn ends_word(character: char) -> bool {
+    let is_symbol = !character.is_ascii() && !character.is_alphanumeric();
+    is_symbol || character.is_whitespace() || matches!(character, '"' | '<')
 }
 
 #[cfg(test)]
@@ -24,10 +25,10 @@ mod tests {
     fn a_word_is_kept_whole_or_left_out() {
         for (text, expected) in [
             ("short", "short"),
-            ("token sk_live_0123456789", "token… (19 more bytes)"),
-            (r#"{"a":"sk_live_0123456789"}"#, r#"{"a":… (21 more bytes)"#),
-            ("sk_live_0123456789", "… (18 more bytes)"),
-            ("😀😀😀😀😀", "😀😀… (12 more bytes)"),
+            ("token sk_live_0123456789", "token…"),
+            (r#"{"a":"sk_live_0123456789"}"#, r#"{"a":…"#),
+            ("sk_live_0123456789", "…"),
+            ("😀😀😀😀😀", "😀😀…"),
         ] {
             assert_eq!(excerpt(text, 12), expected);
         }

@@ -37,7 +37,7 @@ const ADVICE: &[(&str, &str)] = &[
     (": module is not defined", EXPORT),
     (": exports is not defined", EXPORT),
     (": return not in a function", EXPORT),
-    (": cannot convert bigint to number", LONG_INTEGERS),
+    (": cannot convert BigInt to number", LONG_INTEGERS),
 ];
 
 pub(super) enum Failure {
