@@ -11,6 +11,7 @@
 
 mod api;
 mod binary;
+mod dev;
 mod fleet;
 mod flow;
 mod mcp;
@@ -25,6 +26,7 @@ use std::path::{Path, PathBuf};
 
 pub use api::{Api, Reply, http, send};
 pub use binary::{Output, binary, flumen, run};
+pub use dev::Dev;
 pub use fleet::{Fleet, FleetBuilder, Node, TENANT};
 pub use flow::{Flow, WORKFLOWS};
 pub use mcp::{AGENTS_MCP, BUILDER_MCP, DOCS_MCP, Mcp, ToolResult};

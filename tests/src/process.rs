@@ -1,6 +1,7 @@
 //! A child process that keeps its log and never outlives the test.
 
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -80,9 +81,19 @@ impl Process {
         .await;
     }
 
-    pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap_or_default()).into_owned()
+    /// Waits until `text` is in the log, past its first `offset` bytes.
+    pub async fn logged_after(&mut self, offset: usize, text: &str) {
+        let path = self.log.path().to_owned();
+        self.ready_when(async || read_log(&path)[offset..].contains(text)).await;
     }
+
+    pub fn log(&self) -> String {
+        read_log(self.log.path())
+    }
+}
+
+fn read_log(path: &Path) -> String {
+    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
 }
 
 impl Drop for Process {
