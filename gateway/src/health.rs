@@ -3,15 +3,17 @@
 use actix_web::HttpResponse;
 use actix_web::http::Method;
 use flumen_shared::protocol::{Error, ErrorCode};
+use flumen_shared::telemetry::metrics::CONTENT_TYPE;
 use serde_json::json;
 
-use crate::State;
 use crate::respond::Response;
 use crate::routes::Routes;
+use crate::{State, metrics};
 
 pub(crate) fn routes(routes: &mut Routes) {
     routes.add(Method::GET, "/healthz", alive);
     routes.add(Method::GET, "/readyz", ready);
+    routes.add(Method::GET, "/metrics", scrape);
 }
 
 async fn alive() -> HttpResponse {
@@ -27,4 +29,8 @@ async fn ready(gateway: State) -> Response {
         return Err(Error::new(ErrorCode::Unavailable, "This gateway cannot reach Redis.").into());
     }
     Ok(HttpResponse::Ok().json(json!({ "status": "ready" })))
+}
+
+async fn scrape(gateway: State) -> HttpResponse {
+    HttpResponse::Ok().content_type(CONTENT_TYPE).body(metrics::render(&gateway.store).await)
 }

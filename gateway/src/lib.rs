@@ -1,15 +1,18 @@
 //! Flumen's stateless HTTP front: REST, MCP, triggers and the console.
 
+mod auth;
 mod body;
 mod fit;
 mod health;
 mod mcp;
+mod metrics;
 mod request;
 mod respond;
 mod routes;
 mod server;
 mod settings;
 mod state;
+mod trace;
 
 pub use server::run;
 pub use settings::Settings;

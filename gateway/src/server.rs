@@ -2,17 +2,20 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use actix_web::dev::Server;
+use actix_web::dev::{Server, Service};
 use actix_web::{App, HttpServer};
 use flumen_shared::protocol::{Error, Result};
 use flumen_shared::store::Store;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 use url::Url;
 
+use crate::metrics::Metrics;
 use crate::routes::{self, Routes};
-use crate::{Gateway, Settings, State, health};
+use crate::{Gateway, Settings, State, health, trace};
 
 /// Longer than the idle timeout of common load balancers, so that they close a connection first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -27,7 +30,13 @@ pub async fn run(
     store.keyring()?;
     let address = listener.local_addr().map_err(Error::internal)?;
     let public_url = settings.public_url.clone().unwrap_or_else(|| own_url(address));
-    let gateway = State::new(Gateway { store, settings, public_url, draining: stop.clone() });
+    let gateway = State::new(Gateway {
+        store,
+        settings,
+        public_url,
+        metrics: Metrics::register(),
+        draining: stop.clone(),
+    });
 
     let probes = gateway.settings.metrics_listen.map(|address| {
         serve_probes(gateway.clone(), address).map_err(|error| {
@@ -35,6 +44,7 @@ pub async fn run(
         })
     });
     let probes = probes.transpose()?.map(|server| (server.handle(), tokio::spawn(server)));
+    let _announcing = AbortOnDropHandle::new(tokio::spawn(announce(gateway.clone())));
 
     let served = serve(gateway, listener, stop).map_err(Error::internal)?.await;
     if let Some((handle, task)) = probes {
@@ -51,7 +61,20 @@ fn serve(gateway: State, listener: TcpListener, stop: CancellationToken) -> io::
         if gateway.settings.metrics_listen.is_none() {
             health::routes(&mut routes);
         }
-        App::new().app_data(gateway.clone()).configure(|config| routes.install(config))
+        let observer = gateway.clone();
+        let app = App::new().app_data(gateway.clone()).configure(|config| routes.install(config));
+        // Every webhook passes through here: two clock readings and a few counters.
+        app.wrap_fn(move |request, service| {
+            let (started, span) = (Instant::now(), trace::span(request.request()));
+            let (answering, gateway) = (service.call(request), observer.clone());
+            async move {
+                let response = answering.instrument(span.clone()).await?;
+                let status = response.status();
+                span.record("http.response.status_code", i64::from(status.as_u16()));
+                gateway.metrics.count_request(response.request().path(), status, started.elapsed());
+                Ok(response)
+            }
+        })
     };
     let server = HttpServer::new(application)
         .keep_alive(KEEP_ALIVE)
@@ -78,4 +101,17 @@ fn own_url(mut address: SocketAddr) -> Url {
     }
     let address = SocketAddr::new(address.ip(), address.port());
     format!("http://{address}").parse().expect("an address without a zone is a host and a port")
+}
+
+/// Workers build approval links from the public URL. A Redis that came back may have lost it.
+async fn announce(gateway: State) {
+    let (store, url) = (&gateway.store, gateway.url(""));
+    let mut announced_in = None;
+    loop {
+        let generation = Some(store.generation());
+        if announced_in != generation && store.set_public_url(&url).await.is_ok() {
+            announced_in = generation;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }

@@ -1,0 +1,28 @@
+//! The span of one request, continuing the caller's trace.
+
+use actix_web::HttpRequest;
+use flumen_shared::telemetry;
+use tracing::Span;
+use tracing::field::Empty;
+
+use crate::request::header;
+
+/// Named after the route's pattern: the path itself may hold a signed link or an email address.
+pub(crate) fn span(request: &HttpRequest) -> Span {
+    if !telemetry::tracing_enabled() {
+        return Span::none();
+    }
+    let (method, route) = (request.method(), request.match_pattern().unwrap_or_default());
+    let span = tracing::info_span!(
+        "request",
+        otel.name = format!("{method} {route}"),
+        otel.kind = "server",
+        http.request.method = %method,
+        http.route = route,
+        http.response.status_code = Empty,
+    );
+    if let Some(traceparent) = header(request, "traceparent") {
+        telemetry::adopt(&span, traceparent);
+    }
+    span
+}
