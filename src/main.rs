@@ -1,1 +1,52 @@
-fn main() {}
+//! The `flumen` binary: one subcommand a module.
+
+mod arguments;
+mod data_dir;
+mod operator;
+mod output;
+mod serve;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(name = "flumen", version, about, max_term_width = 100)]
+#[command(after_help = "New here? Run `flumen dev`.")]
+enum Command {
+    /// Serve REST, MCP, triggers and the console
+    Gateway(serve::gateway::Arguments),
+    /// Manage tenants
+    Tenant(operator::tenant::Arguments),
+    /// Manage tenants' API keys
+    Key(operator::key::Arguments),
+}
+
+fn main() -> ExitCode {
+    // The worker's sandbox children must begin with one thread and no settings.
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == "sandbox") {
+        flumen_worker::sandbox::serve();
+    }
+    let command = arguments::parse();
+    #[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds with cc alone")]
+    rustls::crypto::ring::default_provider().install_default().expect("none is installed yet");
+    let system = actix_web::rt::System::with_tokio_rt(|| {
+        tokio::runtime::Runtime::new().expect("the runtime's threads start")
+    });
+    match system.block_on(run(command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => output::report(&error),
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Gateway(arguments) => serve::gateway::run(arguments).await,
+        Command::Tenant(arguments) => operator::tenant::run(arguments).await,
+        Command::Key(arguments) => operator::key::run(arguments).await,
+    }
+}

@@ -14,6 +14,6 @@ mod settings;
 mod state;
 mod trace;
 
-pub use server::run;
+pub use server::{own_url, run};
 pub use settings::Settings;
 use state::{Gateway, State};

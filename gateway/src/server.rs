@@ -95,7 +95,8 @@ fn serve_probes(gateway: State, address: SocketAddr) -> io::Result<Server> {
     Ok(server.run())
 }
 
-fn own_url(mut address: SocketAddr) -> Url {
+/// How a program on this machine reaches a gateway that listens on `address`.
+pub fn own_url(mut address: SocketAddr) -> Url {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
