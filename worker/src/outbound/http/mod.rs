@@ -1,0 +1,121 @@
+//! The `http` step: sends a request over pooled connections and follows its redirects.
+
+mod request;
+mod response;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use flumen_shared::limits::Limits;
+use flumen_shared::protocol::StepErrorCode;
+use flumen_shared::workflow::HttpOptions;
+use http::Response;
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use url::{Position, Url};
+
+use super::guard::{Blocked, Guard};
+use super::{Attempt, Failure};
+use request::Outgoing;
+
+const MOST_REDIRECTS: usize = 10;
+
+/// Servers often close an idle connection after five seconds, and a request sent just then is lost.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+
+/// Lets a name's next address be tried when the first does not answer.
+const CONNECT_WAIT: Duration = Duration::from_secs(20);
+
+type Pool<Connector> = hyper_util::client::legacy::Client<Connector, Full<Bytes>>;
+
+pub(super) struct Client {
+    guard: Guard,
+    limits: Limits,
+    plain: Pool<HttpConnector<Guard>>,
+    /// Made when first needed: the root certificates take memory, and a host may have none.
+    secure: OnceCell<Pool<HttpsConnector<HttpConnector<Guard>>>>,
+}
+
+impl Client {
+    pub fn new(guard: Guard, limits: &Limits) -> Self {
+        Self {
+            plain: pool(connector(&guard)),
+            secure: OnceCell::new(),
+            guard,
+            limits: limits.clone(),
+        }
+    }
+
+    pub async fn send(&self, options: HttpOptions, attempt: &Attempt) -> Result<Value, Failure> {
+        let mut outgoing = Outgoing::new(options, attempt)?;
+        for _ in 0..=MOST_REDIRECTS {
+            let response = self.exchange(&outgoing).await?;
+            if !outgoing.follow(&response)? {
+                return response::read(response, &outgoing.url, &self.limits).await;
+            }
+        }
+        let message =
+            format!("{} redirected more than {MOST_REDIRECTS} times.", host(&outgoing.url));
+        Err(Failure::permanent(StepErrorCode::HttpUnreachable, message))
+    }
+
+    async fn exchange(&self, outgoing: &Outgoing) -> Result<Response<Incoming>, Failure> {
+        let url = &outgoing.url;
+        self.guard.check_literal(url).map_err(|error| no_answer(url, &error))?;
+        let request = outgoing.to_request()?;
+        let response = if url.scheme() == "https" {
+            let secure = self.secure.get_or_try_init(|| async {
+                let tls = Arc::new(ClientConfig::with_platform_verifier()?);
+                Ok::<_, rustls::Error>(pool((connector(&self.guard), tls).into()))
+            });
+            secure.await.map_err(|error| no_answer(url, &error))?.request(request)
+        } else {
+            self.plain.request(request)
+        };
+        response.await.map_err(|error| no_answer(url, &error))
+    }
+}
+
+fn connector(guard: &Guard) -> HttpConnector<Guard> {
+    let mut connector = HttpConnector::new_with_resolver(guard.clone());
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_connect_timeout(Some(CONNECT_WAIT));
+    connector
+}
+
+fn pool<Connector: Connect + Clone>(connector: Connector) -> Pool<Connector> {
+    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_CONNECTION)
+        .build(connector)
+}
+
+/// All that messages say of a URL, because a path or a query may be a credential.
+fn host(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
+}
+
+fn no_answer(url: &Url, error: &(dyn Error + 'static)) -> Failure {
+    let cause =
+        std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    if cause.is::<Blocked>() {
+        let message = format!(
+            "{} is not a public address. The operator can allow its network with \
+             FLUMEN_EGRESS_ALLOW.",
+            host(url)
+        );
+        return Failure::permanent(StepErrorCode::AddressBlocked, message);
+    }
+    let message = format!("The request to {} got no whole answer: {cause}.", host(url));
+    Failure::passing(StepErrorCode::HttpUnreachable, message)
+}

@@ -1,0 +1,186 @@
+//! Turns a response into the step's output or its failure, reading no more than the limit.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use encoding_rs::{Encoding, UTF_8};
+use flumen_shared::json::is_deeper_than;
+use flumen_shared::limits::{Limits, describe_excess};
+use flumen_shared::protocol::StepErrorCode;
+use flumen_shared::workflow::Object;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use serde_json::Value;
+use url::Url;
+
+use super::{host, no_answer};
+use crate::excerpt::excerpt;
+use crate::outbound::Failure;
+
+const EXCERPT_BYTES: usize = 500;
+
+/// Enough to give an excerpt, and to keep the connection after most error pages.
+const ERROR_BODY_BYTES: usize = 64 << 10;
+
+/// A receiver cannot park a run for longer than this.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) async fn read(
+    response: Response<Incoming>,
+    url: &Url,
+    limits: &Limits,
+) -> Result<Value, Failure> {
+    let (head, body) = response.into_parts();
+    if head.status.as_u16() >= 400 {
+        // The status is the news, even if the body breaks off.
+        let body = read_body(body, &head.headers, ERROR_BODY_BYTES, url).await.unwrap_or_default();
+        return Err(refusal(head.status, &head.headers, &body, url));
+    }
+    let body = read_body(body, &head.headers, limits.max_step_output, url).await?;
+    if body.len() > limits.max_step_output {
+        let limit = format!("{} bytes", limits.max_step_output);
+        return Err(too_much("The response's body", "maxStepOutput", limit));
+    }
+
+    let mut output = Object::with_capacity(4);
+    output.insert("status".into(), head.status.as_u16().into());
+    output.insert("headers".into(), header_values(&head.headers).into());
+    let content_type = header(&head.headers, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
+    if let Some(text) = decode(&body, &content_type) {
+        output.insert("body".into(), parse(text, &content_type, limits)?);
+    } else {
+        output.insert("body".into(), STANDARD.encode(&body).into());
+        output.insert("encoding".into(), "base64".into());
+    }
+    Ok(output.into())
+}
+
+/// Stops once it has more than `limit` bytes.
+async fn read_body(
+    mut body: Incoming,
+    headers: &HeaderMap,
+    limit: usize,
+    url: &Url,
+) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Some(frame) = body.frame().await
+    {
+        if let Some(data) = frame.map_err(|error| no_answer(url, &error))?.data_ref() {
+            bytes.extend_from_slice(data);
+        }
+    }
+    let is_gzipped =
+        header(headers, CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
+    if !is_gzipped || bytes.is_empty() || bytes.len() > limit {
+        return Ok(bytes);
+    }
+    let mut inflated = Vec::new();
+    let mut inflater = flate2::read::MultiGzDecoder::new(&*bytes).take(limit as u64 + 1);
+    inflater.read_to_end(&mut inflated).map_err(|error| no_answer(url, &error))?;
+    Ok(inflated)
+}
+
+/// None for bytes that are neither text nor declared to be.
+fn decode<'a>(body: &'a [u8], content_type: &str) -> Option<Cow<'a, str>> {
+    let charset = content_type
+        .parse::<mime::Mime>()
+        .ok()
+        .and_then(|media| Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes()));
+    let (text, _, malformed) = charset.unwrap_or(UTF_8).decode(body);
+    (!malformed || content_type.starts_with("text/") || content_type.contains("json"))
+        .then_some(text)
+}
+
+/// Many servers label JSON as something else, so an object or a list is taken at its word.
+fn parse(text: Cow<'_, str>, content_type: &str, limits: &Limits) -> Result<Value, Failure> {
+    let is_declared = content_type.contains("json");
+    if text.is_empty() {
+        return Ok(Value::Null);
+    }
+    if is_declared || text.trim_start().starts_with(['{', '[']) {
+        if !is_deeper_than(&text, limits.max_json_depth) {
+            if let Ok(json) = serde_json::from_str(&text) {
+                return Ok(json);
+            }
+        } else if is_declared {
+            return Err(too_much("The response's nesting", "maxJsonDepth", limits.max_json_depth));
+        }
+    }
+    Ok(text.into())
+}
+
+fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// A header that comes more than once has its values joined.
+fn header_values(headers: &HeaderMap) -> Object {
+    let mut values = Object::with_capacity(headers.keys_len());
+    for (name, value) in headers {
+        let value = String::from_utf8_lossy(value.as_bytes());
+        match values.entry(name.as_str()).or_insert(Value::Null) {
+            Value::String(earlier) => earlier.extend([", ", &value]),
+            vacant => *vacant = value.into(),
+        }
+    }
+    values
+}
+
+fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8], url: &Url) -> Failure {
+    let mut message = format!("{} answered {}", host(url), status.as_u16());
+    message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
+    match String::from_utf8_lossy(body).trim() {
+        "" => message.push('.'),
+        body => message.extend([": ", &excerpt(body, EXCERPT_BYTES)]),
+    }
+    Failure {
+        retry_after: header(headers, RETRY_AFTER)
+            .and_then(|text| retry_after(text, Timestamp::now())),
+        permanent: status.is_client_error() && !matches!(status.as_u16(), 408 | 425 | 429),
+        ..Failure::passing(StepErrorCode::HttpStatus, message)
+    }
+}
+
+/// Seconds, or a date.
+fn retry_after(text: &str, now: Timestamp) -> Option<Duration> {
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => {
+            let until = DateTimeParser::new().parse_timestamp(text).ok()?;
+            until.duration_since(now).try_into().unwrap_or_default()
+        }
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}
+
+fn too_much(subject: &str, limit: &str, value: impl std::fmt::Display) -> Failure {
+    Failure::permanent(StepErrorCode::LimitExceeded, describe_excess(subject, limit, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "2027-01-01T00:00:00Z".parse().unwrap();
+        for (text, seconds) in [
+            ("120", Some(120)),
+            ("Fri, 01 Jan 2027 00:01:30 GMT", Some(90)),
+            ("Thu, 31 Dec 2026 00:00:00 GMT", Some(0)),
+            ("9999999999", Some(86_400)),
+            ("-1", None),
+            ("soon", None),
+        ] {
+            assert_eq!(retry_after(text, now), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
+}
