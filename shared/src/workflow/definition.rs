@@ -6,9 +6,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::references::{Reference, Segment};
 use super::step::walk;
 use super::steps::leaderboard;
-use super::{Condition, Root, Settings, Step, Trigger};
+use super::{Group, Root, Settings, Step, Template, Trigger};
 use crate::protocol::{Revision, StepId, TenantId, WorkflowId};
 
 /// One revision of a workflow. Its credentials are in the clear, so it lives in memory only.
@@ -80,21 +81,37 @@ impl Definition {
 
     /// The tenant's secrets that its steps and conditions refer to.
     pub fn secret_names(&self) -> BTreeSet<String> {
+        self.names_in_references(|reference| match &reference.root {
+            Root::Secret(name) => Some(name),
+            _ => None,
+        })
+    }
+
+    /// The `X` of every `{{trigger.record.X}}`.
+    pub fn record_fields(&self) -> BTreeSet<String> {
+        self.names_in_references(|reference| match (&reference.root, reference.path.as_slice()) {
+            (Root::Trigger, [Segment::Key(first), Segment::Key(field), ..])
+                if first == "record" =>
+            {
+                Some(field)
+            }
+            _ => None,
+        })
+    }
+
+    fn names_in_references(&self, name_in: fn(&Reference) -> Option<&String>) -> BTreeSet<String> {
+        let options = self.walk().filter_map(|step| step.options_template().ok());
+        let groups =
+            self.walk().flat_map(|step| &step.branches).filter_map(|branch| branch.when.as_ref());
+        let operands =
+            groups.flat_map(Group::operands).filter_map(|operand| Template::parse(operand).ok());
         let mut names = BTreeSet::new();
-        let mut note = |root: &Root| {
-            if let Root::Secret(name) = root {
-                names.insert(name.clone());
-            }
-        };
-        for step in self.walk() {
-            if let Ok(template) = step.options_template() {
-                template.roots().for_each(&mut note);
-            }
-            for group in step.branches.iter().filter_map(|branch| branch.when.as_ref()) {
-                if let Ok(condition) = Condition::compile(group) {
-                    condition.roots().for_each(&mut note);
-                }
-            }
+        for template in
+            options.chain(operands).chain(self.settings.concurrency_key().ok().flatten())
+        {
+            names.extend(
+                template.uses().iter().filter_map(|found| name_in(found.reference)).cloned(),
+            );
         }
         names
     }

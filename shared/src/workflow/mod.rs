@@ -1,21 +1,33 @@
 //! What a workflow is, and all that can be worked out from one without I/O.
 
+pub mod catalog;
+mod changes;
 mod condition;
 pub mod credentials;
 mod definition;
 mod draft;
+mod edits;
 mod field;
 mod references;
 pub mod scalar;
 mod settings;
 mod step;
 pub mod steps;
+mod tool_name;
+mod transfer;
 mod triggers;
+mod validator;
 
+pub use changes::describe_changes;
 pub use condition::{Clause, Comparison, Condition, Group, Op, Operator};
 pub use credentials::{Credential, Credentials};
 pub use definition::{Definition, Workflow, WorkflowStatus};
 pub use draft::{BranchDraft, Draft, StepDraft, TriggerDraft};
+pub use edits::{
+    AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, Edit, Edited, MoveNode, Placement,
+    Rename, SetTrigger, UpdateBranch, UpdateNode, UpdateSettings, apply, create,
+    node_not_in_workflow,
+};
 pub use field::{Field, FieldType};
 pub use references::{Absent, FieldPath, Root, Scope, Template, Unresolved};
 pub use settings::{Concurrency, Rate, Retention, Settings};
@@ -31,11 +43,14 @@ pub use steps::platform_action::{MemberAction, MemberRef, PlatformActionOptions}
 pub use steps::set::SetOptions;
 pub use steps::stop::{StopOptions, StopStatus};
 pub use steps::wait::WaitOptions;
+pub use tool_name::tool_name_candidates;
+pub use transfer::{duplicate, export, import};
 pub use triggers::event_ingest::{DedupeBy, EventIngestOptions};
 pub use triggers::input::{InputOptions, InputType};
 pub use triggers::schedule::{Missed, ScheduleOptions};
 pub use triggers::webhook::{Signature, SignatureScheme, SigningSecret, WebhookOptions};
 pub use triggers::{Trigger, TriggerOptions, TriggerType};
+pub use validator::{Surroundings, Warning, WarningCode, validate};
 
 /// A JSON object, such as a step's options.
 pub type Object = serde_json::Map<String, serde_json::Value>;

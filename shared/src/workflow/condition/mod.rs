@@ -92,6 +92,19 @@ impl fmt::Display for Op {
 }
 
 impl Group {
+    pub(super) fn operands(&self) -> Vec<&Value> {
+        let mut operands = Vec::new();
+        for clause in &self.conditions {
+            match clause {
+                Clause::Group(group) => operands.extend(group.operands()),
+                Clause::Comparison(Comparison { left, right, .. }) => {
+                    operands.extend([left].into_iter().chain(right))
+                }
+            }
+        }
+        operands
+    }
+
     pub(super) fn for_each_operand(&mut self, visit: &mut impl FnMut(&mut Value)) {
         for clause in &mut self.conditions {
             match clause {

@@ -157,10 +157,9 @@ fn collect_texts(value: &Value, texts: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
         Value::String(text) if !text.is_empty() => {
             texts.push(text.clone());
-            let password =
-                url::Url::parse(text).ok().and_then(|url| url.password().map(str::to_owned));
-            let token = slot::after_scheme(text).map(str::to_owned);
-            texts.extend(token.or(password).filter(|part| !part.is_empty()));
+            texts.extend(
+                slot::after_scheme(text).filter(|token| !token.is_empty()).map(str::to_owned),
+            );
         }
         Value::Number(number) => texts.push(number.to_string()),
         _ => {}

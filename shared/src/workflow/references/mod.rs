@@ -132,7 +132,8 @@ impl Reference {
         }
     }
 
-    fn written_to(&self, depth: usize) -> String {
+    /// The root and the first `depth` segments of the path.
+    pub fn written_to(&self, depth: usize) -> String {
         path::join(self.root.to_string(), &self.path[..depth])
     }
 }

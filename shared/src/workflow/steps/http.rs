@@ -8,7 +8,7 @@ use super::{Kind, SideEffect, invalid_option, is_given};
 use crate::limits::Limits;
 use crate::protocol::arguments::{child_path, quote, schema_of};
 use crate::protocol::{Error, Result};
-use crate::workflow::credentials::{Slot, is_credential_header, is_credential_name, is_marker};
+use crate::workflow::credentials::{Slot, is_credential_header, is_credential_name};
 use crate::workflow::references::TextForm;
 use crate::workflow::{Object, Step, scalar};
 
@@ -150,6 +150,12 @@ fn check_url(url: &str) -> Result<()> {
     if !matches!(scheme.as_str(), "http" | "https") && (is_whole || !written.is_empty()) {
         return Err(invalid_option("url", "A URL begins with https://, http:// or a reference."));
     }
+    let password = authority(url).rsplit_once('@').and_then(|(user, _)| user.split_once(':'));
+    if password.is_some_and(|(_, password)| !password.contains("{{")) {
+        let message = "A password in a URL could be read by anyone who reads the workflow. \
+                       Put it in `auth`, as {\"username\", \"password\"}.";
+        return Err(invalid_option("url", message));
+    }
     match url::Url::parse(url) {
         Err(error) if is_whole => Err(invalid_option("url", format!("This is not a URL: {error}."))),
         _ => Ok(()),
@@ -173,14 +179,8 @@ fn credential_slots(options: &Object) -> Vec<Slot> {
         let names = options.get(option).and_then(Value::as_object).into_iter().flat_map(Object::keys);
         names.filter(move |name| is_credential(name)).map(move |name| Slot::entry(option, name))
     };
-    let has_password = |url: &Value| match url {
-        Value::String(url) => authority(url).rsplit_once('@').is_some_and(|(user, _)| user.contains(':')),
-        other => other.is_null() || is_marker(other),
-    };
     let auth = options.contains_key("auth").then(|| Slot::option("auth"));
-    let url = options.get("url").filter(|url| has_password(url)).map(|_| Slot::option("url"));
-    url.into_iter()
-        .chain(auth)
+    auth.into_iter()
         .chain(named("headers", is_credential_header))
         .chain(named("query", is_credential_name))
         .collect()

@@ -1,0 +1,303 @@
+//! Turns what a caller wrote into checked steps, branches and triggers.
+//!
+//! An admitted step has the id that the caller gave it, or an empty one, until `Ids` settles it.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::ids::check_id;
+use crate::crypto::mint_token;
+use crate::limits::{Limits, exceeded};
+use crate::protocol::arguments::{check, check_allowing, decode, schema_of};
+use crate::protocol::{Error, Result, StepId};
+use crate::workflow::credentials::{Marked, is_marker, nothing_stored, settle_markers};
+use crate::workflow::settings::require_positive;
+use crate::workflow::step::walk;
+use crate::workflow::steps::Children;
+use crate::workflow::{
+    Branch, BranchDraft, Clause, Comparison, Condition, Credential, Group, Object, Operator, Step,
+    StepDraft, Trigger, TriggerDraft, TriggerOptions, WebhookOptions,
+};
+
+pub(in crate::workflow) const LONGEST_NAME: usize = 200;
+const WEBHOOK_KEY_PREFIX: &str = "flw_";
+
+static STEP: LazyLock<Value> = LazyLock::new(schema_of::<StepDraft>);
+static BRANCH: LazyLock<Value> = LazyLock::new(schema_of::<BranchDraft>);
+static COMPARISON: LazyLock<Value> = LazyLock::new(schema_of::<Comparison>);
+static GROUP: LazyLock<Value> = LazyLock::new(|| {
+    json!({
+        "type": "object",
+        "properties": {
+            "operator": schema_of::<Operator>(),
+            "conditions": {
+                "type": "array",
+                "items": { "type": "object" },
+                "description": "Each is {left, op, right} or another group.",
+            },
+        },
+        "required": ["conditions"],
+    })
+});
+
+pub(in crate::workflow) struct Admission<'a> {
+    pub(super) limits: &'a Limits,
+    /// The steps that are being replaced, whose credentials a marker keeps.
+    replaced: HashMap<&'a str, &'a Step>,
+    is_import: bool,
+    admitted: usize,
+    depth: usize,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(limits: &'a Limits) -> Self {
+        Self { limits, replaced: HashMap::new(), is_import: false, admitted: 0, depth: 0 }
+    }
+
+    /// Credentials that were redacted arrive unset.
+    pub fn of_import(limits: &'a Limits) -> Self {
+        Self { is_import: true, ..Self::new(limits) }
+    }
+
+    pub(super) fn replacing(steps: &'a [Step], limits: &'a Limits) -> Self {
+        Self {
+            replaced: walk(steps).map(|step| (step.id.as_str(), step)).collect(),
+            ..Self::new(limits)
+        }
+    }
+
+    pub(super) fn steps(&mut self, drafts: Vec<Value>) -> Result<Vec<Step>> {
+        each("steps", drafts, |draft| {
+            let draft = self.read(&STEP, draft)?;
+            self.step(draft)
+        })
+    }
+
+    pub(super) fn step(&mut self, draft: StepDraft) -> Result<Step> {
+        self.admitted += 1;
+        if self.admitted > self.limits.max_steps {
+            return Err(too_many_steps(self.limits));
+        }
+        let mut step = Step {
+            id: draft.id.as_deref().map(check_id).transpose()?.unwrap_or_else(|| StepId::from("")),
+            name: draft.name,
+            step_type: draft.step_type,
+            options: draft.options.unwrap_or_default(),
+            retry: draft.retry,
+            timeout: draft.timeout,
+            on_error: draft.on_error.unwrap_or_default(),
+            branches: Vec::new(),
+            steps: Vec::new(),
+        };
+        self.own_fields(&mut step)?;
+        self.children(&mut step, draft.branches, draft.steps)?;
+        Ok(step)
+    }
+
+    /// Checks all of a step but the steps inside it, and mends its options in place.
+    pub(super) fn own_fields(&self, step: &mut Step) -> Result<()> {
+        step.name.as_deref().map(check_name).transpose()?;
+        require_positive("timeout", step.timeout)?;
+        let kind = step.step_type.kind();
+        (kind.tidy)(&mut step.options);
+        let mut options = Value::Object(std::mem::take(&mut step.options));
+        check_allowing(step.step_type.options_schema(), &mut options, self.limits, stands_in)
+            .map_err(|error| error.within("options"))?;
+        if let Value::Object(options) = options {
+            step.options = options;
+        }
+        let stored = self.replaced.get(step.id.as_str()).copied();
+        settle_markers(step, if self.is_import { Marked::Unset } else { Marked::Stored(stored) })?;
+        step.options_template().map_err(|error| error.within("options"))?;
+        (kind.check)(step, self.limits)
+    }
+
+    /// Gives the step the branches or steps that were sent, in place of those that it has.
+    pub(super) fn children(
+        &mut self,
+        step: &mut Step,
+        branches: Option<Vec<Value>>,
+        steps: Option<Vec<Value>>,
+    ) -> Result<()> {
+        let children = step.step_type.kind().children;
+        let has_branches = branches.as_ref().map_or(step.branches.len(), Vec::len) > 0;
+        let has_steps = steps.as_ref().map_or(step.steps.len(), Vec::len) > 0;
+        if has_branches && children != Children::Branches {
+            let message = format!(
+                "Only a router has `branches`, and this step's type is {}.",
+                step.step_type
+            );
+            return Err(Error::invalid("branches", message));
+        }
+        if has_steps && children != Children::Steps {
+            let message = format!(
+                "Only a loop has `steps`, and this step's type is {}. A router's steps go in its `branches`.",
+                step.step_type
+            );
+            return Err(Error::invalid("steps", message));
+        }
+        if children != Children::None && self.depth == self.limits.max_step_depth {
+            return Err(too_deep(self.limits));
+        }
+        self.depth += 1;
+        if let Some(drafts) = branches {
+            step.branches = each("branches", drafts, |draft| {
+                let draft = self.read(&BRANCH, draft)?;
+                self.branch(draft)
+            })?;
+            check_one_fallback(step).map_err(|error| error.at("branches"))?;
+        }
+        if let Some(drafts) = steps {
+            step.steps = self.steps(drafts)?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    pub(super) fn branch(&mut self, draft: BranchDraft) -> Result<Branch> {
+        let branch = Branch {
+            name: draft.name,
+            when: draft.when.map(|when| self.when(when)).transpose()?,
+            fallback: draft.fallback.unwrap_or_default(),
+            steps: Vec::new(),
+        };
+        check_branch(&branch)?;
+        Ok(Branch { steps: self.steps(draft.steps.unwrap_or_default())?, ..branch })
+    }
+
+    pub(super) fn when(&self, when: Object) -> Result<Group> {
+        let group = self.group(Value::Object(when), 0);
+        group
+            .and_then(|group| Condition::compile(&group).map(|_| group))
+            .map_err(|error| error.within("when"))
+    }
+
+    fn group(&self, mut draft: Value, depth: usize) -> Result<Group> {
+        if depth > self.limits.max_json_depth {
+            return Err(exceeded("The nesting", "maxJsonDepth", self.limits.max_json_depth));
+        }
+        check(&GROUP, &mut draft, self.limits)?;
+        let clauses = draft["conditions"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        let conditions = each("conditions", clauses, |clause| match clause.get("conditions") {
+            Some(_) => self.group(clause, depth + 2).map(Clause::Group),
+            None => self.read(&COMPARISON, clause).map(Clause::Comparison),
+        })?;
+        Ok(Group { conditions, ..decode(draft)? })
+    }
+
+    /// Also tells whether it minted a webhook key.
+    pub(super) fn trigger(
+        &self,
+        draft: TriggerDraft,
+        stored: Option<&Trigger>,
+    ) -> Result<(Trigger, bool)> {
+        let stored = stored.filter(|stored| stored.trigger_type() == draft.trigger_type);
+        let kind = draft.trigger_type.kind();
+        let mut options = Value::Object(draft.options.unwrap_or_default());
+        let mut options =
+            check_allowing(&(kind.schema)(), &mut options, self.limits, |value, _| {
+                is_marker(value)
+            })
+            .and_then(|()| (kind.read)(options))
+            .map_err(|error| error.within("options"))?;
+        let minted_key = match &mut options {
+            TriggerOptions::Webhook(webhook) => {
+                self.settle_webhook(webhook, stored.and_then(Trigger::webhook))?
+            }
+            _ => false,
+        };
+        let id = stored.map_or_else(|| Uuid::new_v4().to_string(), |stored| stored.id.clone());
+        Ok((Trigger { id, options }, minted_key))
+    }
+
+    fn settle_webhook(
+        &self,
+        webhook: &mut WebhookOptions,
+        stored: Option<&WebhookOptions>,
+    ) -> Result<bool> {
+        if let Some(signature) = &mut webhook.signature
+            && signature.secret == Some(Credential::Redacted)
+        {
+            signature.secret = stored.and_then(|stored| stored.signature.as_ref()?.secret.clone());
+            if signature.secret.is_none() && !self.is_import {
+                return Err(nothing_stored().at("options.signature.secret"));
+            }
+        }
+        let kept = stored.and_then(|stored| stored.key.clone());
+        let is_new = kept.is_none();
+        if is_new && webhook.key == Some(Credential::Redacted) && !self.is_import {
+            return Err(nothing_stored().at("options.key"));
+        }
+        webhook.key = kept.or_else(|| Some(Credential::Clear(mint_token(WEBHOOK_KEY_PREFIX))));
+        Ok(is_new)
+    }
+
+    fn read<T: DeserializeOwned>(&self, schema: &Value, mut draft: Value) -> Result<T> {
+        check(schema, &mut draft, self.limits)?;
+        decode(draft)
+    }
+}
+
+/// A reference may stand for any option, and so may the marker, which is judged later.
+fn stands_in(value: &Value, text_is_allowed: bool) -> bool {
+    match value {
+        Value::String(text) if text_is_allowed && text.contains("{{") => true,
+        Value::String(text) if text.starts_with("{{") && text.ends_with("}}") => true,
+        Value::Array(_) => is_marker(value),
+        _ => false,
+    }
+}
+
+fn each<T>(
+    key: &str,
+    drafts: Vec<Value>,
+    mut admit: impl FnMut(Value) -> Result<T>,
+) -> Result<Vec<T>> {
+    let admit_at =
+        |(index, draft)| admit(draft).map_err(|error| error.within(&format!("{key}[{index}]")));
+    drafts.into_iter().enumerate().map(admit_at).collect()
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if name.trim().is_empty() || name.chars().count() > LONGEST_NAME {
+        return Err(Error::invalid(
+            "name",
+            format!("A name has 1 to {LONGEST_NAME} characters, not all spaces."),
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn check_branch(branch: &Branch) -> Result<()> {
+    check_name(&branch.name)?;
+    if branch.when.is_some() == branch.fallback {
+        return Err(Error::invalid(
+            "when",
+            "A branch has either `when`, such as {\"operator\": \"AND\", \"conditions\": [{\"left\": \
+             \"{{steps.total}}\", \"op\": \"gt\", \"right\": 100}]}, or `fallback: true`, and not both.",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn check_one_fallback(router: &Step) -> Result<()> {
+    if router.branches.iter().filter(|branch| branch.fallback).count() > 1 {
+        return Err(Error::invalid(
+            "fallback",
+            "A router has one fallback at most. Give the other branch a `when`.",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn too_many_steps(limits: &Limits) -> Error {
+    exceeded("The number of steps", "maxSteps", limits.max_steps)
+}
+
+pub(super) fn too_deep(limits: &Limits) -> Error {
+    exceeded("The nesting of routers and loops", "maxStepDepth", limits.max_step_depth)
+}

@@ -1,0 +1,149 @@
+//! What each edit takes. The doc comments on fields are the descriptions that callers read.
+//!
+//! In an `Option<Option<_>>`, a key given as `null` differs from one that is absent.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::duration::Span;
+use crate::protocol::StepId;
+use crate::workflow::scalar::present;
+use crate::workflow::{
+    BranchDraft, Object, OnError, Retry, Settings, StepDraft, StepType, TriggerDraft,
+};
+
+pub type SetTrigger = TriggerDraft;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Rename {
+    pub name: Option<String>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub description: Option<Option<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    /// The router or loop to go into. Default: the top level, or beside afterId.
+    pub parent_id: Option<StepId>,
+    /// The router's branch, from 0.
+    pub branch_index: Option<usize>,
+    /// The step to follow; null for first. Default: last.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub after_id: Option<Option<StepId>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AddNode {
+    #[serde(flatten)]
+    pub step: StepDraft,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UpdateNode {
+    pub node_id: StepId,
+    /// A new id; references follow it.
+    pub id: Option<String>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub name: Option<Option<String>>,
+    /// Another type drops the old options.
+    #[serde(rename = "type")]
+    pub step_type: Option<StepType>,
+    /// Merged by top-level key; null removes a key.
+    pub options: Option<Object>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Option<Retry>>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Option<Span>>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub on_error: Option<Option<OnError>>,
+    /// Replaces all of a router's branches.
+    #[schemars(with = "Option<Vec<Object>>")]
+    pub branches: Option<Vec<Value>>,
+    /// Replaces all of a loop's steps.
+    #[schemars(with = "Option<Vec<Object>>")]
+    pub steps: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteNode {
+    pub node_id: StepId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MoveNode {
+    pub node_id: StepId,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DuplicateNode {
+    pub node_id: StepId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AddBranch {
+    /// The router.
+    pub node_id: StepId,
+    #[serde(flatten)]
+    pub branch: BranchDraft,
+    /// Existing steps to move into it.
+    pub node_ids: Option<Vec<StepId>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UpdateBranch {
+    /// The router.
+    pub node_id: StepId,
+    /// From 0.
+    pub branch_index: usize,
+    pub name: Option<String>,
+    /// {operator, conditions: [{left, op, right}]}
+    pub when: Option<Object>,
+    pub fallback: Option<bool>,
+    /// Replaces all of its steps.
+    #[schemars(with = "Option<Vec<Object>>")]
+    pub steps: Option<Vec<Value>>,
+    /// Existing steps to move to its end.
+    pub node_ids: Option<Vec<StepId>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteBranch {
+    /// The router.
+    pub node_id: StepId,
+    /// From 0.
+    pub branch_index: usize,
+}
+
+/// The settings to change, each replaced whole. `null` gives one its default back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct UpdateSettings(pub Object);
+
+impl JsonSchema for UpdateSettings {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "UpdateSettings".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Settings::json_schema(generator)
+    }
+}

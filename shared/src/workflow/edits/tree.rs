@@ -1,0 +1,153 @@
+//! Finding a step in the tree, taking it out and putting it in.
+
+use super::Placement;
+use crate::protocol::arguments::{did_you_mean, list, quote};
+use crate::protocol::{Error, ErrorCode, Result, StepId};
+use crate::workflow::step::walk;
+use crate::workflow::steps::Children;
+use crate::workflow::{Definition, Step};
+
+/// The error for an argument, at `path`, that names a step which the workflow lacks.
+pub fn node_not_in_workflow(definition: &Definition, id: &str, path: &str) -> Error {
+    let ids: Vec<_> = definition.walk().map(|step| step.id.as_str()).collect();
+    let known = if ids.is_empty() {
+        "It has no steps yet.".to_owned()
+    } else {
+        format!("Its steps are: {}.", list(&ids))
+    };
+    let message =
+        format!("This workflow has no step {}.{} {known}", quote(id), did_you_mean(id, &ids));
+    Error::new(ErrorCode::NodeNotInWorkflow, message).at(path)
+}
+
+pub(super) fn require<'a>(definition: &'a Definition, id: &StepId, path: &str) -> Result<&'a Step> {
+    definition.find(id.as_str()).ok_or_else(|| node_not_in_workflow(definition, id.as_str(), path))
+}
+
+/// The list that holds the step, and its index there.
+pub(super) fn locate<'a>(
+    definition: &'a mut Definition,
+    id: &StepId,
+    path: &str,
+) -> Result<(&'a mut Vec<Step>, usize)> {
+    require(definition, id, path)?;
+    search(&mut definition.steps, id).ok_or_else(|| Error::internal("A step was found, then lost."))
+}
+
+pub(super) fn step_mut<'a>(
+    definition: &'a mut Definition,
+    id: &StepId,
+    path: &str,
+) -> Result<&'a mut Step> {
+    locate(definition, id, path).map(|(steps, index)| &mut steps[index])
+}
+
+pub(super) fn search<'a>(
+    steps: &'a mut Vec<Step>,
+    id: &StepId,
+) -> Option<(&'a mut Vec<Step>, usize)> {
+    match steps.iter().position(|step| step.id == *id) {
+        Some(index) => Some((steps, index)),
+        None => steps.iter_mut().flat_map(Step::bodies_mut).find_map(|body| search(body, id)),
+    }
+}
+
+/// Whether `id` is this step or one inside it.
+pub(super) fn holds(step: &Step, id: &StepId) -> bool {
+    walk(std::slice::from_ref(step)).any(|step| step.id == *id)
+}
+
+pub(super) fn insert(definition: &mut Definition, step: Step, placement: &Placement) -> Result<()> {
+    let after = placement.after_id.as_ref().and_then(Option::as_ref);
+    after.map(|id| require(definition, id, "afterId")).transpose()?;
+    let steps = match (&placement.parent_id, after) {
+        (Some(parent), _) => {
+            body(step_mut(definition, parent, "parentId")?, placement.branch_index, after)?
+        }
+        (None, _) if placement.branch_index.is_some() => {
+            return Err(Error::invalid(
+                "parentId",
+                "With `branchIndex`, name the router as `parentId`.",
+            ));
+        }
+        (None, Some(after)) => locate(definition, after, "afterId")?.0,
+        (None, None) => &mut definition.steps,
+    };
+    let index = match &placement.after_id {
+        None => steps.len(),
+        Some(None) => 0,
+        Some(Some(after)) => {
+            1 + steps.iter().position(|step| step.id == *after).ok_or_else(|| not_beside(after))?
+        }
+    };
+    steps.insert(index, step);
+    Ok(())
+}
+
+fn body<'a>(
+    parent: &'a mut Step,
+    branch_index: Option<usize>,
+    after: Option<&StepId>,
+) -> Result<&'a mut Vec<Step>> {
+    match (parent.step_type.kind().children, branch_index) {
+        (Children::None, _) => {
+            let message = format!(
+                "Only a router or a loop holds steps, and the type of \"{}\" is {}. To follow it, use `afterId`.",
+                parent.id, parent.step_type
+            );
+            Err(Error::invalid("parentId", message))
+        }
+        (Children::Steps, None | Some(0)) => Ok(&mut parent.steps),
+        (Children::Steps, Some(_)) => {
+            Err(Error::invalid("branchIndex", "A loop has no branches; leave this out."))
+        }
+        (Children::Branches, _) => {
+            let index = match (branch_index, after) {
+                (Some(index), _) => index,
+                (None, Some(after)) => {
+                    let has_it = |steps: &Vec<Step>| steps.iter().any(|step| step.id == *after);
+                    parent.bodies().position(has_it).ok_or_else(|| not_beside(after))?
+                }
+                (None, None) if parent.branches.len() <= 1 => 0,
+                (None, None) => {
+                    return Err(branch_error(parent, "Say which branch the step goes in."));
+                }
+            };
+            check_branch_index(parent, index)?;
+            Ok(&mut parent.branches[index].steps)
+        }
+    }
+}
+
+pub(super) fn check_branch_index(router: &Step, index: usize) -> Result<()> {
+    if index >= router.branches.len() {
+        return Err(branch_error(router, &format!("There is no branch {index}.")));
+    }
+    Ok(())
+}
+
+fn branch_error(router: &Step, cause: &str) -> Error {
+    let numbered = router.branches.iter().enumerate();
+    let branches: Vec<_> =
+        numbered.map(|(index, branch)| format!("{index} ({})", branch.name)).collect();
+    let known =
+        if branches.is_empty() { "none yet; add one first".to_owned() } else { list(&branches) };
+    Error::invalid(
+        "branchIndex",
+        format!("{cause} The branches of \"{}\" are: {known}.", router.id),
+    )
+}
+
+fn not_beside(after: &StepId) -> Error {
+    let message = format!(
+        "\"{after}\" is not directly inside that parent or branch. To follow it where it is, leave \
+         out `parentId` and `branchIndex`."
+    );
+    Error::invalid("afterId", message)
+}
+
+/// The most routers and loops that stand inside one another.
+pub(super) fn nesting(steps: &[Step]) -> usize {
+    let containers = steps.iter().filter(|step| step.step_type.kind().children != Children::None);
+    containers.flat_map(Step::bodies).map(|body| 1 + nesting(body)).max().unwrap_or(0)
+}

@@ -1,0 +1,333 @@
+//! Finds what is likely to go wrong in a well-formed workflow.
+//!
+//! A false alarm sends an agent in circles, so where something is not known, nothing is said.
+
+mod references;
+mod shape;
+
+use std::collections::{HashMap, HashSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::credentials::{SIGNING_SECRET, unset_paths};
+use super::step::walk;
+use super::steps::{Children, platform_action};
+use super::{
+    Clause, Definition, Field, Group, Operator, Root, SigningSecret, Step, StepType, Template,
+};
+use crate::protocol::StepId;
+use crate::protocol::arguments::{did_you_mean, list, quote};
+use shape::Shape;
+
+const MOST_WARNINGS: usize = 200;
+
+/// What the validator knows besides the definition.
+#[derive(Clone, Copy, Debug)]
+pub struct Surroundings<'a> {
+    pub fields: &'a [Field],
+    pub secret_names: &'a [String],
+    /// The trigger's newest real output.
+    pub sample: Option<&'a Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_id: Option<StepId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum WarningCode {
+    TriggerRequired,
+    MissingSecret,
+    UnknownUserField,
+    ReferenceUnresolvable,
+    ReferenceUnknownField,
+    ReferenceShapeMismatch,
+    PostLogicRequired,
+    NodeListedTwice,
+    RetryRepeatsSideEffects,
+    RouterOperatorUnsafe,
+}
+
+impl std::fmt::Display for WarningCode {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The warnings in reading order.
+pub fn validate(definition: &Definition, surroundings: &Surroundings<'_>) -> Vec<Warning> {
+    let outputs = definition
+        .walk()
+        .map(|step| (step.id.as_str(), shape::outputs_of(step, surroundings.fields)))
+        .collect();
+    let mut validator = Validator {
+        definition,
+        surroundings: *surroundings,
+        outputs: &outputs,
+        signals: references::awaited_signals(definition),
+        past: Past::default(),
+        loops: Vec::new(),
+        tested_paths: HashSet::new(),
+        node: None,
+        warnings: Vec::new(),
+    };
+    validator.trigger();
+    validator.steps(&definition.steps, "steps");
+    validator.warnings
+}
+
+struct Validator<'a> {
+    definition: &'a Definition,
+    surroundings: Surroundings<'a>,
+    /// For every step, the shapes that its output can have.
+    outputs: &'a HashMap<&'a str, Vec<Value>>,
+    /// `None` if a step waits for a signal whose name is known only in a run.
+    signals: Option<Vec<&'a str>>,
+    past: Past<'a>,
+    /// The loops around the current step, outermost first, with the shape of their items.
+    loops: Vec<(&'a StepId, Shape<'a>)>,
+    /// The paths that a condition has asked about with `exists` or the like, so may be absent.
+    tested_paths: HashSet<String>,
+    node: Option<&'a StepId>,
+    warnings: Vec<Warning>,
+}
+
+/// The steps that may have run before the current one.
+#[derive(Default)]
+struct Past<'a> {
+    /// Those whose output it can read.
+    readable: HashSet<&'a str>,
+    /// The first step that had each side effect.
+    effects: HashMap<String, &'a StepId>,
+}
+
+impl<'a> Validator<'a> {
+    fn trigger(&mut self) {
+        if self.definition.trigger.is_none() {
+            let message = "Nothing starts this workflow. Set a trigger: webhook, event-ingest, schedule or input.";
+            self.warn(WarningCode::TriggerRequired, "trigger", message);
+        }
+        let signature = self
+            .definition
+            .trigger
+            .as_ref()
+            .and_then(|trigger| trigger.webhook()?.signature.as_ref());
+        match signature.map(|signature| signature.secret()) {
+            Some(SigningSecret::Named(name)) => self.secret(&name, SIGNING_SECRET),
+            Some(SigningSecret::Unset) => self.warn(
+                WarningCode::MissingSecret,
+                SIGNING_SECRET,
+                "The signing secret is unset, so no signature will be accepted. Set the trigger again with it.",
+            ),
+            Some(SigningSecret::Literal(_)) | None => {}
+        }
+        if let Ok(Some(key)) = self.definition.settings.concurrency_key() {
+            self.template(&key, "settings.concurrency.key");
+        }
+    }
+
+    fn steps(&mut self, steps: &'a [Step], path: &str) {
+        for (index, step) in steps.iter().enumerate() {
+            self.step(step, &format!("{path}[{index}]"));
+            self.past.readable.insert(step.id.as_str());
+        }
+    }
+
+    fn step(&mut self, step: &'a Step, path: &str) {
+        self.node = Some(&step.id);
+        let Ok(template) = step.options_template() else { return };
+        for slot in unset_paths(step) {
+            let message = format!(
+                "The credential at options.{slot} is unset, so the step will fail. Update the step with its \
+                 value, or with {{{{secrets.NAME}}}}."
+            );
+            self.warn(WarningCode::MissingSecret, &format!("{path}.options.{slot}"), message);
+        }
+        self.user_field(step, path);
+        let items = self.options(step, &template, &format!("{path}.options"));
+        self.repeats(step, &template, path);
+
+        let children = step.step_type.kind().children;
+        if children != Children::None && step.bodies().all(Vec::is_empty) {
+            let message = format!(
+                "This {} has no step inside it, so it does nothing. Add one with parentId \"{}\"{}, or delete it.",
+                step.step_type,
+                step.id,
+                if children == Children::Branches { " and a branchIndex" } else { "" }
+            );
+            self.warn(WarningCode::PostLogicRequired, path, message);
+        }
+        match children {
+            Children::None => {}
+            Children::Branches => self.router(step, path),
+            Children::Steps => {
+                self.loops.push((&step.id, items));
+                self.steps(&step.steps, &format!("{path}.steps"));
+                self.loops.pop();
+                self.past.hide(&step.steps);
+            }
+        }
+    }
+
+    /// One branch never sees another. The steps after the router may follow any that does not stop.
+    fn router(&mut self, router: &'a Step, path: &str) {
+        for (index, branch) in router.branches.iter().enumerate() {
+            if let Some(group) = &branch.when {
+                self.group(group, &format!("{path}.branches[{index}].when"));
+            }
+        }
+        let mut afterwards = Past::default();
+        for (index, branch) in router.branches.iter().enumerate() {
+            self.steps(&branch.steps, &format!("{path}.branches[{index}].steps"));
+            let within = self.past.take(&branch.steps);
+            if !branch.steps.iter().any(|step| step.step_type == StepType::Stop) {
+                afterwards.extend(within);
+            }
+        }
+        self.past.extend(afterwards);
+    }
+
+    fn group(&mut self, group: &Group, path: &str) {
+        let advice = match group.operator {
+            Operator::And => None,
+            Operator::Or => Some("OR opens the branch when any one condition is true."),
+            Operator::Where => Some("WHERE works, and means AND: every condition must be true."),
+        };
+        if let Some(advice) = advice {
+            let message = format!(
+                "{advice} Should one condition alone open this branch? If not, use AND. If so, OR is right, \
+                 and this warning can be left."
+            );
+            self.warn(WarningCode::RouterOperatorUnsafe, &format!("{path}.operator"), message);
+        }
+        for (index, clause) in group.conditions.iter().enumerate() {
+            let path = format!("{path}.conditions[{index}]");
+            match clause {
+                Clause::Group(group) => self.group(group, &path),
+                Clause::Comparison(comparison) => self.comparison(comparison, &path),
+            }
+        }
+    }
+
+    fn user_field(&mut self, step: &Step, path: &str) {
+        let fields = self.surroundings.fields;
+        let Some(key) = platform_action::literal_field(step) else { return };
+        if platform_action::field_of(step, fields).is_some() {
+            return;
+        }
+        let keys: Vec<_> =
+            fields.iter().map(|field| platform_action::key_for(step, field)).collect();
+        let hint = match fields.iter().find(|field| field.read_key == key || field.write_key == key)
+        {
+            Some(field) => format!(
+                " For this action, that field is {}.",
+                quote(platform_action::key_for(step, field))
+            ),
+            None => did_you_mean(key, &keys),
+        };
+        let purpose = if step.has_side_effect() { "write" } else { "read" };
+        let message = format!(
+            "{} is not among this tenant's {purpose} keys ({}).{hint}",
+            quote(key),
+            list(&keys)
+        );
+        self.warn(WarningCode::UnknownUserField, &format!("{path}.options.field"), message);
+    }
+
+    fn repeats(&mut self, step: &'a Step, template: &Template, path: &str) {
+        if step.retry.is_some_and(|retry| retry.attempts > 1)
+            && (step.step_type.kind().retry_can_repeat)(step)
+        {
+            let message = "An attempt that seemed to fail may have arrived, so a retry can deliver this twice. \
+                           Keep `retry` only if the receiver drops repeats: each attempt has the same \
+                           Idempotency-Key or Message-ID.";
+            self.warn(WarningCode::RetryRepeatsSideEffects, &format!("{path}.retry"), message);
+        }
+        if !step.has_side_effect() {
+            return;
+        }
+        let mut options = Value::Object(step.options.clone());
+        options.sort_all_objects();
+        // The same words mean other data in another loop.
+        let reads_loop = template
+            .roots()
+            .any(|root| matches!(root, Root::LoopItem(None) | Root::LoopIndex(None)));
+        let in_loop = self.loops.last().filter(|_| reads_loop).map_or("", |(id, _)| id.as_str());
+        let first = *self
+            .past
+            .effects
+            .entry(format!("{} {in_loop} {options}", step.step_type))
+            .or_insert(&step.id);
+        if *first != step.id {
+            let message = format!(
+                "\"{first}\" has the same type and options, and can run earlier in the same run, so the effect \
+                 would happen twice. Delete or change one of them."
+            );
+            self.warn(WarningCode::NodeListedTwice, path, message);
+        }
+    }
+
+    fn secret(&mut self, name: &str, path: &str) {
+        let names = self.surroundings.secret_names;
+        if !names.iter().any(|known| known == name) {
+            let message = format!(
+                "This tenant has no secret {}.{} An admin can add it with PUT /v1/secrets/NAME.",
+                quote(name),
+                did_you_mean(name, names)
+            );
+            self.warn(WarningCode::MissingSecret, path, message);
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.warnings.len() == MOST_WARNINGS
+    }
+
+    fn warn(&mut self, code: WarningCode, path: &str, message: impl Into<String>) {
+        let warning = Warning {
+            code,
+            message: message.into(),
+            node_id: self.node.cloned(),
+            path: Some(path.to_owned()),
+        };
+        if !self.is_full() && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+impl<'a> Past<'a> {
+    /// These steps have run, but their outputs are out of reach.
+    fn hide(&mut self, steps: &[Step]) {
+        for step in walk(steps) {
+            self.readable.remove(step.id.as_str());
+        }
+    }
+
+    /// Forgets these steps, and gives what was known of them.
+    fn take(&mut self, steps: &'a [Step]) -> Self {
+        let ids: HashSet<_> = walk(steps).map(|step| step.id.as_str()).collect();
+        if ids.is_empty() {
+            return Self::default();
+        }
+        Self {
+            readable: ids.iter().filter_map(|id| self.readable.take(id)).collect(),
+            effects: self.effects.extract_if(|_, id| ids.contains(id.as_str())).collect(),
+        }
+    }
+
+    fn extend(&mut self, other: Self) {
+        self.readable.extend(other.readable);
+        self.effects.extend(other.effects);
+    }
+}

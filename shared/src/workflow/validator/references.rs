@@ -1,0 +1,200 @@
+//! The warnings about references: what they name, the fields on their path, and the type at its end.
+
+use serde_json::{Value, json};
+
+use super::shape::{Shape, misfit, schema_at};
+use super::{Validator, WarningCode};
+use crate::protocol::StepId;
+use crate::protocol::arguments::{did_you_mean, quote};
+use crate::workflow::condition::{Side, fault_in};
+use crate::workflow::references::{Reference, Segment, TextForm, Use};
+use crate::workflow::steps::platform_action::field_of;
+use crate::workflow::{Comparison, Definition, FieldType, Op, Root, Step, StepType, Template};
+
+/// `None` if a name comes from a reference, and so could be any.
+pub(super) fn awaited_signals(definition: &Definition) -> Option<Vec<&str>> {
+    let waits = definition.walk().filter(|step| step.step_type == StepType::Wait);
+    waits.map(|step| step.option_text("signal").filter(|name| !name.contains("{{"))).collect()
+}
+
+impl<'a> Validator<'a> {
+    /// Checks the references in a step's options. For a loop, gives the shape of its items.
+    pub(super) fn options(&mut self, step: &Step, template: &Template, path: &str) -> Shape<'a> {
+        let mut items = Shape::default();
+        for found in template.uses() {
+            let path = found.path(path);
+            let shape = self.reference(found.reference, &path);
+            let expected = self.expected(step, &found);
+            self.mismatch(
+                found.reference,
+                &path,
+                shape.fault(|example| misfit(&expected, example)),
+            );
+            if found.is_whole && option_of(&found) == Some("items") {
+                items = shape.items();
+            }
+        }
+        items
+    }
+
+    /// The schema that the reference's value must fit.
+    fn expected(&self, step: &Step, found: &Use<'_>) -> Value {
+        let option = option_of(found).unwrap_or_default();
+        let field_type = || field_of(step, self.surroundings.fields).map(|field| field.field_type);
+        if step.step_type.kind().text_form(option) == Some(TextForm::Url) {
+            json!({ "type": "string" })
+        } else if !found.is_whole {
+            Value::Null
+        } else if option == "value" && field_type() == Some(FieldType::Number) {
+            json!({ "type": "number" })
+        } else {
+            schema_at(step.step_type.options_schema(), &found.place).clone()
+        }
+    }
+
+    pub(super) fn comparison(&mut self, comparison: &Comparison, path: &str) {
+        let op = comparison.op;
+        let right = comparison.right.as_ref().filter(|_| !op.is_unary());
+        for (side, key, operand) in
+            [(Side::Left, "left", Some(&comparison.left)), (Side::Right, "right", right)]
+        {
+            let Some(Ok(template)) = operand.map(Template::parse) else { continue };
+            let path = format!("{path}.{key}");
+            let fault = |example: &Value| {
+                // Any text may turn out to be a number or a time, but never a list.
+                fault_in(op, side, example).filter(|_| example != "" || op == Op::In)
+            };
+            for Use { reference, .. } in template.uses().into_iter().filter(|_| op.is_unary()) {
+                self.tested_paths
+                    .extend((1..=reference.path.len()).map(|depth| reference.written_to(depth)));
+            }
+            if let Some(reference) = template.as_reference() {
+                let shape = self.reference(reference, &path);
+                self.mismatch(reference, &path, shape.fault(fault));
+                continue;
+            }
+            self.template(&template, &path);
+            if let Some(fault) = Shape::of([&template.shape()]).fault(fault) {
+                let message = format!(
+                    "This condition will fail: {fault}. A reference goes between {{{{ and }}}}."
+                );
+                self.warn(WarningCode::ReferenceShapeMismatch, &path, message);
+            }
+        }
+    }
+
+    /// Checks references that may be of any type.
+    pub(super) fn template(&mut self, template: &Template, path: &str) {
+        for found in template.uses() {
+            self.reference(found.reference, &found.path(path));
+        }
+    }
+
+    /// Gives the shape of the reference's value, which is unknown once it has been warned of.
+    fn reference(&mut self, reference: &Reference, path: &str) -> Shape<'a> {
+        if self.is_full() {
+            return Shape::default();
+        }
+        let mut shape = self.root(&reference.root, path).unwrap_or_else(|cause| {
+            self.warn(
+                WarningCode::ReferenceUnresolvable,
+                path,
+                format!("{reference} can have no value: {cause}"),
+            );
+            Shape::default()
+        });
+        for (depth, segment) in reference.path.iter().enumerate() {
+            shape = shape.child(segment).unwrap_or_else(|parent| {
+                self.unknown_field(reference, depth, parent, path);
+                Shape::default()
+            });
+        }
+        for filter in &reference.filters {
+            shape = shape.filtered(filter).unwrap_or_else(|fault| {
+                self.mismatch(reference, path, Some(fault));
+                Shape::default()
+            });
+        }
+        shape
+    }
+
+    fn root(&mut self, root: &Root, path: &str) -> Result<Shape<'a>, String> {
+        match root {
+            Root::Trigger => Ok(Shape::of(self.surroundings.sample)),
+            Root::Step(id) => self.output(id),
+            Root::LoopItem(id) => self.loop_items(id.as_ref()),
+            Root::LoopIndex(id) => self.loop_items(id.as_ref()).map(|_| Shape::number()),
+            Root::RunId => Ok(Shape::text()),
+            Root::Secret(name) => {
+                self.secret(name, path);
+                Ok(Shape::text())
+            }
+            Root::SignalUrl(name) => match &self.signals {
+                Some(signals) if !signals.contains(&name.as_str()) => Err(format!(
+                    "no wait step has the signal {}.{}",
+                    quote(name),
+                    did_you_mean(name, signals)
+                )),
+                _ => Ok(Shape::text()),
+            },
+        }
+    }
+
+    fn output(&self, id: &StepId) -> Result<Shape<'a>, String> {
+        match self.outputs.get(id.as_str()) {
+            Some(examples) if self.past.readable.contains(id.as_str()) => Ok(Shape::of(examples)),
+            Some(_) => Err(format!(
+                "\"{id}\" has not given an output by then. A step can read those that end before it, but not \
+                 those in another branch of its router, nor those inside a loop that has ended (read the \
+                 loop's `results`)."
+            )),
+            None => {
+                let ids: Vec<_> = self.definition.walk().map(|step| step.id.as_str()).collect();
+                Err(format!(
+                    "there is no step {}.{}",
+                    quote(id.as_str()),
+                    did_you_mean(id.as_str(), &ids)
+                ))
+            }
+        }
+    }
+
+    fn loop_items(&self, id: Option<&StepId>) -> Result<Shape<'a>, String> {
+        let around = self.loops.iter().rfind(|(each, _)| id.is_none_or(|id| id == *each));
+        around.map(|(_, items)| items.clone()).ok_or_else(|| match id {
+            Some(id) => format!("this step is not inside a loop {}.", quote(id.as_str())),
+            None => "this step is not inside a loop.".to_owned(),
+        })
+    }
+
+    fn unknown_field(&mut self, reference: &Reference, depth: usize, parent: &Value, path: &str) {
+        if reference.has_default() || self.tested_paths.contains(&reference.written_to(depth + 1)) {
+            return;
+        }
+        let source = match reference.root {
+            Root::Trigger => "the trigger's newest payload",
+            _ => "what is known of that output",
+        };
+        let gap = reference.explain_gap(depth, parent);
+        let message =
+            format!("{reference} is not in {source}: {gap} If it may be absent, add | default(…).");
+        self.warn(WarningCode::ReferenceUnknownField, path, message);
+    }
+
+    fn mismatch(&mut self, reference: &Reference, path: &str, fault: Option<String>) {
+        if let Some(fault) = fault {
+            let message = format!(
+                "{reference} has the wrong type: {fault}. Refer to another field, or convert it in a code step."
+            );
+            self.warn(WarningCode::ReferenceShapeMismatch, path, message);
+        }
+    }
+}
+
+/// The option that a reference is directly in.
+fn option_of<'a>(found: &'a Use<'_>) -> Option<&'a str> {
+    match found.place.as_slice() {
+        [Segment::Key(option)] => Some(option),
+        _ => None,
+    }
+}
