@@ -29,7 +29,7 @@ pub(super) async fn serve(pool: Arc<Pool>, process: Option<Process>, mut call: C
     let (outcome, process) = ended.unzip();
     pool.finish_dedicated(tenant, process.flatten());
     if let Some(outcome) = outcome {
-        Call { answer, ..call }.finish(outcome);
+        let _ = answer.send(outcome);
     }
 }
 

@@ -118,6 +118,8 @@ impl Pool {
         if batch.is_empty() {
             state.busy_shared -= 1;
             self.park(&mut state, process.take(), None);
+        } else if !state.short_calls.is_empty() {
+            self.add_shared(&mut state);
         }
     }
 
@@ -128,7 +130,7 @@ impl Pool {
         for call in calls.into_iter().rev() {
             state.short_calls.put_back(call.tenant, call);
         }
-        if behind && state.busy_shared < self.max_shared {
+        if behind {
             self.add_shared(&mut state);
         }
     }
@@ -150,8 +152,10 @@ impl Pool {
     }
 
     fn add_shared(self: &Arc<Self>, state: &mut State) {
-        state.busy_shared += 1;
-        tokio::spawn(shared::serve(self.clone(), state.take_idle(None)));
+        if state.busy_shared < self.max_shared {
+            state.busy_shared += 1;
+            tokio::spawn(shared::serve(self.clone(), state.take_idle(None)));
+        }
     }
 
     fn start_dedicated(self: &Arc<Self>, state: &mut State) {

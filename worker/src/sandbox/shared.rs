@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::pool::{Call, Pool};
 use super::process::Process;
-use super::wire::{self, Reply, Verdict};
+use super::wire::{self, Cost, Reply, Verdict};
 
 /// The child limits its own CPU time; this is for one that has stopped altogether.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -68,16 +68,16 @@ fn hand_out(pool: &Arc<Pool>, batch: &mut Vec<Call>, mut replies: &[u8]) {
             again.push(call);
             continue;
         };
+        if reply.cost != Cost::Light {
+            call.source.note_heavy_call();
+        }
         match reply.verdict {
             Verdict::Returned | Verdict::Failed => call.finish((&reply).into()),
             Verdict::SourceUnknown if !call.send_text => {
                 call.send_text = true;
                 again.push(call);
             }
-            Verdict::SourceUnknown | Verdict::Outgrown => {
-                call.source.note_heavy_call();
-                pool.dedicate(call);
-            }
+            Verdict::SourceUnknown | Verdict::Outgrown => pool.dedicate(call),
         }
     }
     if !again.is_empty() {

@@ -11,7 +11,7 @@ use super::meter::{Halt, Meter, Reading};
 use super::realm::{KeptRealm, run_in_new_realm};
 use super::watchdog;
 use crate::sandbox::timed_out;
-use crate::sandbox::wire::{Cost, Reply, Request, Setup, Verdict};
+use crate::sandbox::wire::{self, Cost, Reply, Request, Setup, Verdict};
 
 /// What a call may allocate in a shared process.
 const SHARED_MEMORY: usize = 8 << 20;
@@ -49,23 +49,26 @@ impl Engine {
     }
 
     pub fn answer(&mut self, request: &Request<'_>, frame: &mut Vec<u8>) {
-        let bare = |verdict| Reply { verdict, cost: Cost::Light, body: &[], logs: &[] };
+        let bare = |verdict, cost| Reply { verdict, cost, body: &[], logs: &[] };
         let Some(Ending { result, reading, took }) = self.run(request) else {
-            return bare(Verdict::SourceUnknown).write(frame);
+            return bare(Verdict::SourceUnknown, Cost::Light).write(frame);
         };
-        let result = match reading.halt {
-            Some(Halt::Overdue) => return bare(Verdict::Outgrown).write(frame),
-            Some(Halt::Memory) if self.setup.shared => return bare(Verdict::Outgrown).write(frame),
-            Some(Halt::Memory) => Err(out_of_memory(self.setup.max_memory)),
-            Some(Halt::Deadline) => Err(timed_out(request.timeout)),
-            Some(Halt::Frozen) | None => result,
-        };
+        // The clock also runs while a busy machine keeps the process waiting; the watchdog does not.
+        let is_slow = if self.setup.shared { watchdog::is_overdue() } else { took > LIGHT_TIME };
         let cost = if reading.halt == Some(Halt::Memory) || reading.peak_memory > SHARED_MEMORY {
             Cost::Bulky
-        } else if took > LIGHT_TIME {
+        } else if is_slow {
             Cost::Slow
         } else {
             Cost::Light
+        };
+        let result = match reading.halt {
+            Some(Halt::Overdue | Halt::Memory) if self.setup.shared => {
+                return bare(Verdict::Outgrown, cost).write(frame);
+            }
+            Some(Halt::Memory) => Err(out_of_memory(self.setup.max_memory)),
+            Some(Halt::Deadline) => Err(timed_out(request.timeout)),
+            _ => result,
         };
         let logs = if reading.logs.is_empty() { Vec::new() } else { to_json(&reading.logs) };
         let (verdict, body) = match result {
@@ -80,17 +83,17 @@ impl Engine {
         if request.text.is_some() && !self.realms.contains_key(&request.tenant) {
             self.make_room();
             self.realms.insert(request.tenant, KeptRealm::new(&self.meter));
-            watchdog::restart();
         }
         let Self { setup, meter, realms, output } = self;
         let realm = realms.get_mut(&request.tenant)?;
-        let script = realm.script(request)?;
+        let script = realm.script(request, meter)?;
+        watchdog::restart();
 
         let memory = setup.max_memory.min(if setup.shared { SHARED_MEMORY } else { usize::MAX });
         let started = Instant::now();
         let mut job = Job { request, setup, meter, output };
         let mut measure = |run: &dyn Fn(&mut Job<'_>) -> Result<(), StepError>| {
-            crate::sandbox::wire::recycle(job.output);
+            wire::recycle(job.output);
             job.meter.start(started + request.timeout, memory);
             let result = run(&mut job);
             Ending { result, reading: job.meter.stop(), took: started.elapsed() }
@@ -98,12 +101,12 @@ impl Engine {
 
         let kept = script.function().map(|function| measure(&|job| realm.run(function, job)));
         let halt = kept.as_ref().and_then(|ending| ending.reading.halt);
-        if halt == Some(Halt::Frozen) {
+        if halt == Some(Halt::NeedsNewRealm) {
             script.give_up_function();
         }
         let spoiled = halt == Some(Halt::Memory) || realm.has_pending_jobs();
         let ending = match kept {
-            Some(ending) if halt != Some(Halt::Frozen) => ending,
+            Some(ending) if halt != Some(Halt::NeedsNewRealm) => ending,
             _ => measure(&|job| run_in_new_realm(script.text(), job)),
         };
         drop(script);

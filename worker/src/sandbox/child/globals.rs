@@ -49,7 +49,7 @@ pub(super) fn install_frozen<'js>(
     mut roots: Vec<Value<'js>>,
 ) -> Result<()> {
     let watcher = meter.clone();
-    let on_refusal = Function::new(ctx.clone(), move || watcher.halt(Halt::Frozen))?;
+    let on_refusal = Function::new(ctx.clone(), move || watcher.halt(Halt::NeedsNewRealm))?;
     let freeze: Function =
         evaluate(ctx, "freeze", include_str!("js/freeze.js"))?.call((on_refusal,))?;
     install(ctx, meter, Some(freeze.clone()))?;

@@ -18,14 +18,14 @@ pub(super) enum Halt {
     Memory,
     /// It has had its moment in a shared process.
     Overdue,
-    /// It tried to change something frozen, so it needs a realm of its own.
-    Frozen,
+    /// A kept realm does not suit it, as when it tries to change something frozen.
+    NeedsNewRealm,
 }
 
 /// One for the process: calls run one after another.
 #[derive(Default)]
 pub(super) struct Meter {
-    /// Bytes in all runtimes.
+    /// Bytes in all runtimes and kept sources.
     used: Cell<usize>,
     peak: Cell<usize>,
     baseline: Cell<usize>,

@@ -17,7 +17,7 @@ use rquickjs::{Context, Ctx, Function, Module, Persistent, Runtime, Value, qjs};
 use super::engine::Job;
 use super::failure::{self, Failure};
 use super::heap::Heap;
-use super::meter::Meter;
+use super::meter::{Halt, Meter};
 use super::{globals, rewrite, values};
 use crate::sandbox::wire::{Request, SourceId};
 
@@ -29,6 +29,8 @@ type Intrinsics = (Date, Eval, RegExp, Json, Proxy, MapSet, TypedArrays, Promise
 
 /// Half of a main thread's usual stack.
 const STACK: usize = 4 << 20;
+
+const STACK_OVERFLOW: &str = "RangeError: Maximum call stack size exceeded";
 
 const KEPT_SCRIPTS: usize = 2048;
 
@@ -47,6 +49,7 @@ pub(super) struct Script {
     /// Evaluates the module's body and resolves to its `code`.
     function: Option<Persistent<Function<'static>>>,
     needs_new_realm: Cell<bool>,
+    meter: Rc<Meter>,
 }
 
 impl KeptRealm {
@@ -58,7 +61,7 @@ impl KeptRealm {
         Self { scripts: HashMap::new(), context }
     }
 
-    pub fn script(&mut self, request: &Request<'_>) -> Option<Rc<Script>> {
+    pub fn script(&mut self, request: &Request<'_>, meter: &Rc<Meter>) -> Option<Rc<Script>> {
         if let Some(script) = self.scripts.get(&request.source) {
             return Some(script.clone());
         }
@@ -75,7 +78,13 @@ impl KeptRealm {
                     .ok()
             })
         });
-        let script = Rc::new(Script { text: text.into(), function, needs_new_realm: false.into() });
+        meter.count(text.len(), 0);
+        let script = Rc::new(Script {
+            text: text.into(),
+            function,
+            needs_new_realm: false.into(),
+            meter: meter.clone(),
+        });
         self.scripts.insert(request.source, script.clone());
         Some(script)
     }
@@ -85,9 +94,14 @@ impl KeptRealm {
         function: &Persistent<Function<'static>>,
         job: &mut Job<'_>,
     ) -> Result<(), StepError> {
-        self.context.with(|ctx| {
+        let result = self.context.with(|ctx| {
             call(&ctx, job, |job| settle(&ctx, job, function.clone().restore(&ctx)?.call(())?))
-        })
+        });
+        // Here stack traces are written in JavaScript, which a full stack has no room for.
+        if result.as_ref().is_err_and(|error| error.message == STACK_OVERFLOW) {
+            job.meter.halt(Halt::NeedsNewRealm);
+        }
+        result
     }
 
     pub fn has_pending_jobs(&self) -> bool {
@@ -110,6 +124,12 @@ impl Script {
 
     pub fn give_up_function(&self) {
         self.needs_new_realm.set(true);
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        self.meter.count(0, self.text.len());
     }
 }
 
@@ -153,7 +173,7 @@ fn call<'js>(
     };
     let result = run().map_err(|failure| failure.describe(ctx, job.setup));
     for _ in 0..TRAILING_JOBS {
-        if !matches!(run_one_job(ctx), Ok(true)) {
+        if !matches!(run_one_job(ctx), Ok(true)) || job.meter.must_stop() {
             break;
         }
     }

@@ -7,10 +7,12 @@ use regex::Regex;
 use rquickjs::context::intrinsic::{Eval, RegExpCompiler};
 use rquickjs::{Context, Module, Runtime};
 
+use super::watchdog;
+
 const KEYWORD: &str = "export";
 
-/// Each costs a compilation.
-const MOST_EXPORTS: usize = 16;
+/// Each `export` costs a compilation of the whole source. This bounds them all, in bytes.
+const MOST_COMPILED: usize = 512 << 10;
 
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?-u)\bexport\s+(?:const|let|var|class|(?:async\s+)?function)\s+([\w$]+)";
@@ -23,12 +25,13 @@ pub(super) fn as_function(module: &str) -> Option<String> {
     let candidates: Vec<_> = DECLARATION.captures_iter(module).collect();
     let context = Context::custom::<(Eval, RegExpCompiler)>(&Runtime::new().ok()?).ok()?;
     let compiles = |text: &str| {
+        watchdog::restart();
         context.with(|ctx| {
             Module::declare(ctx.clone(), "check", text).map_err(|_| ctx.catch()).is_ok()
         })
     };
     // Being a module, the text also cannot close the function that is put around it.
-    if candidates.len() > MOST_EXPORTS || !compiles(module) {
+    if candidates.len() * module.len() > MOST_COMPILED || !compiles(module) {
         return None;
     }
     let mut body = module.to_owned();

@@ -26,7 +26,11 @@ pub(super) fn start() -> io::Result<()> {
     // SAFETY: `tick` uses only atomics and `_exit`, and `timer` outlives the call.
     unsafe {
         sigaction(Signal::SIGPROF, &action)?;
-        nix::errno::Errno::result(setitimer(libc::ITIMER_PROF, &timer, std::ptr::null_mut()))?;
+        nix::errno::Errno::result(libc::setitimer(
+            libc::ITIMER_PROF,
+            &timer,
+            std::ptr::null_mut(),
+        ))?;
     }
     Ok(SigSet::from(Signal::SIGPROF).thread_unblock()?)
 }
@@ -50,13 +54,4 @@ extern "C" fn tick(_: libc::c_int) {
         // SAFETY: `_exit` may be called in a signal handler.
         unsafe { libc::_exit(STUCK_EXIT + PLACE.load(Relaxed)) }
     }
-}
-
-// The libc crate declares it for macOS but not for Linux.
-unsafe extern "C" {
-    fn setitimer(
-        which: libc::c_int,
-        new: *const libc::itimerval,
-        old: *mut libc::itimerval,
-    ) -> libc::c_int;
 }

@@ -1,7 +1,7 @@
 // `console`: each call is one line of the step's logs.
 
-(/** @param {Host} host */
-function (host) {
+/** @param {Host} host */
+(function (host) {
   const DEEPEST = 6;
   const MOST_ITEMS = 100;
 
@@ -22,7 +22,8 @@ function (host) {
     const inner = (/** @type {unknown} */ item) => show(item, [...ancestors, value]);
     if ("toJSON" in value && typeof value.toJSON === "function") return inner(value.toJSON());
     if (Symbol.iterator in value) {
-      const isCollection = value instanceof Map || value instanceof Set || ArrayBuffer.isView(value);
+      const isCollection =
+        value instanceof Map || value instanceof Set || ArrayBuffer.isView(value);
       // Reading any other iterable could use it up.
       if (Array.isArray(value) || isCollection) {
         const kind = isCollection ? `${value.constructor.name} ` : "";

@@ -1,7 +1,7 @@
 // `crypto`: random values, and hashes and HMACs in both Node's shape and the Web's.
 
-(/** @param {Host} host */
-function (host) {
+/** @param {Host} host */
+(function (host) {
   /** @typedef {string | ArrayBuffer | ArrayBufferView} Data */
   /** @typedef {string | { name: string }} Algorithm */
 
@@ -12,7 +12,8 @@ function (host) {
    */
   function toBytes(data, encoding = "utf8") {
     if (data instanceof ArrayBuffer) return new Uint8Array(data);
-    if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    if (ArrayBuffer.isView(data))
+      return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
     if (typeof data !== "string") throw new TypeError(`Expected text or bytes, not ${typeof data}`);
     if (encoding === "hex") return Uint8Array.fromHex(data);
     if (encoding === "base64" || encoding === "base64url") {

@@ -1,10 +1,10 @@
 // Declares the added globals. Each library loads when code first reads one of its names.
 
-(/**
+/**
  * @param {(library: string) => Record<string, unknown>} load
  * @param {((library: object) => void) | undefined} finish
  */
-function (load, finish) {
+(function (load, finish) {
   const libraries = {
     clone: ["structuredClone"],
     console: ["console"],

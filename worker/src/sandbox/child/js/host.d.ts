@@ -5,7 +5,11 @@ interface Host {
   isLogOpen(): boolean;
   encode(text: string): Uint8Array;
   /** Undefined if the bytes are malformed and `fatal` is set. */
-  decode(label: string, bytes: Uint8Array, fatal: boolean): [text: string, encoding: string] | undefined;
+  decode(
+    label: string,
+    bytes: Uint8Array,
+    fatal: boolean,
+  ): [text: string, encoding: string] | undefined;
   /** An HMAC if there is a key. */
   digest(algorithm: string, data: Uint8Array, key?: Uint8Array): Uint8Array;
   randomBytes(count: number): Uint8Array;
@@ -38,4 +42,8 @@ interface Uint8Array {
 interface Uint8ArrayConstructor {
   fromHex(text: string): Uint8Array;
   fromBase64(text: string, options?: { alphabet?: string }): Uint8Array;
+}
+
+declare class DOMException extends Error {
+  constructor(message: string, name: string);
 }

@@ -1,7 +1,7 @@
 // `TextEncoder` and `TextDecoder`.
 
-(/** @param {Host} host */
-function (host) {
+/** @param {Host} host */
+(function (host) {
   class TextEncoder {
     get encoding() {
       return "utf-8";

@@ -1,7 +1,7 @@
 // `URL` and `URLSearchParams`.
 
-(/** @param {Host} host */
-function (host) {
+/** @param {Host} host */
+(function (host) {
   /** @type {(params: URLSearchParams, search: string, onChange: (query: string) => void) => void} */
   let attach;
 
@@ -113,7 +113,9 @@ function (host) {
     }
 
     toString() {
-      return this.#pairs.map((pair) => pair.map((part) => host.encodeQueryPart(part)).join("=")).join("&");
+      return this.#pairs
+        .map((pair) => pair.map((part) => host.encodeQueryPart(part)).join("="))
+        .join("&");
     }
 
     #changed() {
