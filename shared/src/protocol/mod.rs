@@ -1,12 +1,16 @@
 //! The values that cross process boundaries: ids, errors, runs, commands and replies.
 
 pub mod arguments;
+mod command;
 mod error;
 mod ids;
 mod page;
 mod permission;
+mod preview;
 mod run;
 
+pub use command::{Action, Change, Command, Reply, Retried, RetryFrom, Test};
+pub use preview::{ChangedRun, Difference, DifferenceCount, DifferenceKind, Payout, Preview};
 pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode};
 pub use ids::{
     KeyId, LeaderboardId, MemberId, Partition, ProcessId, RequestId, Revision, RunId, StepId,

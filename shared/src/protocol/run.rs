@@ -148,10 +148,13 @@ pub struct Run {
 }
 
 /// How a run ended: all that a waiting caller needs.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
     pub run_id: RunId,
+    #[serde(skip_serializing)]
+    #[schemars(skip)]
+    pub workflow_id: WorkflowId,
     pub status: RunStatus,
     /// Left unparsed, because most callers only pass it on.
     #[schemars(with = "Value")]

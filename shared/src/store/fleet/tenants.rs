@@ -94,6 +94,7 @@ impl Store {
     /// cut short can be run again.
     pub async fn delete_tenant(&self, id: TenantId) -> Result<()> {
         self.change_fleet::<()>(&CLOSE, &args![id.to_string(), false]).await?;
+        self.delete_tenant_workflows(id).await?;
         self.erase_tenant_data(id).await?;
         self.change_fleet(&CLOSE, &args![id.to_string(), true]).await
     }

@@ -1,0 +1,188 @@
+//! Accepting events. Those that arrive together share one script call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::admission::{Lanes, Terms};
+use super::{Head, PerPartition, Ticket, encode, parse};
+use crate::crypto::fingerprint;
+use crate::duration::millis;
+use crate::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
+use crate::store::{Batcher, Store, args};
+use crate::workflow::Workflow;
+
+const MOST_EVENTS: usize = 256;
+const MOST_BYTES: usize = 2 << 20;
+
+pub struct NewRun {
+    pub trigger: Value,
+    pub source: RunSource,
+    pub dedupe: Option<Dedupe>,
+    pub batch: Option<BatchRecord>,
+}
+
+pub struct BatchRecord {
+    pub batch_id: String,
+    pub record_id: Option<String>,
+}
+
+/// `key` is any text, and counts within one workflow.
+pub enum Dedupe {
+    /// With `redo_failed`, a duplicate whose run failed resumes it with the new trigger.
+    Window { key: String, window: Duration, redo_failed: bool },
+    /// Holds until the run ends.
+    WhileRunning { key: String },
+}
+
+pub enum Admission {
+    Accepted(Ticket),
+    Duplicate(RunId),
+    Redone(RunId),
+    /// The workflow has changed or gone. Reload it, check again, and send again.
+    Stale,
+    Refused(Error),
+}
+
+#[derive(Default)]
+pub(super) struct Batchers(PerPartition<Batcher<Event, Verdict>>);
+
+struct Event {
+    terms: Terms,
+    id: RunId,
+    head: String,
+    trigger: String,
+    is_watched: bool,
+    extras: String,
+}
+
+#[derive(Default, PartialEq, Serialize)]
+struct Extras {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lane: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seen: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    redo: bool,
+}
+
+enum Verdict {
+    Accepted,
+    Other(Admission),
+}
+
+impl Store {
+    /// With `watch`, the ticket hears of the run's end without asking Redis.
+    pub async fn accept(&self, workflow: &Arc<Workflow>, run: NewRun, watch: bool) -> Result<Admission> {
+        let terms = match self.terms(workflow).await {
+            Err(error) if error.code == ErrorCode::BacklogFull => return Ok(Admission::Refused(error)),
+            terms => terms?,
+        };
+        let event = Event { is_watched: watch, ..Event::new(workflow, terms, &Lanes::of(workflow)?, run) };
+        let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
+        let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
+        admit(self.submit(event).await, ticket)
+    }
+
+    /// Keeps the runs' order. One admission for each.
+    pub async fn accept_all(&self, workflow: &Arc<Workflow>, runs: Vec<NewRun>) -> Result<Vec<Admission>> {
+        let terms = match self.terms(workflow).await {
+            Err(error) if error.code == ErrorCode::BacklogFull => {
+                return Ok(runs.iter().map(|_| Admission::Refused(error.clone())).collect());
+            }
+            terms => terms?,
+        };
+        let lanes = Lanes::of(workflow)?;
+        let events: Vec<_> = runs.into_iter().map(|run| Event::new(workflow, terms, &lanes, run)).collect();
+        let tickets: Vec<_> = events.iter().map(|event| self.ticket(workflow, event.id)).collect();
+        let verdicts = join_all(events.into_iter().map(|event| self.submit(event))).await;
+        verdicts.into_iter().zip(tickets).map(|(verdict, ticket)| admit(verdict, ticket)).collect()
+    }
+
+    fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
+        Ticket { store: self.clone(), tenant: workflow.tenant, workflow: workflow.id, id, waiter: None }
+    }
+
+    fn submit(&self, event: Event) -> impl Future<Output = Result<Verdict>> + use<> {
+        let partition = event.id.partition();
+        let batcher = self.inner.partitions.intake.0.get(partition, || {
+            let inner = Arc::downgrade(&self.inner);
+            Batcher::new(self.runtime(), MOST_EVENTS, MOST_BYTES, move |events| {
+                let store = inner.upgrade().map(|inner| Store { inner });
+                async move { store.ok_or_else(|| Error::unavailable("it is closed"))?.send_events(partition, events).await }
+            })
+        });
+        let bytes = event.trigger.len();
+        batcher.submit(event, bytes)
+    }
+
+    async fn send_events(&self, partition: Partition, events: Vec<Event>) -> Result<Vec<Verdict>> {
+        let mut args = args![self.process().to_string()];
+        for group in events.chunk_by(|left, right| left.terms == right.terms) {
+            group[0].terms.write(&mut args);
+            args.push(group.len());
+            for Event { id, head, trigger, is_watched, extras, .. } in group {
+                args.push(id.to_string()).push(head).push(trigger).push(is_watched).push(extras);
+            }
+        }
+        let script = script!(Write, "accept", "changes", "lanes", "admit", "retry");
+        let verdicts: String = self.call(script, partition.into(), &args).await?;
+        verdicts.split('\n').zip(&events).map(|(verdict, event)| Verdict::read(verdict, &event.terms)).collect()
+    }
+}
+
+fn admit(verdict: Result<Verdict>, ticket: Ticket) -> Result<Admission> {
+    match verdict {
+        Ok(Verdict::Accepted) => Ok(Admission::Accepted(ticket)),
+        Ok(Verdict::Other(admission)) => Ok(admission),
+        Err(error) if error.code == ErrorCode::BacklogFull => Ok(Admission::Refused(error)),
+        Err(error) => Err(error),
+    }
+}
+
+impl Event {
+    fn new(workflow: &Workflow, terms: Terms, lanes: &Lanes, run: NewRun) -> Self {
+        let mut head = Head::new(run.source);
+        let mut extras = Extras { lane: lanes.lane(&run.trigger), ..Extras::default() };
+        if let Some(BatchRecord { batch_id, record_id }) = run.batch {
+            extras.batch = Some(fingerprint(&[&batch_id]));
+            (head.batch_id, head.record_id) = (Some(batch_id), record_id);
+        }
+        let seen = |kind: &str, key: &str| Some(fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()]));
+        match run.dedupe {
+            Some(Dedupe::Window { key, window, redo_failed }) => {
+                extras.seen = seen("event", &key);
+                (extras.window, extras.redo) = (Some(millis(window).max(1)), redo_failed);
+            }
+            Some(Dedupe::WhileRunning { key }) => extras.seen = seen("flight", &key),
+            None => {}
+        }
+        Self {
+            terms,
+            id: RunId::mint(workflow.id.partition()),
+            head: encode(&head),
+            trigger: encode(&run.trigger),
+            is_watched: false,
+            extras: if extras == Extras::default() { String::new() } else { encode(&extras) },
+        }
+    }
+}
+
+impl Verdict {
+    fn read(text: &str, terms: &Terms) -> Result<Self> {
+        Ok(Self::Other(match text.split_once(' ').unwrap_or((text, "")) {
+            ("accepted", _) => return Ok(Self::Accepted),
+            ("duplicate", run) => Admission::Duplicate(parse(run)?),
+            ("redone", run) => Admission::Redone(parse(run)?),
+            ("stale", _) => Admission::Stale,
+            (reason, _) => Admission::Refused(terms.refusal(reason)),
+        }))
+    }
+}

@@ -1,0 +1,11 @@
+-- Hides a workflow and its runs at once. A timer removes them a few hundred at a time.
+-- ARGV after the command's: workflow, its revision.
+-- Gives {'answered', reply}, {'late'} or {'stale'}.
+
+local workflow = load_workflow(ARGV[5])
+if not workflow or workflow.revision ~= tonumber(ARGV[6]) then return { 'stale' } end
+
+redis.call('HSET', workflow.key, 'control', cjson.encode({ tenant = workflow.tenant, revision = workflow.revision, deleted = true }))
+redis.call('ZREM', SCHEDULES, workflow.id)
+set_timer('purge:' .. workflow.id, NOW)
+return answer()

@@ -1,0 +1,3 @@
+-- Removes the whole directory.
+
+redis.call('UNLINK', WORKFLOWS, TOOLS)

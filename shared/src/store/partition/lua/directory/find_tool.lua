@@ -1,0 +1,4 @@
+-- ARGV: a tool's name.
+-- Gives its workflow, or nil.
+
+return owner_of_tool(ARGV[1])

@@ -1,0 +1,11 @@
+-- A tenant's directory of workflows, under the tenant's own hash tag. An entry is made before its workflow and
+-- removed after it, so readers skip entries that lead nowhere.
+
+local WORKFLOWS = PREFIX .. 'workflows' -- sorted set: ids, by when they were reserved, in microseconds
+local TOOLS = PREFIX .. 'tools' -- sorted set in name order: 'NAME ID'
+
+-- '!' is the character after the space.
+local function owner_of_tool(name)
+  local entry = redis.call('ZRANGEBYLEX', TOOLS, '[' .. name .. ' ', '(' .. name .. '!', 'LIMIT', 0, 1)[1]
+  return entry and string.sub(entry, #name + 2) or false
+end

@@ -1,0 +1,9 @@
+-- ARGV: the name to start after, how many.
+-- Gives {{workflow, name}, ...} in name order.
+
+local entries = {}
+for index, entry in ipairs(redis.call('ZRANGEBYLEX', TOOLS, '[' .. ARGV[1] .. '!', '+', 'LIMIT', 0, ARGV[2])) do
+  local name, workflow = string.match(entry, '^(%S+) (.+)$')
+  entries[index] = { workflow, name }
+end
+return entries

@@ -1,0 +1,7 @@
+-- ARGV: the position to start after, how many.
+-- Gives {{workflow, position}, ...}, oldest first.
+
+local scored = redis.call('ZRANGEBYSCORE', WORKFLOWS, '(' .. ARGV[1], '+inf', 'WITHSCORES', 'LIMIT', 0, ARGV[2])
+local entries = {}
+for index = 1, #scored, 2 do entries[#entries + 1] = { scored[index], string.format('%d', scored[index + 1]) } end
+return entries

@@ -1,0 +1,56 @@
+-- Every key of a partition. All of them begin with PREFIX, which holds the partition's hash tag.
+
+local TURNS = PREFIX .. 'turns' -- sorted set: tenants with claimable runs, by virtual time
+local TURN_CLOCK = PREFIX .. 'turn-clock' -- string: the virtual time of the last turn
+local LEASES = PREFIX .. 'leases' -- sorted set: running runs, by the end of their lease
+local SUSPECTS = PREFIX .. 'suspects' -- list: runs to be tried alone
+local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is due
+local SCHEDULES = PREFIX .. 'schedules' -- sorted set: workflows, by their next tick
+local LAPSING = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in keys that expire by then
+
+local WORK_CHANNEL = PREFIX .. 'work'
+
+-- hash: `control` (JSON), `order` (of the newest run), `sampleRun`, `sample`, a count for each final status.
+-- Beside it, each behind a colon:
+--   revisions, log     hash of documents and sorted set of descriptions, by revision
+--   PLACE              sorted set of the runs in that place, by order
+--   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
+--   starts             sorted set of the starts within the rate limit's window
+--   batch:ID           hash of a batch's counts by status
+--   batch:ID:runs      sorted set of its runs, by order
+local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
+
+-- hash: `state` (JSON), `head`, `trigger`, the journal's chunks `1` to `N`, `result`, a spilled `output`,
+-- `signal:N`, and `once:NAME` for each request or link that has signalled
+local function run_key(id) return PREFIX .. 'run:' .. id end
+
+-- hash: `bytes` stored in this partition, `weight`
+local function tenant_key(id) return PREFIX .. 'tenant:' .. id end
+
+-- sorted set: the tenant's workflows with claimable runs, by their last turn
+local function ready_key(tenant) return PREFIX .. 'tenant:' .. tenant .. ':ready' end
+
+-- string, expiring: the run that an event, or a retry's idempotency key, gave
+local function seen_key(fingerprint) return PREFIX .. 'seen:' .. fingerprint end
+
+-- string, expiring: a command's reply
+local function reply_key(request) return PREFIX .. 'reply:' .. request end
+
+-- string, expiring: a worker's last token and the runs claimed under it
+local function last_claim_key(worker) return PREFIX .. 'claim:' .. worker end
+
+local function inbox_channel(process) return PREFIX .. 'inbox:' .. process end
+
+-- A run is in exactly one place. Each place stands for a status.
+local STATUS_OF = {
+  queued = 'queued', -- may start, unless its workflow is paused or over its rate
+  blocked = 'queued', -- behind others with its concurrency key
+  resumed = 'queued', -- has started before, or is a test: nothing holds it back
+  suspect = 'queued',
+  running = 'running',
+  waiting = 'waiting',
+  succeeded = 'succeeded',
+  failed = 'failed',
+  cancelled = 'cancelled',
+}
+local FINAL = { succeeded = true, failed = true, cancelled = true }

@@ -1,0 +1,35 @@
+-- One page of a workflow's runs, newest first. It may be short, when a batch has few runs of the status.
+-- ARGV: workflow, a status or '', a batch or '', the order to start before, how many.
+-- Gives {the order to go on before or '', {{run, state, head, result if it failed}, ...}}.
+
+local MOST_EXAMINED = 1000
+local workflow, status, batch, most = load_workflow(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[5])
+if not workflow then return { '', {} } end
+
+local candidates = {}
+local function gather(key, count)
+  local scored = redis.call('ZREVRANGEBYSCORE', key, '(' .. ARGV[4], '-inf', 'WITHSCORES', 'LIMIT', 0, count + 1)
+  for index = 1, #scored, 2 do candidates[#candidates + 1] = { id = scored[index], order = tonumber(scored[index + 1]) } end
+end
+
+local examined = (status ~= '' and batch ~= '') and MOST_EXAMINED or most
+if status == '' and batch ~= '' then
+  gather(batch_key(workflow, batch) .. ':runs', examined)
+else
+  for place, its_status in pairs(STATUS_OF) do
+    if status == '' or status == its_status then gather(place_key(workflow, place), examined) end
+  end
+  table.sort(candidates, function(left, right) return left.order > right.order end)
+end
+
+local found = {}
+for index, candidate in ipairs(candidates) do
+  if #found == most or index > examined then return { digits(candidates[index - 1].order), found } end
+  local key = run_key(candidate.id)
+  local encoded, head = unpack(redis.call('HMGET', key, 'state', 'head'))
+  local state = encoded and cjson.decode(encoded)
+  if state and (batch == '' or state.batch == batch) then
+    found[#found + 1] = { candidate.id, encoded, head, state.place == 'failed' and redis.call('HGET', key, 'result') }
+  end
+end
+return { '', found }

@@ -1,0 +1,42 @@
+-- Counts the runs that another worker could start now, in a bounded number of workflows.
+-- Gives {count, how long the oldest unstarted one has waited in ms}. With no worker, nothing fires timers or
+-- takes back leases, so due ones count too: they are what must bring a first worker up.
+
+local MOST_WORKFLOWS = 2000
+local count, oldest, examined = redis.call('LLEN', SUSPECTS), NOW, 0
+
+local function count_workflow(workflow)
+  count = count + redis.call('ZCARD', place_key(workflow, 'resumed'))
+  if workflow.paused then return end
+  local key = place_key(workflow, 'queued')
+  local queued = redis.call('ZCARD', key)
+  if workflow.rate then
+    local recent = redis.call('ZCOUNT', workflow.key .. ':starts', '(' .. digits(NOW - workflow.per), '+inf')
+    count = count + math.min(queued, math.max(workflow.rate - recent, 0))
+  elseif queued > 0 then
+    count, oldest = count + queued, math.min(oldest, math.floor(lowest_score(key) / 1000))
+  end
+end
+
+for _, tenant in ipairs(redis.call('ZRANGE', TURNS, 0, MOST_WORKFLOWS - 1)) do
+  if examined >= MOST_WORKFLOWS then break end
+  for _, id in ipairs(redis.call('ZRANGE', ready_key(tenant), 0, MOST_WORKFLOWS - examined - 1)) do
+    examined = examined + 1
+    local workflow = load_workflow(id)
+    if workflow then count_workflow(workflow) end
+  end
+end
+
+local OVERDUE = 2000 -- longer than a live worker leaves anything due
+local function count_overdue(key, only)
+  local scored = redis.call('ZRANGEBYSCORE', key, '-inf', NOW - OVERDUE, 'WITHSCORES', 'LIMIT', 0, MOST_WORKFLOWS)
+  for index = 1, #scored, 2 do
+    if not only or only[string.match(scored[index], '^%a+')] then
+      count, oldest = count + 1, math.min(oldest, tonumber(scored[index + 1]))
+    end
+  end
+end
+count_overdue(LEASES)
+count_overdue(SCHEDULES)
+count_overdue(TIMERS, { run = true, offer = true })
+return { count, NOW - oldest }

@@ -1,0 +1,4 @@
+-- ARGV: tenant.
+-- Gives the bytes that it stores in this partition.
+
+return tonumber(redis.call('HGET', tenant_key(ARGV[1]), 'bytes')) or 0

@@ -1,0 +1,5 @@
+-- ARGV: workflow, revision.
+-- Gives the stored document, or nil.
+
+local workflow = load_workflow(ARGV[1])
+return workflow and redis.call('HGET', workflow.key .. ':revisions', ARGV[2])

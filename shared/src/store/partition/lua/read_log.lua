@@ -1,0 +1,4 @@
+-- ARGV: workflow, the revision to start before, how many.
+-- Gives log entries, newest first.
+
+return redis.call('ZREVRANGEBYSCORE', workflow_key(ARGV[1]) .. ':log', '(' .. ARGV[2], '-inf', 'LIMIT', 0, ARGV[3])

@@ -1,0 +1,9 @@
+-- ARGV: workflows.
+-- Gives each one's current revision, or 0.
+
+local revisions = {}
+for index, id in ipairs(ARGV) do
+  local workflow = load_workflow(id)
+  revisions[index] = workflow and workflow.revision or 0
+end
+return revisions

@@ -1,0 +1,5 @@
+-- ARGV: tenant, run.
+-- Gives the run's fields and values, or nothing.
+
+local run = load_tenants_run(ARGV[1], ARGV[2])
+return run and redis.call('HGETALL', run.key) or {}

@@ -1,0 +1,5 @@
+-- ARGV: workflow.
+-- Gives the newest payload of its present trigger, or nil.
+
+local newest, kept = unpack(redis.call('HMGET', workflow_key(ARGV[1]), 'sampleRun', 'sample'))
+return newest and redis.call('HGET', run_key(newest), 'trigger') or kept

@@ -1,0 +1,27 @@
+-- ARGV: workflow.
+-- Gives {{status, count, ...}, how long the oldest unstarted run has waited, {latency of a recent run, ...}}, in ms.
+
+local LATENCY_SAMPLES = 200
+local workflow = load_workflow(ARGV[1])
+if not workflow then return { {}, 0, {} } end
+
+local totals = {}
+for place, status in pairs(STATUS_OF) do
+  local count = FINAL[place] and redis.call('HGET', workflow.key, place) or 0
+  if not FINAL[place] then count = redis.call('ZCARD', place_key(workflow, place)) end
+  totals[status] = (totals[status] or 0) + count
+end
+local counts = {}
+for status, count in pairs(totals) do counts[#counts + 1], counts[#counts + 2] = status, count end
+
+local oldest = NOW_MICROS
+for _, place in ipairs({ 'queued', 'blocked' }) do oldest = math.min(oldest, lowest_score(place_key(workflow, place)) or oldest) end
+
+local latencies = {}
+for _, id in ipairs(redis.call('ZREVRANGE', place_key(workflow, 'succeeded'), 0, LATENCY_SAMPLES - 1)) do
+  local run = load_run(id)
+  if run and not run.state.test then
+    latencies[#latencies + 1] = math.max(run.state.finishedAt - math.floor(run.state.order / 1000), 0)
+  end
+end
+return { counts, math.floor((NOW_MICROS - oldest) / 1000), latencies }

@@ -1,0 +1,28 @@
+-- The one decision on a retry: replay, then claim, then queue.
+-- ARGV after the command's: an admission, then the failed run, the new run's id, its lane or '', whether to resume,
+--   the claim's length in ms, the idempotency key's fingerprint or '', and how long that is kept.
+-- Gives {'answered', reply}, {'late'}, {'stale'}, {'replayed', run}, {'missing'}, {'claimed', run},
+--   {'unfailed', status}, {'test'}, {'superseded', run}, {'backlog'} or {'quota'}.
+
+local workflow = open_admission(5)
+if not workflow then return { 'stale' } end
+local old_id, id, lane, resume, claim_length, key, key_length = unpack(ARGV, 5 + ADMISSION_ARGUMENTS)
+
+local replayed = key ~= '' and redis.call('GET', seen_key(key))
+if replayed then return { 'replayed', replayed } end
+
+local old = load_run(old_id)
+if not old or old.workflow ~= workflow or old.state.trimmed then return { 'missing' } end
+local state = old.state
+if state.retriedAt and NOW < state.retriedAt + claim_length then return { 'claimed', state.retriedBy } end
+if state.test then return { 'test' } end
+if state.place ~= 'failed' then return { 'unfailed', STATUS_OF[state.place] } end
+if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_of_chain(old).id or '' } end
+local refused = refusal(workflow, state.bytes)
+if refused then return { refused } end
+
+queue_retry(old, id, lane ~= '' and lane or nil, resume == '1')
+if key ~= '' then redis.call('SET', seen_key(key), id, 'PX', key_length) end
+close_admission(workflow)
+flush()
+return answer()

@@ -1,0 +1,25 @@
+-- Keeps a signal for a run and wakes it. A link follows retries, since the message that holds it is not sent again.
+-- ARGV: run, the tenant or '' for a link, the name under which this may happen once, the request's id,
+--   the signal's JSON or '' only to look, the most bytes that a run may record.
+-- Gives {'open', 'used', 'ended', 'full' or 'missing', workflow}.
+
+local run = load_run(ARGV[1])
+if not run or (ARGV[2] ~= '' and run.workflow.tenant ~= ARGV[2]) then return { 'missing', '' } end
+if ARGV[2] == '' then run = newest_of_chain(run) end
+local state, once, signal = run.state, 'once:' .. ARGV[3], ARGV[5]
+
+local function keep_signal()
+  local used_by = redis.call('HGET', run.key, once)
+  if used_by then return used_by == ARGV[4] and 'open' or 'used' end
+  if FINAL[state.place] then return 'ended' end
+  if signal == '' then return 'open' end
+  if state.bytes + #signal > tonumber(ARGV[6]) then return 'full' end
+  state.signals = (state.signals or 0) + 1
+  write(run, 'signal:' .. state.signals, signal)
+  write(run, once, ARGV[4])
+  if state.place == 'waiting' then move(run, 'resumed') end
+  flush()
+  return 'open'
+end
+
+return { keep_signal(), run.workflow.id }

@@ -1,0 +1,83 @@
+-- Fires due timers and takes back lapsed leases, a bounded number of each.
+-- ARGV: whether to take back leases, and the result of a run that keeps killing workers.
+-- Gives {now, when the next timer or tick is due or 0, whether runs are claimable, {workflow, due tick, ...}}.
+
+local BUDGET = 400
+local MOST_TICKS = 64
+local LAPSES_BEFORE_SUSPICION, LAPSES_BEFORE_FAILURE = 3, 6
+
+-- Each gives how many runs it dealt with, if more than one.
+local FIRE = {}
+
+function FIRE.run(id)
+  local run = load_run(id)
+  if run and run.state.place == 'waiting' then move(run, 'resumed') end
+end
+
+function FIRE.offer(id)
+  local workflow = load_workflow(id)
+  if workflow then offer(workflow) end
+end
+
+function FIRE.history(id, budget)
+  local workflow = load_workflow(id)
+  return workflow and trim_history(workflow, budget)
+end
+
+function FIRE.purge(id, budget)
+  local workflow = load_any_workflow(id)
+  return workflow and purge_workflow(workflow, budget)
+end
+
+function FIRE.lapse(bucket)
+  local bytes = redis.call('HGET', LAPSING, bucket) or 0
+  redis.call('HDEL', LAPSING, bucket)
+  increment(tenant_key(string.match(bucket, '^[^:]+')), 'bytes', -bytes)
+end
+
+-- After a concurrency limit was raised or removed.
+function FIRE.lanes(subject)
+  local id, cursor = string.match(subject, '^([^:]+):(%d+)$')
+  local workflow = load_workflow(id)
+  if not workflow then return end
+  local page = redis.call('HSCAN', workflow.key .. ':lanes', cursor, 'COUNT', 20)
+  for index = 1, #page[2], 2 do fill_lane(workflow, page[2][index], holders_of(workflow, page[2][index])) end
+  if page[1] ~= '0' then set_timer('lanes:' .. id .. ':' .. page[1], NOW) end
+  return BUDGET
+end
+
+local function take_back(id)
+  local run = load_run(id)
+  if not run or run.state.place ~= 'running' then return append(removals, LEASES, id) end
+  local lapses = (run.state.lapses or 0) + 1
+  run.state.lease, run.state.lapses = nil, lapses
+  if lapses >= LAPSES_BEFORE_FAILURE then
+    finish(run, 'failed', ARGV[2], 'RUN_CRASHED')
+  elseif lapses >= LAPSES_BEFORE_SUSPICION then
+    move(run, 'suspect')
+    redis.call('RPUSH', SUSPECTS, id)
+  else
+    move(run, 'resumed')
+  end
+end
+
+local function due(key, most, ...) return redis.call('ZRANGEBYSCORE', key, '-inf', NOW, 'LIMIT', 0, most, ...) end
+
+local budget = BUDGET
+for _, timer in ipairs(due(TIMERS, BUDGET)) do
+  if budget <= 0 then break end
+  local kind, subject = string.match(timer, '^(%a+):(.*)$')
+  -- A kind that a newer release set is left to its workers.
+  if FIRE[kind] then
+    redis.call('ZREM', TIMERS, timer)
+    budget = budget - math.max(FIRE[kind](subject, budget) or 1, 1)
+  end
+end
+local lapsed = ARGV[1] == '1' and due(LEASES, BUDGET) or {}
+for _, id in ipairs(lapsed) do take_back(id) end
+flush()
+
+local next_due = math.min(lowest_score(TIMERS) or math.huge, lowest_score(SCHEDULES) or math.huge)
+if #lapsed == BUDGET then next_due = NOW end
+local claimable = redis.call('EXISTS', TURNS, SUSPECTS)
+return { NOW, next_due < math.huge and next_due or 0, claimable > 0 and 1 or 0, due(SCHEDULES, MOST_TICKS, 'WITHSCORES') }

@@ -1,0 +1,251 @@
+//! The fields of a run's hash.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{FORMAT, Journal, decode, encode, parse, unreadable};
+use crate::protocol::{
+    Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepError, StepId,
+    StepRecord, StepStatus, WorkflowId,
+};
+use crate::telemetry;
+
+/// What is known of a run when it is accepted. It never changes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Head {
+    format: u32,
+    pub source: RunSource,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<RunId>,
+    /// The run whose effect keys this one uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effect_root: Option<RunId>,
+    /// How many of the journal's chunks were written by the run that this one resumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inherited: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<TestSetup>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TestSetup {
+    pub mode: Mode,
+    pub node: Option<StepId>,
+    pub mocks: BTreeMap<StepId, Value>,
+}
+
+impl Head {
+    pub(super) fn new(source: RunSource) -> Self {
+        Self {
+            format: FORMAT,
+            source,
+            batch_id: None,
+            record_id: None,
+            retry_of: None,
+            effect_root: None,
+            inherited: None,
+            traceparent: telemetry::current_traceparent(),
+            test: None,
+        }
+    }
+}
+
+/// The part of a run that scripts change. They keep more in it than is read here.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunState {
+    pub workflow: WorkflowId,
+    pub revision: Revision,
+    place: Place,
+    /// Microseconds, as text because Lua would round the number.
+    order: String,
+    #[serde(default)]
+    pub chunks: usize,
+    #[serde(default)]
+    signals: usize,
+    pub bytes: usize,
+    pub started_at: Option<u64>,
+    finished_at: Option<u64>,
+    retried_by: Option<RunId>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Place {
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+    #[serde(other)]
+    AnyQueue,
+}
+
+impl RunState {
+    pub fn summarize(&self, id: RunId, head: &Head, error: Option<StepError>) -> Result<RunSummary> {
+        let status = match self.place {
+            Place::AnyQueue => RunStatus::Queued,
+            Place::Running => RunStatus::Running,
+            Place::Waiting => RunStatus::Waiting,
+            Place::Succeeded => RunStatus::Succeeded,
+            Place::Failed => RunStatus::Failed,
+            Place::Cancelled => RunStatus::Cancelled,
+        };
+        let created_at_ms = parse::<u64>(&self.order)? / 1000;
+        Ok(RunSummary {
+            id,
+            workflow_id: self.workflow,
+            revision: self.revision,
+            status,
+            mode: head.test.as_ref().map_or(Mode::Live, |test| test.mode),
+            source: head.source,
+            error,
+            batch_id: head.batch_id.clone(),
+            record_id: head.record_id.clone(),
+            retry_of: head.retry_of,
+            retried_by: self.retried_by,
+            created_at: timestamp(created_at_ms),
+            finished_at: self.finished_at.map(|at| timestamp(at.max(created_at_ms))),
+        })
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Box<RawValue>>,
+    /// `explicit:ID` or `auto:ID`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+}
+
+/// Larger outputs are stored in a field of their own, so that lists need not read them.
+const LARGEST_INLINE_OUTPUT: usize = 256 * 1024;
+
+impl Outcome {
+    /// The `result` field, and the `output` field or nothing.
+    pub(super) fn store(mut self) -> (String, String) {
+        let spilled = self.output.take_if(|output| output.get().len() > LARGEST_INLINE_OUTPUT);
+        (encode(&self), spilled.map(|output| output.get().to_owned()).unwrap_or_default())
+    }
+
+    pub(super) fn read(result: Option<&str>, spilled: Option<String>) -> Result<Self> {
+        let mut outcome: Self = result.map(decode).transpose()?.unwrap_or_default();
+        if let Some(spilled) = spilled {
+            outcome.output = Some(RawValue::from_string(spilled).map_err(|_| unreadable::<Self>())?);
+        }
+        Ok(outcome)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signal {
+    pub name: String,
+    pub data: Value,
+}
+
+/// A run's hash, sorted into its parts but not yet parsed.
+#[derive(Default)]
+pub(super) struct Fields {
+    state: String,
+    head: String,
+    /// Absent once the run has left the history.
+    trigger: Option<String>,
+    result: Option<String>,
+    output: Option<String>,
+    chunks: BTreeMap<usize, String>,
+    signals: BTreeMap<usize, String>,
+}
+
+impl Fields {
+    pub fn sort(flat: Vec<String>) -> Self {
+        let mut fields = Self::default();
+        let mut flat = flat.into_iter();
+        while let (Some(name), Some(value)) = (flat.next(), flat.next()) {
+            match name.as_str() {
+                "state" => fields.state = value,
+                "head" => fields.head = value,
+                "trigger" => fields.trigger = Some(value),
+                "result" => fields.result = Some(value),
+                "output" => fields.output = Some(value),
+                other => {
+                    let (list, number) = match other.strip_prefix("signal:") {
+                        Some(number) => (&mut fields.signals, number),
+                        None => (&mut fields.chunks, other),
+                    };
+                    list.extend(number.parse().ok().map(|number| (number, value)));
+                }
+            }
+        }
+        fields
+    }
+
+    pub fn state(&self) -> Result<RunState> {
+        decode(&self.state)
+    }
+
+    pub fn parse(self, id: RunId, state: &RunState) -> Result<StoredRun> {
+        let head: Head = decode(&self.head)?;
+        let is_spilled = self.output.is_some();
+        let outcome = Outcome::read(self.result.as_deref(), self.output)?;
+        let chunks: Vec<_> = self.chunks.into_values().collect();
+        let signals = self.signals.values().take(state.signals).map(|signal| decode(signal));
+        Ok(StoredRun {
+            summary: state.summarize(id, &head, outcome.error.clone())?,
+            trigger: self.trigger.as_deref().map(decode).transpose()?.unwrap_or_default(),
+            journal: Journal::read(&chunks, head.inherited.unwrap_or(0))?,
+            signals: signals.collect::<Result<_>>()?,
+            head,
+            outcome,
+            is_spilled,
+        })
+    }
+}
+
+/// All that Redis holds of a run.
+pub struct StoredRun {
+    pub summary: RunSummary,
+    pub head: Head,
+    pub trigger: Value,
+    pub journal: Journal,
+    pub signals: Vec<Signal>,
+    pub outcome: Outcome,
+    is_spilled: bool,
+}
+
+impl StoredRun {
+    pub(super) fn into_run(self) -> Result<Run> {
+        let has_ended = self.summary.status.is_finished();
+        let steps = self.journal.into_entries().into_iter().map(StepRecord::from).map(|step| {
+            // A run that is ended from outside has no worker to close its open steps.
+            let was_cut_short = has_ended && !step.status.is_finished();
+            StepRecord { status: if was_cut_short { StepStatus::Cancelled } else { step.status }, ..step }
+        });
+        Ok(Run {
+            steps: steps.collect(),
+            summary: self.summary,
+            trigger: self.trigger,
+            output: self.outcome.output.map(|raw| decode(raw.get())).transpose()?.unwrap_or_default(),
+            output_source: self.outcome.source,
+            output_spilled: self.is_spilled,
+        })
+    }
+}
+
+pub(super) fn timestamp(millis: u64) -> Timestamp {
+    i64::try_from(millis).ok().and_then(|at| Timestamp::from_millisecond(at).ok()).unwrap_or(Timestamp::MAX)
+}
