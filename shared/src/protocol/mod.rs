@@ -10,7 +10,6 @@ mod preview;
 mod run;
 
 pub use command::{Action, Change, Command, Reply, Retried, RetryFrom, Test};
-pub use preview::{ChangedRun, Difference, DifferenceCount, DifferenceKind, Payout, Preview};
 pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode};
 pub use ids::{
     KeyId, LeaderboardId, MemberId, Partition, ProcessId, RequestId, Revision, RunId, StepId,
@@ -18,6 +17,7 @@ pub use ids::{
 };
 pub use page::Page;
 pub use permission::Permission;
+pub use preview::{ChangedRun, Difference, DifferenceCount, DifferenceKind, Payout, Preview};
 pub use run::{
     LogLine, Mode, Run, RunResult, RunSource, RunStatus, RunSummary, StepRecord, StepStatus,
 };

@@ -29,7 +29,12 @@ pub(crate) use keys::Tag;
 use link::Link;
 pub(crate) use link::{Access, Args, Notice, Script, args};
 pub use link::{RedisUrl, Subscription, Topology};
-pub use partition::{Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit, Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Journal, Latency, LeaseToken, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter, Signal, Stats, StoredRun, Swept, TestSetup, Ticket, Transition};
+pub use partition::{
+    Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit,
+    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Journal,
+    Latency, LeaseToken, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter,
+    Signal, Stats, StoredRun, Swept, TestSetup, Ticket, Transition,
+};
 pub use settings::StoreSettings;
 pub use tenant::{Begun, SecretName};
 

@@ -66,13 +66,18 @@ impl Store {
     pub(super) async fn terms(&self, workflow: &Workflow) -> Result<Terms> {
         let partition = workflow.id.partition();
         if self.memory_pressure(partition) {
-            return Err(full("Redis is near its maxmemory, so no new run is taken. Send it again later.".into()));
+            return Err(full(
+                "Redis is near its maxmemory, so no new run is taken. Send it again later.".into(),
+            ));
         }
         let tenant = self.tenant(workflow.tenant).await?;
-        let tenant = tenant.ok_or_else(|| Error::not_found(format_args!("workflow {}", workflow.id)))?;
+        let tenant =
+            tenant.ok_or_else(|| Error::not_found(format_args!("workflow {}", workflow.id)))?;
         let quota = tenant.storage.or_else(|| self.default_storage_quota());
         let bytes_elsewhere = match quota {
-            Some(_) if self.partition_count() > 1 => Box::pin(self.bytes_outside(tenant.id, partition)).await?,
+            Some(_) if self.partition_count() > 1 => {
+                Box::pin(self.bytes_outside(tenant.id, partition)).await?
+            }
             _ => 0,
         };
         let most = self.limits().max_backlog;
@@ -91,7 +96,9 @@ impl Store {
     pub(super) async fn check_quota(&self, workflow: &Workflow) -> Result<()> {
         let terms = self.terms(workflow).await?;
         match terms.quota {
-            Some(quota) if self.stored_bytes(workflow.tenant).await? >= quota => Err(terms.refusal("quota")),
+            Some(quota) if self.stored_bytes(workflow.tenant).await? >= quota => {
+                Err(terms.refusal("quota"))
+            }
             _ => Ok(()),
         }
     }
@@ -107,7 +114,10 @@ impl Store {
             Some((read_at, usage)) if read_at.elapsed() < USAGE_FRESH_FOR => usage,
             stale => {
                 // Others use the old figures meanwhile, rather than all read at once.
-                cache.insert(tenant, (Instant::now(), stale.map(|(_, usage)| usage).unwrap_or_default()));
+                cache.insert(
+                    tenant,
+                    (Instant::now(), stale.map(|(_, usage)| usage).unwrap_or_default()),
+                );
                 let usage = self.read_usage(tenant).await?;
                 cache.insert(tenant, (Instant::now(), usage.clone()));
                 usage
@@ -118,7 +128,11 @@ impl Store {
 
     async fn read_usage(&self, tenant: TenantId) -> Result<Vec<u64>> {
         let args = args![tenant.to_string()];
-        try_join_all(self.partitions().map(|partition| self.call(script!(Read, "read_bytes"), partition.into(), &args))).await
+        try_join_all(
+            self.partitions()
+                .map(|partition| self.call(script!(Read, "read_bytes"), partition.into(), &args)),
+        )
+        .await
     }
 }
 

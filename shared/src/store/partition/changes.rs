@@ -72,7 +72,8 @@ impl Control {
         let settings = &workflow.definition.settings;
         let retention = settings.retention.as_ref();
         let kept_for = |own: Option<Span>, usual: Span| own.unwrap_or(usual).millis();
-        let keep_succeeded_for = kept_for(retention.and_then(|own| own.succeeded), limits.keep_succeeded_for);
+        let keep_succeeded_for =
+            kept_for(retention.and_then(|own| own.succeeded), limits.keep_succeeded_for);
         Self {
             format: FORMAT,
             tenant: workflow.tenant,
@@ -106,22 +107,39 @@ impl Store {
             self.list_workflow(after).await?;
         }
         let now = Timestamp::now();
-        let entry = RevisionEntry { revision: after.revision, author: delivery.command.author.clone(), created_at: now, changes };
-        let next_tick = match active_schedule(after) {
-            Some(schedule) if before.and_then(active_schedule) == Some(schedule) => Some("keep".to_owned()),
-            schedule => schedule.and_then(|schedule| schedule.next_after(now)).map(|tick| tick.as_millisecond().to_string()),
+        let entry = RevisionEntry {
+            revision: after.revision,
+            author: delivery.command.author.clone(),
+            created_at: now,
+            changes,
         };
-        let source = |workflow: &Workflow| workflow.definition.trigger.as_ref().map(|trigger| trigger.source());
+        let next_tick = match active_schedule(after) {
+            Some(schedule) if before.and_then(active_schedule) == Some(schedule) => {
+                Some("keep".to_owned())
+            }
+            schedule => schedule
+                .and_then(|schedule| schedule.next_after(now))
+                .map(|tick| tick.as_millisecond().to_string()),
+        };
+        let source = |workflow: &Workflow| {
+            workflow.definition.trigger.as_ref().map(|trigger| trigger.source())
+        };
         let mut args = self.command_args(delivery, &Ok(reply));
         args.push(after.id.to_string()).push(encode(&Control::of(after, self.limits())));
-        args.push(self.seal_document(after)?).push(encode(&entry)).push(next_tick.unwrap_or_default());
+        args.push(self.seal_document(after)?)
+            .push(encode(&entry))
+            .push(next_tick.unwrap_or_default());
         args.push(before.is_some_and(|before| source(before) != source(after)));
         // Allowed when Redis is full: an edit is how an owner shortens retention or pauses.
         let script = script!(Finish, "save_workflow", "command", "changes");
         Committed::read(self.call(script, after.id.partition().into(), &args).await?)
     }
 
-    pub async fn delete_workflow(&self, delivery: &Delivery, workflow: &Workflow) -> Result<Committed> {
+    pub async fn delete_workflow(
+        &self,
+        delivery: &Delivery,
+        workflow: &Workflow,
+    ) -> Result<Committed> {
         self.remove_workflow(self.command_args(delivery, &Ok(Reply::Deleted)), workflow).await
     }
 
@@ -138,7 +156,12 @@ impl Store {
                 }
             }
             for workflow in page.items {
-                let args = args![RequestId::mint().to_string(), no_deadline, millis(Duration::from_secs(1)), &reply];
+                let args = args![
+                    RequestId::mint().to_string(),
+                    no_deadline,
+                    millis(Duration::from_secs(1)),
+                    &reply
+                ];
                 self.remove_workflow(args, &workflow).await?;
             }
         }
@@ -147,7 +170,8 @@ impl Store {
     async fn remove_workflow(&self, mut args: Args, workflow: &Workflow) -> Result<Committed> {
         args.push(workflow.id.to_string()).push(workflow.revision);
         let script = script!(Finish, "delete_workflow", "command", "changes");
-        let committed = Committed::read(self.call(script, workflow.id.partition().into(), &args).await?)?;
+        let committed =
+            Committed::read(self.call(script, workflow.id.partition().into(), &args).await?)?;
         if matches!(committed, Committed::Answered(Ok(_))) {
             self.unlist_workflow(workflow).await?;
         }
@@ -176,18 +200,28 @@ impl Store {
     }
 
     /// Newest first. The last hundred are kept, and any older one that an unfinished run needs.
-    pub async fn list_revisions(&self, workflow: &Workflow, limit: usize, cursor: Option<&str>) -> Result<Page<RevisionEntry>> {
+    pub async fn list_revisions(
+        &self,
+        workflow: &Workflow,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<RevisionEntry>> {
         let args = args![workflow.id.to_string(), position(cursor, "+inf")?, limit + 1];
-        let entries: Vec<String> = self.call(script!(Read, "read_log"), workflow.id.partition().into(), &args).await?;
-        let items: Vec<RevisionEntry> = entries.iter().take(limit).map(|entry| decode(entry)).collect::<Result<_>>()?;
-        let next_cursor = items.last().filter(|_| entries.len() > limit).map(|last| last.revision.to_string());
+        let entries: Vec<String> =
+            self.call(script!(Read, "read_log"), workflow.id.partition().into(), &args).await?;
+        let items: Vec<RevisionEntry> =
+            entries.iter().take(limit).map(|entry| decode(entry)).collect::<Result<_>>()?;
+        let next_cursor =
+            items.last().filter(|_| entries.len() > limit).map(|last| last.revision.to_string());
         Ok(Page { items, next_cursor })
     }
 }
 
 pub(super) fn active_schedule(workflow: &Workflow) -> Option<&ScheduleOptions> {
     match &workflow.definition.trigger.as_ref()?.options {
-        TriggerOptions::Schedule(schedule) if workflow.status == WorkflowStatus::Deployed => Some(schedule),
+        TriggerOptions::Schedule(schedule) if workflow.status == WorkflowStatus::Deployed => {
+            Some(schedule)
+        }
         _ => None,
     }
 }

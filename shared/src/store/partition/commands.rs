@@ -78,7 +78,10 @@ impl Store {
                 break;
             }
             let left = left.min(deadline.saturating_duration_since(Instant::now()));
-            match waiter.next(left.min(if sent == 0 { EMPTY_FLEET_POLL } else { RESEND_AFTER })).await {
+            match waiter
+                .next(left.min(if sent == 0 { EMPTY_FLEET_POLL } else { RESEND_AFTER }))
+                .await
+            {
                 Some(Word::Done(reply)) => return reply,
                 Some(Word::Working) => (is_working, deadline) = (true, Instant::now() + DEADLINE),
                 None => {}
@@ -94,14 +97,16 @@ impl Store {
     /// Hands the command to the workflow's home worker, or to the next in line after `skip` tries.
     async fn offer_command(&self, workflow: WorkflowId, sealed: &str, skip: usize) -> Result<bool> {
         let workers = self.live_workers().await?;
-        let mut line: Vec<_> = workers.iter().filter(|worker| !worker.draining).map(|worker| worker.id).collect();
+        let mut line: Vec<_> =
+            workers.iter().filter(|worker| !worker.draining).map(|worker| worker.id).collect();
         line.sort_by_cached_key(|worker| {
             let mut hasher = DefaultHasher::new();
             (worker, workflow).hash(&mut hasher);
             hasher.finish()
         });
         for worker in line.iter().cycle().skip(skip).take(line.len()) {
-            if self.publish(Tag::Fleet, &format!("commands:{worker}"), sealed.as_bytes()).await? > 0 {
+            if self.publish(Tag::Fleet, &format!("commands:{worker}"), sealed.as_bytes()).await? > 0
+            {
                 return Ok(true);
             }
         }
@@ -112,19 +117,29 @@ impl Store {
         let Inbox { listener, waiters } = &self.inner.partitions.replies;
         let start = || {
             let waiters = waiters.clone();
-            Listener::start(self, Tag::Fleet, &format!("replies:{}", self.process()), move |message| {
-                if let Ok((id, word)) = serde_json::from_slice(message) {
-                    waiters.tell(id, word);
-                }
-            })
+            Listener::start(
+                self,
+                Tag::Fleet,
+                &format!("replies:{}", self.process()),
+                move |message| {
+                    if let Ok((id, word)) = serde_json::from_slice(message) {
+                        waiters.tell(id, word);
+                    }
+                },
+            )
         };
         listener.get_or_init(start).ready().await;
         waiters.wait_for(id)
     }
 
-    async fn read_reply(&self, workflow: WorkflowId, id: RequestId) -> Result<(u64, Option<Result<Reply>>)> {
+    async fn read_reply(
+        &self,
+        workflow: WorkflowId,
+        id: RequestId,
+    ) -> Result<(u64, Option<Result<Reply>>)> {
         let (tag, args) = (workflow.partition().into(), args![id.to_string()]);
-        let (now_ms, kept): (u64, Option<String>) = self.call(script!(Read, "read_reply"), tag, &args).await?;
+        let (now_ms, kept): (u64, Option<String>) =
+            self.call(script!(Read, "read_reply"), tag, &args).await?;
         let Some(kept) = kept else { return Ok((now_ms, None)) };
         // Whoever wrote it may not have had the replicas' word. A write of ours waits for that.
         self.call::<()>(script!(Finish, "read_reply"), tag, &args).await?;
@@ -133,16 +148,26 @@ impl Store {
 
     /// Hears the commands that are sent to this process. One that it cannot read is left to
     /// the next worker in line.
-    pub fn receive_commands(&self, on: impl Fn(Delivery) + Send + Sync + 'static) -> Result<Listener> {
+    pub fn receive_commands(
+        &self,
+        on: impl Fn(Delivery) + Send + Sync + 'static,
+    ) -> Result<Listener> {
         let keyring = self.keyring()?.clone();
-        Ok(Listener::start(self, Tag::Fleet, &format!("commands:{}", self.process()), move |message| {
-            let opened = keyring.open(SEAL_OWNER, &String::from_utf8_lossy(message));
-            match opened.map(|plain| serde_json::from_slice::<Delivery>(&plain)) {
-                Ok(Ok(delivery)) if delivery.format <= FORMAT => on(delivery),
-                Ok(_) => tracing::warn!("left a command from a newer release to other workers"),
-                Err(_) => tracing::error!("cannot open a command: FLUMEN_SECRET_KEY differs from the gateway's"),
-            }
-        }))
+        Ok(Listener::start(
+            self,
+            Tag::Fleet,
+            &format!("commands:{}", self.process()),
+            move |message| {
+                let opened = keyring.open(SEAL_OWNER, &String::from_utf8_lossy(message));
+                match opened.map(|plain| serde_json::from_slice::<Delivery>(&plain)) {
+                    Ok(Ok(delivery)) if delivery.format <= FORMAT => on(delivery),
+                    Ok(_) => tracing::warn!("left a command from a newer release to other workers"),
+                    Err(_) => tracing::error!(
+                        "cannot open a command: FLUMEN_SECRET_KEY differs from the gateway's"
+                    ),
+                }
+            },
+        ))
     }
 
     /// Keeps a reply that changed nothing, unless another worker's came first.
@@ -163,13 +188,20 @@ impl Store {
 
     async fn send_word(&self, delivery: &Delivery, word: Word) -> Result<()> {
         let message = encode(&(delivery.command.id, word));
-        self.publish(Tag::Fleet, &format!("replies:{}", delivery.reply_to), message.as_bytes()).await.map(drop)
+        self.publish(Tag::Fleet, &format!("replies:{}", delivery.reply_to), message.as_bytes())
+            .await
+            .map(drop)
     }
 
     /// The arguments that `lua/includes/command.lua` reads.
     pub(super) fn command_args(&self, delivery: &Delivery, reply: &Result<Reply>) -> Args {
         let is_replayed = delivery.command.idempotent && reply.is_ok();
         let kept_for = if is_replayed { self.settings().idempotency_ttl.0 } else { Duration::ZERO };
-        args![delivery.command.id.to_string(), delivery.deadline_ms, millis(kept_for.max(REPLY_KEPT_FOR)), encode(reply)]
+        args![
+            delivery.command.id.to_string(),
+            delivery.deadline_ms,
+            millis(kept_for.max(REPLY_KEPT_FOR)),
+            encode(reply)
+        ]
     }
 }

@@ -15,7 +15,10 @@ macro_rules! directory_script {
     ($access:ident, $name:literal) => {{
         static SCRIPT: Script = Script::new(
             Access::$access,
-            &[include_str!("lua/directory/keys.lua"), include_str!(concat!("lua/directory/", $name, ".lua"))],
+            &[
+                include_str!("lua/directory/keys.lua"),
+                include_str!(concat!("lua/directory/", $name, ".lua")),
+            ],
         );
         &SCRIPT
     }};
@@ -30,8 +33,16 @@ impl Store {
         limit: usize,
         cursor: Option<&str>,
     ) -> Result<Page<Arc<Workflow>>> {
-        let keep = |workflow: &Workflow, _: &str| status.is_none_or(|status| workflow.status == status);
-        self.page_through(directory_script!(Read, "list_workflows"), tenant, limit, position(cursor, "0")?, keep).await
+        let keep =
+            |workflow: &Workflow, _: &str| status.is_none_or(|status| workflow.status == status);
+        self.page_through(
+            directory_script!(Read, "list_workflows"),
+            tenant,
+            limit,
+            position(cursor, "0")?,
+            keep,
+        )
+        .await
     }
 
     /// Those that agents may run, by tool name.
@@ -49,10 +60,19 @@ impl Store {
     }
 
     /// The workflow that has this tool name, whether or not it is runnable now.
-    pub async fn workflow_by_tool(&self, tenant: TenantId, name: &str) -> Result<Option<Arc<Workflow>>> {
-        let owner: Option<String> = self.call(directory_script!(Read, "find_tool"), Tag::Tenant(tenant), &args![name]).await?;
+    pub async fn workflow_by_tool(
+        &self,
+        tenant: TenantId,
+        name: &str,
+    ) -> Result<Option<Arc<Workflow>>> {
+        let owner: Option<String> = self
+            .call(directory_script!(Read, "find_tool"), Tag::Tenant(tenant), &args![name])
+            .await?;
         let Some(Ok(owner)) = owner.as_deref().map(str::parse) else { return Ok(None) };
-        Ok(self.reload_workflow(owner).await?.filter(|workflow| workflow.tool_name.as_deref() == Some(name)))
+        Ok(self
+            .reload_workflow(owner)
+            .await?
+            .filter(|workflow| workflow.tool_name.as_deref() == Some(name)))
     }
 
     async fn page_through(
@@ -66,9 +86,13 @@ impl Store {
         let mut items = Vec::new();
         let count = (limit + 1).clamp(50, MOST_EXAMINED);
         for _ in 0..MOST_EXAMINED / count {
-            let entries: Vec<(String, String)> = self.call(script, Tag::Tenant(tenant), &args![&after, count]).await?;
-            let ids = entries.iter().map(|(id, _)| parse(id)).collect::<Result<Vec<WorkflowId>>>()?;
-            for (workflow, (_, place)) in self.current_workflows(&ids).await?.into_iter().zip(entries) {
+            let entries: Vec<(String, String)> =
+                self.call(script, Tag::Tenant(tenant), &args![&after, count]).await?;
+            let ids =
+                entries.iter().map(|(id, _)| parse(id)).collect::<Result<Vec<WorkflowId>>>()?;
+            for (workflow, (_, place)) in
+                self.current_workflows(&ids).await?.into_iter().zip(entries)
+            {
                 if let Some(workflow) = workflow.filter(|workflow| keep(workflow, &place)) {
                     if items.len() == limit {
                         return Ok(Page { items, next_cursor: Some(after) });
@@ -86,11 +110,13 @@ impl Store {
 
     pub(super) async fn list_workflow(&self, workflow: &Workflow) -> Result<()> {
         let args = args![workflow.id.to_string()];
-        self.call(directory_script!(Write, "reserve_workflow"), Tag::Tenant(workflow.tenant), &args).await
+        self.call(directory_script!(Write, "reserve_workflow"), Tag::Tenant(workflow.tenant), &args)
+            .await
     }
 
     pub(super) async fn unlist_workflow(&self, workflow: &Workflow) -> Result<()> {
-        let args = args![workflow.id.to_string(), workflow.tool_name.as_deref().unwrap_or_default()];
+        let args =
+            args![workflow.id.to_string(), workflow.tool_name.as_deref().unwrap_or_default()];
         self.call(directory_script!(Finish, "remove"), Tag::Tenant(workflow.tenant), &args).await
     }
 
@@ -104,10 +130,15 @@ impl Store {
         loop {
             let names: Vec<_> = candidates.by_ref().take(NAMES_PER_TRY).collect();
             if names.is_empty() {
-                return Err(Error::invalid("name", "Too many exposed workflows have this name. Rename this one."));
+                return Err(Error::invalid(
+                    "name",
+                    "Too many exposed workflows have this name. Rename this one.",
+                ));
             }
             let (tag, args) = (Tag::Tenant(workflow.tenant), args![workflow.id.to_string(), names]);
-            if let Some(name) = self.call(directory_script!(Write, "reserve_tool"), tag, &args).await? {
+            if let Some(name) =
+                self.call(directory_script!(Write, "reserve_tool"), tag, &args).await?
+            {
                 return Ok(name);
             }
         }

@@ -39,17 +39,15 @@ pub struct Transition {
 
 impl Transition {
     /// It goes on under a renewed lease.
-    pub const PROGRESS: Self = Self::plain("progress");
-    /// Any worker may take it up at once.
-    pub const RELEASE: Self = Self::plain("release");
+    pub const PROGRESS: Self = Self { kind: "progress", values: [const { String::new() }; 3] };
 
-    const fn plain(kind: &'static str) -> Self {
-        Self { kind, values: [String::new(), String::new(), String::new()] }
-    }
-
-    /// It sleeps until `wake_at_ms`, or until it has more signals than it has seen.
+    /// It sleeps until `wake_at_ms`, or until it has more signals than it has seen. A time that
+    /// has passed hands it back for any worker to take up.
     pub fn park(wake_at_ms: u64, signals_seen: usize) -> Self {
-        Self { kind: "park", values: [wake_at_ms.to_string(), signals_seen.to_string(), String::new()] }
+        Self {
+            kind: "park",
+            values: [wake_at_ms.to_string(), signals_seen.to_string(), String::new()],
+        }
     }
 
     pub fn finish(outcome: Outcome) -> Self {
@@ -143,11 +141,20 @@ impl Store {
     ) -> Exchange {
         let token = LeaseToken::mint();
         // Small holdings limit nobody, and there may be hundreds of them.
-        let held: HashMap<_, _> = appetite.held.iter().filter(|(_, held)| **held > appetite.free_slots).collect();
-        let mut args = args![self.process().to_string(), &token.0[..], self.settings().lease.millis(), FORMAT];
-        args.push(appetite.wanted).push(appetite.free_slots).push(appetite.takes_suspect).push(encode(&held));
+        let held: HashMap<_, _> =
+            appetite.held.iter().filter(|(_, held)| **held > appetite.free_slots).collect();
+        let mut args =
+            args![self.process().to_string(), &token.0[..], self.settings().lease.millis(), FORMAT];
+        args.push(appetite.wanted)
+            .push(appetite.free_slots)
+            .push(appetite.takes_suspect)
+            .push(encode(&held));
         for Commit { run, token, chunks_before, chunk, transition } in commits {
-            args.push(run.to_string()).push(&token.0[..]).push(chunks_before).push(transition.kind).push(chunk);
+            args.push(run.to_string())
+                .push(&token.0[..])
+                .push(chunks_before)
+                .push(transition.kind)
+                .push(chunk);
             args.push(&transition.values[..]);
         }
         Exchange { partition, token, args }
@@ -156,14 +163,28 @@ impl Store {
     pub async fn exchange(&self, exchange: &Exchange) -> Result<Exchanged> {
         type RawClaim = (String, String, Vec<String>);
         let script = script!(Finish, "exchange", "changes", "lanes", "finish", "claim");
-        let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, claims): (u64, u64, _, _, String, Vec<RawClaim>) =
-            self.call(script, exchange.partition.into(), &exchange.args).await?;
+        let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, claims): (
+            u64,
+            u64,
+            _,
+            _,
+            String,
+            Vec<RawClaim>,
+        ) = self.call(script, exchange.partition.into(), &exchange.args).await?;
         let read = |(id, tenant, flat): RawClaim| -> Result<_> {
             let fields = Fields::sort(flat);
-            Ok(Claimed { id: parse(&id)?, tenant: parse(&tenant)?, token: exchange.token, state: fields.state()?, fields })
+            Ok(Claimed {
+                id: parse(&id)?,
+                tenant: parse(&tenant)?,
+                token: exchange.token,
+                state: fields.state()?,
+                fields,
+            })
         };
         // One that cannot be read lapses and is failed in the end, without costing the others.
-        let readable = |claim| read(claim).inspect_err(|error| tracing::error!(%error, "cannot take up a run")).ok();
+        let readable = |claim| {
+            read(claim).inspect_err(|error| tracing::error!(%error, "cannot take up a run")).ok()
+        };
         Ok(Exchanged {
             now_ms,
             soonest_timer: (timer > 0).then(|| Duration::from_millis(timer.saturating_sub(now_ms))),
@@ -175,7 +196,11 @@ impl Store {
     }
 
     /// Calls `on` when the partition gets claimable runs.
-    pub fn watch_for_work(&self, partition: Partition, on: impl Fn() + Send + Sync + 'static) -> Listener {
+    pub fn watch_for_work(
+        &self,
+        partition: Partition,
+        on: impl Fn() + Send + Sync + 'static,
+    ) -> Listener {
         Listener::start(self, partition.into(), "work", move |_| on())
     }
 }

@@ -80,19 +80,31 @@ enum Verdict {
 
 impl Store {
     /// With `watch`, the ticket hears of the run's end without asking Redis.
-    pub async fn accept(&self, workflow: &Arc<Workflow>, run: NewRun, watch: bool) -> Result<Admission> {
+    pub async fn accept(
+        &self,
+        workflow: &Arc<Workflow>,
+        run: NewRun,
+        watch: bool,
+    ) -> Result<Admission> {
         let terms = match self.terms(workflow).await {
-            Err(error) if error.code == ErrorCode::BacklogFull => return Ok(Admission::Refused(error)),
+            Err(error) if error.code == ErrorCode::BacklogFull => {
+                return Ok(Admission::Refused(error));
+            }
             terms => terms?,
         };
-        let event = Event { is_watched: watch, ..Event::new(workflow, terms, &Lanes::of(workflow)?, run) };
+        let event =
+            Event { is_watched: watch, ..Event::new(workflow, terms, &Lanes::of(workflow)?, run) };
         let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
         let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
         admit(self.submit(event).await, ticket)
     }
 
     /// Keeps the runs' order. One admission for each.
-    pub async fn accept_all(&self, workflow: &Arc<Workflow>, runs: Vec<NewRun>) -> Result<Vec<Admission>> {
+    pub async fn accept_all(
+        &self,
+        workflow: &Arc<Workflow>,
+        runs: Vec<NewRun>,
+    ) -> Result<Vec<Admission>> {
         let terms = match self.terms(workflow).await {
             Err(error) if error.code == ErrorCode::BacklogFull => {
                 return Ok(runs.iter().map(|_| Admission::Refused(error.clone())).collect());
@@ -100,14 +112,21 @@ impl Store {
             terms => terms?,
         };
         let lanes = Lanes::of(workflow)?;
-        let events: Vec<_> = runs.into_iter().map(|run| Event::new(workflow, terms, &lanes, run)).collect();
+        let events: Vec<_> =
+            runs.into_iter().map(|run| Event::new(workflow, terms, &lanes, run)).collect();
         let tickets: Vec<_> = events.iter().map(|event| self.ticket(workflow, event.id)).collect();
         let verdicts = join_all(events.into_iter().map(|event| self.submit(event))).await;
         verdicts.into_iter().zip(tickets).map(|(verdict, ticket)| admit(verdict, ticket)).collect()
     }
 
     fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
-        Ticket { store: self.clone(), tenant: workflow.tenant, workflow: workflow.id, id, waiter: None }
+        Ticket {
+            store: self.clone(),
+            tenant: workflow.tenant,
+            workflow: workflow.id,
+            id,
+            waiter: None,
+        }
     }
 
     fn submit(&self, event: Event) -> impl Future<Output = Result<Verdict>> + use<> {
@@ -116,7 +135,12 @@ impl Store {
             let inner = Arc::downgrade(&self.inner);
             Batcher::new(self.runtime(), MOST_EVENTS, MOST_BYTES, move |events| {
                 let store = inner.upgrade().map(|inner| Store { inner });
-                async move { store.ok_or_else(|| Error::unavailable("it is closed"))?.send_events(partition, events).await }
+                async move {
+                    store
+                        .ok_or_else(|| Error::unavailable("it is closed"))?
+                        .send_events(partition, events)
+                        .await
+                }
             })
         });
         let bytes = event.trigger.len();
@@ -134,7 +158,11 @@ impl Store {
         }
         let script = script!(Write, "accept", "changes", "lanes", "admit", "retry");
         let verdicts: String = self.call(script, partition.into(), &args).await?;
-        verdicts.split('\n').zip(&events).map(|(verdict, event)| Verdict::read(verdict, &event.terms)).collect()
+        verdicts
+            .split('\n')
+            .zip(&events)
+            .map(|(verdict, event)| Verdict::read(verdict, &event.terms))
+            .collect()
     }
 }
 
@@ -155,7 +183,9 @@ impl Event {
             extras.batch = Some(fingerprint(&[&batch_id]));
             (head.batch_id, head.record_id) = (Some(batch_id), record_id);
         }
-        let seen = |kind: &str, key: &str| Some(fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()]));
+        let seen = |kind: &str, key: &str| {
+            Some(fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()]))
+        };
         match run.dedupe {
             Some(Dedupe::Window { key, window, redo_failed }) => {
                 extras.seen = seen("event", &key);

@@ -23,9 +23,9 @@ mod directory;
 mod exchange;
 mod intake;
 mod journal;
-mod run_hash;
 mod results;
 mod retries;
+mod run_hash;
 mod runs;
 mod signals;
 mod stats;
@@ -40,9 +40,9 @@ pub use commands::Delivery;
 pub use exchange::{Appetite, Claimed, Commit, Exchange, Exchanged, LeaseToken, Transition};
 pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
 pub use journal::{Entry, Journal};
-pub use run_hash::{Head, Outcome, Signal, StoredRun, TestSetup};
 pub use results::Ticket;
 pub use retries::BulkRetry;
+pub use run_hash::{Head, Outcome, Signal, StoredRun, TestSetup};
 pub use runs::RunFilter;
 pub use signals::LinkState;
 pub use stats::{Backlog, BatchProgress, Counts, Latency, Period, Stats};
@@ -101,6 +101,8 @@ fn position(cursor: Option<&str>, start: &str) -> Result<String> {
     match cursor.map(str::parse::<u64>) {
         None => Ok(start.to_owned()),
         Some(Ok(position)) => Ok(position.to_string()),
-        Some(Err(_)) => Err(Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")),
+        Some(Err(_)) => {
+            Err(Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor."))
+        }
     }
 }

@@ -62,7 +62,12 @@ impl Ticket {
 
 impl Store {
     /// `None` if the run has not ended within `patience`.
-    pub async fn await_run(&self, tenant: TenantId, id: RunId, patience: Duration) -> Result<Option<RunResult>> {
+    pub async fn await_run(
+        &self,
+        tenant: TenantId,
+        id: RunId,
+        patience: Duration,
+    ) -> Result<Option<RunResult>> {
         let deadline = Instant::now() + patience;
         let mut waiter = self.listen_for(id).await;
         loop {
@@ -87,7 +92,8 @@ impl Store {
         let args = args![tenant.to_string(), id.to_string(), watcher];
         let found: Option<(String, String, Option<String>, Option<String>)> =
             self.call(script!(Hint, "read_result"), id.partition().into(), &args).await?;
-        let (status, workflow, result, spilled) = found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
+        let (status, workflow, result, spilled) =
+            found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
         result_of(id, parse(&workflow)?, &status, Outcome::read(result.as_deref(), spilled)?)
     }
 
@@ -95,24 +101,44 @@ impl Store {
         let Inbox { listeners, waiters } = &self.inner.partitions.results;
         let start = || {
             let waiters = waiters.clone();
-            Listener::start(self, id.partition().into(), &format!("inbox:{}", self.process()), move |message| {
-                for (id, hint) in String::from_utf8_lossy(message).split('\n').filter_map(|line| line.split_once(' ')) {
-                    if let Ok(id) = id.parse() {
-                        waiters.tell(id, hint.to_owned());
+            Listener::start(
+                self,
+                id.partition().into(),
+                &format!("inbox:{}", self.process()),
+                move |message| {
+                    for (id, hint) in String::from_utf8_lossy(message)
+                        .split('\n')
+                        .filter_map(|line| line.split_once(' '))
+                    {
+                        if let Ok(id) = id.parse() {
+                            waiters.tell(id, hint.to_owned());
+                        }
                     }
-                }
-            })
+                },
+            )
         };
         listeners.get(id.partition(), start).ready().await;
         waiters.wait_for(id)
     }
 }
 
-fn result_of(run_id: RunId, workflow_id: WorkflowId, status: &str, outcome: Outcome) -> Result<RunResult> {
+fn result_of(
+    run_id: RunId,
+    workflow_id: WorkflowId,
+    status: &str,
+    outcome: Outcome,
+) -> Result<RunResult> {
     let output = outcome.output.unwrap_or_else(|| RawValue::NULL.to_owned());
-    Ok(RunResult { run_id, workflow_id, status: read_status(status)?, output, error: outcome.error })
+    Ok(RunResult {
+        run_id,
+        workflow_id,
+        status: read_status(status)?,
+        output,
+        error: outcome.error,
+    })
 }
 
 pub(super) fn read_status(name: &str) -> Result<RunStatus> {
-    RunStatus::deserialize(name.into_deserializer()).map_err(|_: serde::de::value::Error| unreadable::<RunStatus>())
+    RunStatus::deserialize(name.into_deserializer())
+        .map_err(|_: serde::de::value::Error| unreadable::<RunStatus>())
 }

@@ -31,14 +31,21 @@ impl Store {
         idempotency_key: Option<&str>,
     ) -> Result<Committed> {
         let id = RunId::from_request(delivery.command.id, workflow.id.partition());
-        let retried = |run_id, already_requested| Ok(Reply::Retried(Retried { run_id, already_requested }));
+        let retried =
+            |run_id, already_requested| Ok(Reply::Retried(Retried { run_id, already_requested }));
         let (terms, settings) = (self.terms(workflow).await?, self.settings());
         let lanes = self.lanes_of(workflow, &[failed.to_string()]).await?;
-        let key = idempotency_key.map(|key| fingerprint(&[&workflow.id.to_string(), &failed.to_string(), "retry", key]));
+        let key = idempotency_key
+            .map(|key| fingerprint(&[&workflow.id.to_string(), &failed.to_string(), "retry", key]));
         let mut args = self.command_args(delivery, &retried(id, false));
         terms.write(&mut args);
-        args.push(failed.to_string()).push(id.to_string()).push(lanes).push(from == RetryFrom::FailedStep);
-        args.push(settings.retry_claim.millis()).push(key.unwrap_or_default()).push(settings.idempotency_ttl.millis());
+        args.push(failed.to_string())
+            .push(id.to_string())
+            .push(lanes)
+            .push(from == RetryFrom::FailedStep);
+        args.push(settings.retry_claim.millis())
+            .push(key.unwrap_or_default())
+            .push(settings.idempotency_ttl.millis());
         let script = script!(Write, "retry_run", "command", "changes", "lanes", "admit", "retry");
         let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         let refuse = |message: String| Err(Error::new(ErrorCode::RunNotRetryable, message));
@@ -53,7 +60,9 @@ impl Store {
                 ),
             )),
             ["test"] => refuse("This run was a test. Run the test again instead.".into()),
-            ["unfailed", status] => refuse(format!("Only a failed run can be retried, and this one is {status}.")),
+            ["unfailed", status] => {
+                refuse(format!("Only a failed run can be retried, and this one is {status}."))
+            }
             ["superseded", newest] => refuse(format!(
                 "Only the newest run of a chain can be resumed from its failed step, and this one has a later retry{}.",
                 if newest.is_empty() { String::new() } else { format!(", run {newest}") }
@@ -77,7 +86,9 @@ impl Store {
             let args = args![workflow.id.to_string(), &after, &last, &batch, &error_code];
             let found: Vec<String>;
             (after, last, found) = self.call(script!(Read, "find_retryable"), tag, &args).await?;
-            while !found.is_empty() && !self.retry_page(&workflow, &found, filter.from, &mut queued).await? {
+            while !found.is_empty()
+                && !self.retry_page(&workflow, &found, filter.from, &mut queued).await?
+            {
                 workflow = self.workflow(workflow.tenant, workflow.id).await?;
             }
         }
@@ -85,7 +96,13 @@ impl Store {
     }
 
     /// False if the workflow has changed since it was read.
-    async fn retry_page(&self, workflow: &Workflow, failed: &[String], from: RetryFrom, queued: &mut u64) -> Result<bool> {
+    async fn retry_page(
+        &self,
+        workflow: &Workflow,
+        failed: &[String],
+        from: RetryFrom,
+        queued: &mut u64,
+    ) -> Result<bool> {
         let (partition, terms) = (workflow.id.partition(), self.terms(workflow).await?);
         let mut args = Args::default();
         terms.write(&mut args);
@@ -101,7 +118,10 @@ impl Store {
             "stale" => Ok(false),
             reason => {
                 let error = terms.refusal(reason);
-                Err(Error { message: format!("{} This call queued {queued} retries first.", error.message), ..error })
+                Err(Error {
+                    message: format!("{} This call queued {queued} retries first.", error.message),
+                    ..error
+                })
             }
         }
     }
@@ -110,7 +130,14 @@ impl Store {
     async fn lanes_of(&self, workflow: &Workflow, runs: &[String]) -> Result<Vec<String>> {
         let lanes = Lanes::of(workflow)?;
         let triggers: Vec<Option<String>> = match lanes {
-            Lanes::ByKey(_) => self.call(script!(Read, "read_triggers"), workflow.id.partition().into(), &args![runs]).await?,
+            Lanes::ByKey(_) => {
+                self.call(
+                    script!(Read, "read_triggers"),
+                    workflow.id.partition().into(),
+                    &args![runs],
+                )
+                .await?
+            }
             _ => vec![None; runs.len()],
         };
         let lane = |trigger: Option<String>| {

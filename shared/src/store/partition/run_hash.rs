@@ -93,7 +93,12 @@ enum Place {
 }
 
 impl RunState {
-    pub fn summarize(&self, id: RunId, head: &Head, error: Option<StepError>) -> Result<RunSummary> {
+    pub fn summarize(
+        &self,
+        id: RunId,
+        head: &Head,
+        error: Option<StepError>,
+    ) -> Result<RunSummary> {
         let status = match self.place {
             Place::AnyQueue => RunStatus::Queued,
             Place::Running => RunStatus::Running,
@@ -146,7 +151,8 @@ impl Outcome {
     pub(super) fn read(result: Option<&str>, spilled: Option<String>) -> Result<Self> {
         let mut outcome: Self = result.map(decode).transpose()?.unwrap_or_default();
         if let Some(spilled) = spilled {
-            outcome.output = Some(RawValue::from_string(spilled).map_err(|_| unreadable::<Self>())?);
+            outcome.output =
+                Some(RawValue::from_string(spilled).map_err(|_| unreadable::<Self>())?);
         }
         Ok(outcome)
     }
@@ -233,13 +239,21 @@ impl StoredRun {
         let steps = self.journal.into_entries().into_iter().map(StepRecord::from).map(|step| {
             // A run that is ended from outside has no worker to close its open steps.
             let was_cut_short = has_ended && !step.status.is_finished();
-            StepRecord { status: if was_cut_short { StepStatus::Cancelled } else { step.status }, ..step }
+            StepRecord {
+                status: if was_cut_short { StepStatus::Cancelled } else { step.status },
+                ..step
+            }
         });
         Ok(Run {
             steps: steps.collect(),
             summary: self.summary,
             trigger: self.trigger,
-            output: self.outcome.output.map(|raw| decode(raw.get())).transpose()?.unwrap_or_default(),
+            output: self
+                .outcome
+                .output
+                .map(|raw| decode(raw.get()))
+                .transpose()?
+                .unwrap_or_default(),
             output_source: self.outcome.source,
             output_spilled: self.is_spilled,
         })
@@ -247,5 +261,8 @@ impl StoredRun {
 }
 
 pub(super) fn timestamp(millis: u64) -> Timestamp {
-    i64::try_from(millis).ok().and_then(|at| Timestamp::from_millisecond(at).ok()).unwrap_or(Timestamp::MAX)
+    i64::try_from(millis)
+        .ok()
+        .and_then(|at| Timestamp::from_millisecond(at).ok())
+        .unwrap_or(Timestamp::MAX)
 }

@@ -1,7 +1,7 @@
 //! Reading, listing and cancelling runs.
 
-use super::run_hash::{Fields, RunState};
 use super::results::read_status;
+use super::run_hash::{Fields, RunState};
 use super::{Head, Outcome, StoredRun, decode, parse, position};
 use crate::crypto::fingerprint;
 use crate::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
@@ -21,7 +21,8 @@ impl Store {
 
     pub async fn stored_run(&self, tenant: TenantId, id: RunId) -> Result<StoredRun> {
         let args = args![tenant.to_string(), id.to_string()];
-        let flat: Vec<String> = self.call(script!(Read, "read_run"), id.partition().into(), &args).await?;
+        let flat: Vec<String> =
+            self.call(script!(Read, "read_run"), id.partition().into(), &args).await?;
         if flat.is_empty() {
             return Err(Error::not_found(format_args!("run {id}")));
         }
@@ -47,12 +48,19 @@ impl Store {
             if items.len() >= limit || before.is_empty() {
                 break;
             }
-            let args = args![workflow.id.to_string(), &status, &batch, &before, limit - items.len()];
+            let args =
+                args![workflow.id.to_string(), &status, &batch, &before, limit - items.len()];
             let found: Vec<(String, String, String, Option<String>)>;
-            (before, found) = self.call(script!(Read, "list_runs"), workflow.id.partition().into(), &args).await?;
+            (before, found) = self
+                .call(script!(Read, "list_runs"), workflow.id.partition().into(), &args)
+                .await?;
             for (id, state, head, result) in found {
                 let error = Outcome::read(result.as_deref(), None)?.error;
-                items.push(decode::<RunState>(&state)?.summarize(parse(&id)?, &decode::<Head>(&head)?, error)?);
+                items.push(decode::<RunState>(&state)?.summarize(
+                    parse(&id)?,
+                    &decode::<Head>(&head)?,
+                    error,
+                )?);
             }
         }
         Ok(Page { items, next_cursor: Some(before).filter(|before| !before.is_empty()) })
@@ -61,9 +69,13 @@ impl Store {
     /// Needs no worker. A run that has already ended stays as it is. Gives the run's status.
     pub async fn cancel_run(&self, workflow: &Workflow, id: RunId) -> Result<RunStatus> {
         let (result, _) = Outcome::default().store();
-        let args = args![workflow.tenant.to_string(), workflow.id.to_string(), id.to_string(), result];
+        let args =
+            args![workflow.tenant.to_string(), workflow.id.to_string(), id.to_string(), result];
         let script = script!(Finish, "cancel_run", "changes", "lanes", "finish");
-        let status: Option<String> = self.call(script, workflow.id.partition().into(), &args).await?;
-        read_status(&status.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?)
+        let status: Option<String> =
+            self.call(script, workflow.id.partition().into(), &args).await?;
+        read_status(
+            &status.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?,
+        )
     }
 }

@@ -10,7 +10,9 @@ use crate::store::{Store, args};
 
 pub enum LinkState {
     /// The link works, or has just worked.
-    Open { workflow_name: String },
+    Open {
+        workflow_name: String,
+    },
     Used,
     Ended,
 }
@@ -28,36 +30,71 @@ enum Sender {
 
 impl Store {
     /// A signal that comes before its `wait` is kept. The same request signals once.
-    pub async fn signal_run(&self, tenant: TenantId, id: RunId, request: RequestId, signal: &str, data: Value) -> Result<()> {
+    pub async fn signal_run(
+        &self,
+        tenant: TenantId,
+        id: RunId,
+        request: RequestId,
+        signal: &str,
+        data: Value,
+    ) -> Result<()> {
         match self.signal(Sender::Tenant(tenant), id, request, signal, Some(data)).await? {
             Signalled::Kept(_) | Signalled::Used => Ok(()),
-            Signalled::Ended => {
-                Err(Error::new(ErrorCode::ValidationFailed, "The run has ended, so it takes no signal.").at("runId"))
-            }
+            Signalled::Ended => Err(Error::new(
+                ErrorCode::ValidationFailed,
+                "The run has ended, so it takes no signal.",
+            )
+            .at("runId")),
         }
     }
 
     /// The path, under the public URL, of a run's single-use link for a signal.
     pub fn signal_link(&self, id: RunId, signal: &str) -> Result<String> {
         let signature = self.keyring()?.sign(&link_message(id, signal));
-        Ok(format!("/v1/signals/{id}/{}/{signature}", utf8_percent_encode(signal, NON_ALPHANUMERIC)))
+        Ok(format!(
+            "/v1/signals/{id}/{}/{signature}",
+            utf8_percent_encode(signal, NON_ALPHANUMERIC)
+        ))
     }
 
-    pub async fn signal_link_state(&self, id: RunId, signal: &str, signature: &str) -> Result<LinkState> {
+    pub async fn signal_link_state(
+        &self,
+        id: RunId,
+        signal: &str,
+        signature: &str,
+    ) -> Result<LinkState> {
         self.follow_link(id, signal, signature, None).await
     }
 
-    pub async fn use_signal_link(&self, id: RunId, signal: &str, signature: &str, data: Value) -> Result<LinkState> {
+    pub async fn use_signal_link(
+        &self,
+        id: RunId,
+        signal: &str,
+        signature: &str,
+        data: Value,
+    ) -> Result<LinkState> {
         self.follow_link(id, signal, signature, Some(data)).await
     }
 
-    async fn follow_link(&self, id: RunId, signal: &str, signature: &str, data: Option<Value>) -> Result<LinkState> {
+    async fn follow_link(
+        &self,
+        id: RunId,
+        signal: &str,
+        signature: &str,
+        data: Option<Value>,
+    ) -> Result<LinkState> {
         if !self.keyring()?.verify(&link_message(id, signal), signature) {
-            return Err(Error::new(ErrorCode::NotFound, "This link is not valid. Check that all of it was copied."));
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                "This link is not valid. Check that all of it was copied.",
+            ));
         }
         Ok(match self.signal(Sender::Link, id, RequestId::mint(), signal, data).await {
             Ok(Signalled::Kept(workflow)) => {
-                let name = self.reload_workflow(workflow).await?.map(|workflow| workflow.definition.name.clone());
+                let name = self
+                    .reload_workflow(workflow)
+                    .await?
+                    .map(|workflow| workflow.definition.name.clone());
                 LinkState::Open { workflow_name: name.unwrap_or_default() }
             }
             Ok(Signalled::Used) => LinkState::Used,
@@ -66,21 +103,34 @@ impl Store {
         })
     }
 
-    async fn signal(&self, sender: Sender, id: RunId, request: RequestId, name: &str, data: Option<Value>) -> Result<Signalled> {
+    async fn signal(
+        &self,
+        sender: Sender,
+        id: RunId,
+        request: RequestId,
+        name: &str,
+        data: Option<Value>,
+    ) -> Result<Signalled> {
         let (tenant, once) = match sender {
             Sender::Tenant(tenant) => (tenant.to_string(), request.to_string()),
             Sender::Link => (String::new(), format!("link:{name}")),
         };
-        let signal = data.map(|data| encode(&Signal { name: name.to_owned(), data })).unwrap_or_default();
+        let signal =
+            data.map(|data| encode(&Signal { name: name.to_owned(), data })).unwrap_or_default();
         let most = self.limits().max_run_record;
         let args = args![id.to_string(), tenant, once, request.to_string(), signal, most];
-        let (verdict, workflow): (String, String) =
-            self.call(script!(Finish, "signal_run", "changes"), id.partition().into(), &args).await?;
+        let (verdict, workflow): (String, String) = self
+            .call(script!(Finish, "signal_run", "changes"), id.partition().into(), &args)
+            .await?;
         match verdict.as_str() {
             "open" => Ok(Signalled::Kept(parse(&workflow)?)),
             "used" => Ok(Signalled::Used),
             "ended" => Ok(Signalled::Ended),
-            "full" => Err(limits::exceeded("With this signal, the run", "maxRunRecord", format_args!("{most} bytes"))),
+            "full" => Err(limits::exceeded(
+                "With this signal, the run",
+                "maxRunRecord",
+                format_args!("{most} bytes"),
+            )),
             _ => Err(Error::not_found(format_args!("run {id}"))),
         }
     }

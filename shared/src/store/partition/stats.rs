@@ -27,7 +27,9 @@ pub struct Counts {
 
 impl Counts {
     fn read(counts: &HashMap<String, i64>) -> Self {
-        let count = |status: &str| counts.get(status).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0);
+        let count = |status: &str| {
+            counts.get(status).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0)
+        };
         Self {
             queued: count("queued"),
             running: count("running"),
@@ -86,31 +88,58 @@ pub struct Backlog {
 impl Store {
     pub async fn stats(&self, workflow: &Workflow) -> Result<Stats> {
         let (tag, args) = (workflow.id.partition().into(), args![workflow.id.to_string()]);
-        let (counts, oldest_wait_ms, mut latencies): (_, i64, Vec<u64>) = self.call(script!(Read, "read_stats"), tag, &args).await?;
+        let (counts, oldest_wait_ms, mut latencies): (_, i64, Vec<u64>) =
+            self.call(script!(Read, "read_stats"), tag, &args).await?;
         latencies.sort_unstable();
         let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
-        let latency = (!latencies.is_empty())
-            .then(|| Latency { p50_ms: percentile(50), p95_ms: percentile(95), p99_ms: percentile(99) });
-        Ok(Stats { counts: Counts::read(&counts), oldest_wait_ms: oldest_wait_ms.max(0).unsigned_abs(), latency })
+        let latency = (!latencies.is_empty()).then(|| Latency {
+            p50_ms: percentile(50),
+            p95_ms: percentile(95),
+            p99_ms: percentile(99),
+        });
+        Ok(Stats {
+            counts: Counts::read(&counts),
+            oldest_wait_ms: oldest_wait_ms.max(0).unsigned_abs(),
+            latency,
+        })
     }
 
     /// The last `count` periods, oldest first.
-    pub async fn timeline(&self, workflow: &Workflow, period: Duration, count: u8) -> Result<Vec<Period>> {
+    pub async fn timeline(
+        &self,
+        workflow: &Workflow,
+        period: Duration,
+        count: u8,
+    ) -> Result<Vec<Period>> {
         let args = args![workflow.id.to_string(), millis(period).max(1), count];
-        let periods: Vec<(u64, u64, u64)> =
-            self.call(script!(Read, "read_timeline"), workflow.id.partition().into(), &args).await?;
-        Ok(periods.into_iter().map(|(start, succeeded, failed)| Period { start: timestamp(start), succeeded, failed }).collect())
+        let periods: Vec<(u64, u64, u64)> = self
+            .call(script!(Read, "read_timeline"), workflow.id.partition().into(), &args)
+            .await?;
+        Ok(periods
+            .into_iter()
+            .map(|(start, succeeded, failed)| Period { start: timestamp(start), succeeded, failed })
+            .collect())
     }
 
-    pub async fn batch(&self, workflow: &Workflow, batch_id: &str) -> Result<Option<BatchProgress>> {
+    pub async fn batch(
+        &self,
+        workflow: &Workflow,
+        batch_id: &str,
+    ) -> Result<Option<BatchProgress>> {
         let args = args![workflow.id.to_string(), fingerprint(&[batch_id])];
-        let counts: HashMap<String, i64> = self.call(script!(Read, "read_batch"), workflow.id.partition().into(), &args).await?;
-        Ok((!counts.is_empty()).then(|| BatchProgress { batch_id: batch_id.to_owned(), counts: Counts::read(&counts) }))
+        let counts: HashMap<String, i64> =
+            self.call(script!(Read, "read_batch"), workflow.id.partition().into(), &args).await?;
+        Ok((!counts.is_empty()).then(|| BatchProgress {
+            batch_id: batch_id.to_owned(),
+            counts: Counts::read(&counts),
+        }))
     }
 
     pub async fn backlog(&self) -> Result<Backlog> {
         let args = Args::default();
-        let reads = self.partitions().map(|partition| self.call(script!(Read, "read_backlog"), partition.into(), &args));
+        let reads = self
+            .partitions()
+            .map(|partition| self.call(script!(Read, "read_backlog"), partition.into(), &args));
         let add = |sum: Backlog, (queued, oldest_ms): (u64, u64)| Backlog {
             queued: sum.queued + queued,
             oldest: sum.oldest.max(Duration::from_millis(oldest_ms)),

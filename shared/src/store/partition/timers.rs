@@ -38,7 +38,11 @@ impl Store {
         let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
             self.call(script, partition.into(), &args).await?;
         let tick = |[workflow, due]: &[String; 2]| {
-            Ok(DueTick { workflow: parse(workflow)?, due: timestamp(parse(due)?), now: timestamp(now) })
+            Ok(DueTick {
+                workflow: parse(workflow)?,
+                due: timestamp(parse(due)?),
+                now: timestamp(now),
+            })
         };
         Ok(Swept {
             next_due: (next_due > 0).then(|| Duration::from_millis(next_due.saturating_sub(now))),
@@ -55,10 +59,12 @@ impl Store {
         let (partition, lanes) = (workflow.id.partition(), Lanes::of(&workflow)?);
         let mut args = Args::default();
         self.terms(&workflow).await?.write(&mut args);
-        args.push(tick.due.as_millisecond()).push(next.map(|next| next.as_millisecond().to_string()).unwrap_or_default());
+        args.push(tick.due.as_millisecond())
+            .push(next.map(|next| next.as_millisecond().to_string()).unwrap_or_default());
         for at in runs {
             let trigger = json!({ "scheduledAt": at });
-            args.push(RunId::mint(partition).to_string()).push(encode(&Head::new(RunSource::Schedule)));
+            args.push(RunId::mint(partition).to_string())
+                .push(encode(&Head::new(RunSource::Schedule)));
             args.push(encode(&trigger)).push(lanes.lane(&trigger).unwrap_or_default());
         }
         let script = script!(Write, "fire_schedule", "changes", "lanes", "admit");
@@ -71,7 +77,11 @@ impl Store {
 }
 
 /// The ticks from `due` on that get a run now, and the tick to wait for after them.
-fn ticks_to_run(schedule: &ScheduleOptions, due: Timestamp, now: Timestamp) -> (Vec<Timestamp>, Option<Timestamp>) {
+fn ticks_to_run(
+    schedule: &ScheduleOptions,
+    due: Timestamp,
+    now: Timestamp,
+) -> (Vec<Timestamp>, Option<Timestamp>) {
     let ticks = std::iter::successors(Some(due), |tick| schedule.next_after(*tick));
     let mut past: Vec<_> = ticks.take_while(|tick| *tick <= now).take(MOST_TICKS_AT_ONCE).collect();
     let next = past.last().map_or(Some(due), |last| schedule.next_after(*last));

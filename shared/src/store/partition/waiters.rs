@@ -76,7 +76,12 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub(super) fn start(store: &Store, tag: Tag, name: &str, on: impl Fn(&[u8]) + Send + Sync + 'static) -> Self {
+    pub(super) fn start(
+        store: &Store,
+        tag: Tag,
+        name: &str,
+        on: impl Fn(&[u8]) + Send + Sync + 'static,
+    ) -> Self {
         let (subscribed, is_subscribed) = watch::channel(false);
         let _subscription = store.subscribe(tag, name, move |notice| match notice {
             Notice::Subscribed => drop(subscribed.send_replace(true)),

@@ -39,7 +39,11 @@ impl<Key> quick_cache::Weighter<Key, Cached> for ByDocument {
 impl Default for Cache {
     fn default() -> Self {
         Self {
-            revisions: quick_cache::sync::Cache::with_weighter(1_000, CACHED_DOCUMENT_BYTES, ByDocument),
+            revisions: quick_cache::sync::Cache::with_weighter(
+                1_000,
+                CACHED_DOCUMENT_BYTES,
+                ByDocument,
+            ),
             latest: quick_cache::sync::Cache::new(CACHED_WORKFLOWS),
         }
     }
@@ -87,7 +91,10 @@ impl Store {
     }
 
     /// One answer for each id, in order, with one call for each partition.
-    pub(super) async fn current_workflows(&self, ids: &[WorkflowId]) -> Result<Vec<Option<Arc<Workflow>>>> {
+    pub(super) async fn current_workflows(
+        &self,
+        ids: &[WorkflowId],
+    ) -> Result<Vec<Option<Arc<Workflow>>>> {
         let mut by_partition = BTreeMap::<Partition, Vec<WorkflowId>>::new();
         for id in ids {
             by_partition.entry(id.partition()).or_default().push(*id);
@@ -97,7 +104,8 @@ impl Store {
             for id in &ids {
                 args.push(id.to_string());
             }
-            let revisions: Vec<Revision> = self.call(script!(Read, "read_revisions"), partition.into(), &args).await?;
+            let revisions: Vec<Revision> =
+                self.call(script!(Read, "read_revisions"), partition.into(), &args).await?;
             Ok::<_, Error>(ids.into_iter().zip(revisions))
         });
         let revisions: BTreeMap<_, _> = try_join_all(reads).await?.into_iter().flatten().collect();
@@ -117,14 +125,19 @@ impl Store {
         try_join_all(loads).await
     }
 
-    pub async fn workflow_at(&self, id: WorkflowId, revision: Revision) -> Result<Option<Arc<Workflow>>> {
+    pub async fn workflow_at(
+        &self,
+        id: WorkflowId,
+        revision: Revision,
+    ) -> Result<Option<Arc<Workflow>>> {
         let cache = &self.inner.partitions.workflows.revisions;
         let key = (self.generation(), id, revision);
         if let Some(cached) = cache.get(&key) {
             return Ok(Some(cached.workflow));
         }
         let args = args![id.to_string(), revision];
-        let stored: Option<String> = self.call(script!(Read, "read_document"), id.partition().into(), &args).await?;
+        let stored: Option<String> =
+            self.call(script!(Read, "read_document"), id.partition().into(), &args).await?;
         let Some(stored) = stored else { return Ok(None) };
         let workflow = Arc::new(self.open_document(id, revision, &stored)?);
         cache.insert(key, Cached { workflow: Arc::clone(&workflow), bytes: stored.len() });
@@ -139,16 +152,29 @@ impl Store {
     }
 
     pub(super) fn seal_document(&self, workflow: &Workflow) -> Result<String> {
-        let Workflow { id, tenant, status, paused, tool_name, mut definition, .. } = workflow.clone();
+        let Workflow { id, tenant, status, paused, tool_name, mut definition, .. } =
+            workflow.clone();
         let (keyring, taken) = (self.keyring()?, credentials::redact(&mut definition));
-        let credentials = (!taken.is_empty()).then(|| keyring.seal(&id.to_string(), encode(&taken).as_bytes()));
-        Ok(encode(&Document { format: FORMAT, tenant, status, paused, tool_name, definition, credentials }))
+        let credentials =
+            (!taken.is_empty()).then(|| keyring.seal(&id.to_string(), encode(&taken).as_bytes()));
+        Ok(encode(&Document {
+            format: FORMAT,
+            tenant,
+            status,
+            paused,
+            tool_name,
+            definition,
+            credentials,
+        }))
     }
 
     fn open_document(&self, id: WorkflowId, revision: Revision, stored: &str) -> Result<Workflow> {
-        let Document { format, tenant, status, paused, tool_name, mut definition, credentials } = decode(stored)?;
+        let Document { format, tenant, status, paused, tool_name, mut definition, credentials } =
+            decode(stored)?;
         if format > FORMAT {
-            return Err(Error::internal(format!("Workflow {id} is in format {format}, which needs a newer release.")));
+            return Err(Error::internal(format!(
+                "Workflow {id} is in format {format}, which needs a newer release."
+            )));
         }
         if let Some(sealed) = credentials {
             let opened = self.keyring()?.open(&id.to_string(), &sealed)?;

@@ -12,8 +12,6 @@ local KINDS = {}
 
 function KINDS.progress(run) run.lease_end = lease_end end
 
-function KINDS.release(run) move(run, 'resumed') end
-
 function KINDS.park(run, wake_at, signals_seen)
   run.wake_at = tonumber(wake_at)
   local signalled_meanwhile = (run.state.signals or 0) > tonumber(signals_seen)
