@@ -13,6 +13,7 @@ mod server;
 mod settings;
 mod state;
 mod trace;
+mod triggers;
 
 pub use server::{own_url, run};
 pub use settings::Settings;

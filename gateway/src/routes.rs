@@ -13,6 +13,7 @@ use crate::respond::refuse;
 /// What the public address serves.
 pub(crate) fn public() -> Routes {
     let mut routes = Routes::default();
+    crate::triggers::routes(&mut routes);
     routes
 }
 

@@ -16,8 +16,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
-pub use slot::is_credential_header;
-pub(super) use slot::{Slot, is_credential_name};
+pub(super) use slot::Slot;
+pub use slot::{is_credential_header, is_credential_name};
 
 use super::references::sole_secret;
 use super::scalar::to_text;

@@ -77,7 +77,7 @@ pub fn is_credential_header(name: &str) -> bool {
 }
 
 /// Whether a query key, such as `api_key` or `accessToken`, names a credential.
-pub(in crate::workflow) fn is_credential_name(name: &str) -> bool {
+pub fn is_credential_name(name: &str) -> bool {
     tells_of_credential(&letters_of(name))
 }
 

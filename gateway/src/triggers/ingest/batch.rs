@@ -1,0 +1,139 @@
+//! An upload that has passed every check on the whole, and its records as runs to start.
+
+use flumen_shared::limits::Limits;
+use flumen_shared::protocol::{Error, Result};
+use flumen_shared::workflow::{Definition, EventIngestOptions, FieldPath, Object};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::identity::{Identities, read_id};
+use super::records::{Entry, Format};
+use super::text::Text;
+use super::upload::Upload;
+use crate::fit;
+use crate::triggers::media;
+
+/// Records are handed to the store this many at a time, or fewer if they are large.
+const CHUNK_RECORDS: usize = 512;
+const CHUNK_BYTES: usize = 1 << 20;
+
+pub(super) struct Batch {
+    pub id: String,
+    pub metadata: Value,
+    pub warnings: Vec<String>,
+    text: Text,
+    format: Format,
+}
+
+pub(super) struct Record {
+    pub value: Value,
+    pub id: Option<String>,
+    pub dedupe_key: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Rejection {
+    /// Among the records, from 0.
+    pub index: usize,
+    /// In a CSV or JSON Lines file, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    pub reason: String,
+}
+
+impl Batch {
+    /// Blocks.
+    pub fn open(
+        upload: Upload,
+        given_id: Option<String>,
+        definition: &Definition,
+        options: &EventIngestOptions,
+        limits: &Limits,
+    ) -> Result<Self> {
+        let Upload { file, media_type, metadata, batch_id, .. } = upload.unpack(limits)?;
+        let text = Text::decode(&file, media::charset(media_type.as_ref())?)?;
+        let id_field = options.record_id_path.as_ref().and_then(FieldPath::first_key);
+        let mut wanted = definition.record_fields();
+        wanted.extend(id_field.map(str::to_owned));
+        let mut format = Format::survey(&text, media_type.as_ref(), &wanted, limits)?;
+
+        let mut warnings = Vec::new();
+        if let Format::Table(table) = &format {
+            for name in wanted.iter().filter(|name| !table.has_field(name)) {
+                let header = table.describe_header();
+                if id_field == Some(name) {
+                    let message = format!("The file has no column {name} for record ids. {header}");
+                    return Err(media::invalid(message));
+                }
+                warnings.push(format!("The workflow uses {name}, which is no column. {header}"));
+            }
+        }
+
+        let (mut message, is_message) = match &mut format {
+            Format::Message(envelope) => (std::mem::take(envelope), true),
+            _ => (Object::new(), false),
+        };
+        message.extend(metadata.map(|metadata| ("metadata".to_owned(), metadata)));
+        let mut message = Value::from(message);
+        let path = options.batch_id_path.as_ref();
+        let stated = path.and_then(|path| path.find(&message));
+        let id = match (given_id.or(batch_id), path) {
+            (Some(given), _) => checked_id("batchId", Some(&given.into()))?,
+            (None, Some(path)) if is_message || stated.is_some() => {
+                checked_id(&path.to_string(), stated)?
+            }
+            (None, _) => text.hash.clone(),
+        };
+        let is_unstated = stated.is_none();
+        let mut metadata = match message["metadata"].take() {
+            Value::Null => Object::new(),
+            Value::Object(metadata) => metadata,
+            _ => return Err(Error::invalid("metadata", "Send metadata as a JSON object.")),
+        };
+        // So that a workflow finds the id in the same place for a file as for a message.
+        if is_unstated
+            && let Some(path) = path.map(FieldPath::to_string)
+            && let Some(name) = path.strip_prefix("metadata.")
+            && !name.contains(['.', '['])
+        {
+            metadata.insert(name.to_owned(), id.as_str().into());
+        }
+        Ok(Self { id, metadata: metadata.into(), warnings, text, format })
+    }
+
+    /// Blocks. Gives `store` the sound records in order, and returns the others.
+    pub fn read(
+        &self,
+        options: &EventIngestOptions,
+        limits: &Limits,
+        mut store: impl FnMut(Vec<Record>) -> Result<()>,
+    ) -> Result<Vec<Rejection>> {
+        let mut identities = Identities::new(options, &self.id);
+        let metadata_bytes = fit::size(&self.metadata);
+        let (mut chunk, mut chunk_bytes, mut rejected, mut index) = (Vec::new(), 0, Vec::new(), 0);
+        self.format.read(&self.text, limits, &mut |Entry { line, bytes, parse }| {
+            match parse().and_then(|value| Ok((identities.of(&value)?, value))) {
+                Ok(((id, dedupe_key), value)) => {
+                    chunk.push(Record { value, id, dedupe_key });
+                    chunk_bytes += bytes + metadata_bytes;
+                }
+                Err(reason) => rejected.push(Rejection { index, line, reason }),
+            }
+            index += 1;
+            if chunk.len() < CHUNK_RECORDS && chunk_bytes < CHUNK_BYTES {
+                return Ok(());
+            }
+            chunk_bytes = 0;
+            store(std::mem::take(&mut chunk))
+        })?;
+        store(chunk)?;
+        Ok(rejected)
+    }
+}
+
+fn checked_id(path: &str, value: Option<&Value>) -> Result<String> {
+    read_id(value).map_err(|fault| {
+        let message = format!("The batch's id {fault}. Give it in the message or as ?batchId=.");
+        Error::invalid(path, message)
+    })
+}

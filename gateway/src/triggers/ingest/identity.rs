@@ -1,0 +1,73 @@
+//! What names a batch and each of its records, and so decides what is a duplicate.
+
+use std::collections::HashMap;
+
+use flumen_shared::crypto::fingerprint;
+use flumen_shared::workflow::{DedupeBy, EventIngestOptions, scalar};
+use serde_json::Value;
+
+use super::table::fold;
+use crate::triggers::media::has_lost_digits;
+
+/// An id is stored with each run.
+const LONGEST_ID: usize = 512;
+
+pub(super) struct Identities<'a> {
+    options: &'a EventIngestOptions,
+    batch_id: &'a str,
+    /// How often each content has come in this upload, when records have no ids.
+    copies: HashMap<String, u32>,
+}
+
+impl<'a> Identities<'a> {
+    pub fn new(options: &'a EventIngestOptions, batch_id: &'a str) -> Self {
+        Self { options, batch_id, copies: HashMap::new() }
+    }
+
+    /// The record's id and its dedupe key, or why it is rejected.
+    pub fn of(&mut self, record: &Value) -> Result<(Option<String>, String), String> {
+        let batch = self.batch_id;
+        let Some(path) = &self.options.record_id_path else {
+            // Not by position, or a batch sent in two parts would lose the second.
+            let content = content_hash(record);
+            let copy = self.copies.entry(content.clone()).or_default();
+            *copy += 1;
+            return Ok((None, format!("content {content} {copy} {batch}")));
+        };
+        let id = read_id(path.find(record))
+            .map_err(|fault| format!("The record's id, {path}, {fault}."))?;
+        let key = match self.options.dedupe {
+            DedupeBy::Batch => format!("batch {} {batch} {id}", batch.len()),
+            DedupeBy::Record => format!("record {id}"),
+        };
+        Ok((Some(id), key))
+    }
+}
+
+/// `7` and `"7"` are one id, so a record is the same in JSON and in CSV.
+pub(super) fn read_id(value: Option<&Value>) -> Result<String, String> {
+    let id = match value {
+        None | Some(Value::Null) => return Err("is missing".into()),
+        Some(Value::Number(number)) if has_lost_digits(number) => {
+            return Err("is a number too long to keep every digit; send it as a string".into());
+        }
+        Some(value @ (Value::String(_) | Value::Number(_))) => scalar::to_text(value),
+        Some(_) => return Err("is neither text nor a number".into()),
+    };
+    match id.trim() {
+        "" => Err("is empty".into()),
+        id if id.len() > LONGEST_ID => Err(format!("is longer than {LONGEST_ID} bytes")),
+        id if id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok() => {
+            Err(format!("is {id}, which a spreadsheet has rounded; format the column as text"))
+        }
+        id => Ok(id.to_owned()),
+    }
+}
+
+/// An edit to the workflow can respell a CSV record's keys, which must not make it a new record.
+fn content_hash(record: &Value) -> String {
+    let fields = record.as_object().into_iter().flatten();
+    let mut fields: Vec<_> = fields.map(|(name, value)| [fold(name), value.to_string()]).collect();
+    fields.sort();
+    fingerprint(fields.as_flattened())
+}

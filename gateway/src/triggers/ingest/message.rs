@@ -1,0 +1,114 @@
+//! An upload that is one JSON document, read a record at a time.
+
+use std::fmt;
+use std::io::BufReader;
+
+use flumen_shared::json;
+use flumen_shared::limits::{self, Limits};
+use flumen_shared::protocol::{Error, Result};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::BLOCK;
+use super::records::{Entry, Visitor, parse_json};
+use super::text::Text;
+use crate::triggers::media::invalid;
+
+pub(super) enum Shape {
+    /// `{"metadata": …, "data": […]}`, here without its `data`.
+    Message(Map<String, Value>),
+    /// A bare list of records.
+    List,
+    /// One object with none of a message's fields.
+    Other,
+}
+
+pub(super) fn read(text: &Text, limits: &Limits, visit: Visitor) -> Result<Shape> {
+    let reader = BufReader::with_capacity(BLOCK, text.reader_at(0)?);
+    let mut parser = serde_json::Deserializer::from_reader(reader);
+    let mut walk = Walk { limits, visit, stopped: None, in_message: false };
+    let shape = parser.deserialize_any(&mut walk).and_then(|shape| parser.end().map(|()| shape));
+    shape.map_err(|error| match walk.stopped {
+        Some(reason) => reason,
+        None if error.is_data() => without_data(),
+        None => invalid(format!("The upload is not valid JSON: {error}. Nothing was stored.")),
+    })
+}
+
+pub(super) fn without_data() -> Error {
+    let message = "The message has no list of records. Send {\"metadata\": {…}, \"data\": \
+                   [records]}, or a CSV or JSON Lines file under its own Content-Type.";
+    Error::invalid("data", message)
+}
+
+struct Walk<'a, 'b> {
+    limits: &'a Limits,
+    visit: Visitor<'b>,
+    /// Our own reason to stop, which a parser's error cannot carry.
+    stopped: Option<Error>,
+    in_message: bool,
+}
+
+impl Walk<'_, '_> {
+    fn stop<E: de::Error>(&mut self, error: Error) -> E {
+        self.stopped = Some(error);
+        E::custom("stopped")
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Walk<'_, '_> {
+    type Value = Shape;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for &mut Walk<'_, '_> {
+    type Value = Shape;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("data to be a list of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let limits = self.limits;
+        while let Some(raw) = list.next_element::<Box<RawValue>>()? {
+            let parse = &|| parse_json(raw.get(), limits);
+            let entry = Entry { line: None, bytes: raw.get().len(), parse };
+            (self.visit)(entry).map_err(|error| self.stop(error))?;
+        }
+        Ok(Shape::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        if self.in_message {
+            return Err(self.stop(without_data()));
+        }
+        self.in_message = true;
+        let limits = self.limits;
+        let (mut envelope, mut bytes, mut has_data) = (Map::new(), 0, false);
+        while let Some(name) = fields.next_key::<String>()? {
+            if name == "data" {
+                fields.next_value_seed(&mut *self)?;
+                has_data = true;
+                continue;
+            }
+            let raw: Box<RawValue> = fields.next_value()?;
+            bytes += name.len() + raw.get().len();
+            let subject = "The message's metadata";
+            let value = if bytes > limits.max_body {
+                Err(limits::exceeded(subject, "maxBody", format_args!("{} bytes", limits.max_body)))
+            } else {
+                json::parse(raw.get(), subject, limits)
+            };
+            envelope.insert(name, value.map_err(|error| self.stop(error))?);
+        }
+        match (has_data, envelope.contains_key("metadata")) {
+            (true, _) => Ok(Shape::Message(envelope)),
+            (false, true) => Err(self.stop(without_data())),
+            (false, false) => Ok(Shape::Other),
+        }
+    }
+}

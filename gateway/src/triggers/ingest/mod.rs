@@ -1,0 +1,199 @@
+//! `POST /v1/ingest/{workflowId}`: a run for each record of a message or a file.
+//!
+//! The upload goes to a temporary file and is read twice: once to check the whole, so that a
+//! refusal stores nothing, and once to store its records a chunk at a time.
+
+mod batch;
+mod identity;
+mod message;
+mod records;
+mod rows;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod upload;
+
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use actix_web::web::{Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use flumen_shared::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
+use flumen_shared::store::{Admission, BatchRecord, Dedupe, NewRun};
+use flumen_shared::workflow::{EventIngestOptions, TriggerOptions, Workflow};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use self::batch::{Batch, Record, Rejection};
+use self::upload::Upload;
+use super::start::{MOST_TRIES, changing_too_fast, find_workflow, require_deployed};
+use super::webhook::query;
+use crate::auth::Caller;
+use crate::request::parse_id;
+use crate::respond::Response;
+use crate::{Gateway, State};
+
+/// How much of a file is held at a time.
+const BLOCK: usize = 64 * 1024;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Query {
+    batch_id: Option<String>,
+    redo: Option<Redo>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Redo {
+    Failed,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Receipt {
+    batch_id: String,
+    accepted: usize,
+    duplicates: usize,
+    /// Those of `accepted` that resume a failed run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    redone: Option<usize>,
+    rejected: Vec<Rejection>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+pub(super) async fn receive(
+    gateway: State,
+    request: HttpRequest,
+    id: Path<String>,
+    payload: Payload,
+) -> Response {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(arguments::schema_of::<Query>);
+
+    let caller = Caller::authenticate(&gateway, &request).await?;
+    caller.require(Permission::EventIngest)?;
+    let workflow = gateway.store.workflow(caller.tenant.id, parse_id("workflow", &id)?).await?;
+    let options = options(&workflow)?.clone();
+    let limits = gateway.store.limits().clone();
+    let mut query = query(&request)?.into();
+    arguments::check(&SCHEMA, &mut query, &limits)?;
+    let Query { batch_id, redo } = arguments::decode(query)?;
+    if redo.is_some() && options.record_id_path.is_none() {
+        let message = "Without ids, a corrected record cannot be told from a new one. Set the \
+                       trigger's recordIdPath, or retry the runs as they are with rai_bulk_retry.";
+        return Err(Error::invalid("redo", message).into());
+    }
+
+    let upload = Upload::receive(&request, payload, &limits).await?;
+    let (batch, options, limits) = {
+        let workflow = workflow.clone();
+        let opening = spawn_blocking(move || {
+            let batch = Batch::open(upload, batch_id, &workflow.definition, &options, &limits)?;
+            Ok::<_, Error>((Arc::new(batch), options, limits))
+        });
+        opening.await.map_err(Error::internal)??
+    };
+    let receipt = Receipt {
+        batch_id: batch.id.clone(),
+        redone: redo.map(|Redo::Failed| 0),
+        warnings: batch.warnings.clone(),
+        ..Receipt::default()
+    };
+    let window = options.dedupe_window.0;
+    let mut intake = Intake { gateway: &gateway, workflow, batch: batch.clone(), window, receipt };
+
+    // The next chunk is read while this one is with Redis.
+    let (sender, mut chunks) = mpsc::channel(1);
+    let reading = spawn_blocking(move || {
+        batch.read(&options, &limits, |chunk| sender.blocking_send(chunk).map_err(Error::internal))
+    });
+    while let Some(chunk) = chunks.recv().await {
+        intake.store(chunk).await.map_err(|error| intake.receipt.cut_short(error))?;
+    }
+    let mut receipt = intake.receipt;
+    receipt.rejected = reading.await.map_err(Error::internal)??;
+    Ok(HttpResponse::Accepted().json(receipt))
+}
+
+fn options(workflow: &Workflow) -> Result<&EventIngestOptions> {
+    match workflow.definition.trigger.as_ref().map(|trigger| &trigger.options) {
+        Some(TriggerOptions::EventIngest(options)) => require_deployed(workflow).map(|()| options),
+        _ => Err(Error::new(
+            ErrorCode::TriggerRequired,
+            "The workflow has no event-ingest trigger. Give it one with rai_set_trigger.",
+        )),
+    }
+}
+
+fn disk_error(cause: io::Error) -> Error {
+    Error::internal(format_args!(
+        "The gateway cannot keep the upload in its temporary directory (TMPDIR): {cause}."
+    ))
+}
+
+struct Intake<'a> {
+    gateway: &'a Gateway,
+    workflow: Arc<Workflow>,
+    batch: Arc<Batch>,
+    window: std::time::Duration,
+    receipt: Receipt,
+}
+
+impl Intake<'_> {
+    async fn store(&mut self, mut records: Vec<Record>) -> Result<()> {
+        for _ in 0..MOST_TRIES {
+            let runs = records.iter().map(|record| self.new_run(record)).collect();
+            let admissions = self.gateway.store.accept_all(&self.workflow, runs).await?;
+            let (mut stale, mut refusal) = (Vec::new(), None);
+            for (record, admission) in records.into_iter().zip(admissions) {
+                match admission {
+                    Admission::Accepted(_) => self.receipt.accepted += 1,
+                    Admission::Duplicate(_) => self.receipt.duplicates += 1,
+                    Admission::Redone(_) => {
+                        self.receipt.accepted += 1;
+                        *self.receipt.redone.get_or_insert(0) += 1;
+                    }
+                    Admission::Stale => stale.push(record),
+                    Admission::Refused(error) => refusal = Some(error),
+                }
+            }
+            if refusal.is_some() || stale.is_empty() {
+                return refusal.map_or(Ok(()), Err);
+            }
+            self.workflow = find_workflow(self.gateway, self.workflow.id).await?;
+            options(&self.workflow)?;
+            records = stale;
+        }
+        Err(changing_too_fast())
+    }
+
+    fn new_run(&self, record: &Record) -> NewRun {
+        let parts = [("record", record.value.clone()), ("metadata", self.batch.metadata.clone())];
+        let (key, redo_failed) = (record.dedupe_key.clone(), self.receipt.redone.is_some());
+        let (batch_id, record_id) = (self.batch.id.clone(), record.id.clone());
+        NewRun {
+            trigger: parts.into_iter().collect(),
+            source: RunSource::EventIngest,
+            dedupe: Some(Dedupe::Window { key, window: self.window, redo_failed }),
+            batch: Some(BatchRecord { batch_id, record_id }),
+        }
+    }
+}
+
+impl Receipt {
+    fn cut_short(&self, mut error: Error) -> Error {
+        error.message += &format!(
+            " By then {} records of batch {} were accepted and {} were duplicates. Send the whole \
+             batch again: what is stored will count as duplicates.",
+            self.accepted,
+            arguments::quote(&self.batch_id),
+            self.duplicates
+        );
+        error
+    }
+}

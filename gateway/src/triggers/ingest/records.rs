@@ -1,0 +1,201 @@
+//! The records of an upload. Its content decides the format, because `Content-Type` is often wrong.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read};
+
+use flumen_shared::json;
+use flumen_shared::limits::{self, Limits};
+use flumen_shared::protocol::{Error, ErrorCode, Result};
+use mime::Mime;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use super::rows::Rows;
+use super::table::Table;
+use super::text::Text;
+use super::{BLOCK, disk_error, message};
+use crate::triggers::media::{self, invalid};
+
+pub(super) const NOT_TEXT: &str =
+    "The record holds bytes that are not in the rest of the file's encoding. Save it as UTF-8.";
+
+/// How files that are none of ours begin.
+const FOREIGN: [(&str, &str); 6] = [
+    ("PK\u{3}\u{4}", "is an Excel workbook or a zip archive. Save the sheet as CSV"),
+    ("%PDF", "is a PDF. Send CSV, JSON Lines or JSON"),
+    ("<?xml", "is XML. Send CSV, JSON Lines or JSON"),
+    ("<!", "is a web page. Send CSV, JSON Lines or JSON"),
+    ("<html", "is a web page. Send CSV, JSON Lines or JSON"),
+    ("```", "starts with a Markdown code fence. Remove the ``` lines"),
+];
+
+pub(super) struct Entry<'a> {
+    pub line: Option<u64>,
+    pub bytes: usize,
+    /// The record, or why it is rejected. Counting records does not call it.
+    pub parse: &'a dyn Fn() -> Result<Value, String>,
+}
+
+pub(super) type Visitor<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
+
+pub(super) enum Format {
+    /// With all of the message but its `data`.
+    Message(Map<String, Value>),
+    List,
+    Lines,
+    Table(Table),
+}
+
+impl Format {
+    /// Reads the whole upload once, so that one refused as a whole has stored nothing.
+    pub fn survey(
+        text: &Text,
+        declared: Option<&Mime>,
+        wanted: &BTreeSet<String>,
+        limits: &Limits,
+    ) -> Result<Self> {
+        let start = text.excerpt(0, BLOCK)?;
+        let lines: Vec<&str> =
+            start.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
+        let first = lines.first().copied().unwrap_or_default();
+        refuse_foreign(first, text)?;
+
+        let says_json = declared.is_some_and(media::is_json);
+        let says_lines = declared.is_some_and(|declared| {
+            ["ndjson", "jsonl"].iter().any(|name| declared.essence_str().contains(name))
+        });
+        let is_object =
+            |line: &&str| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok();
+        // A broken line of JSON Lines costs no other, but a broken document is refused whole.
+        let opens_document = matches!(first, "{" | "[") || first.contains("\"data\"");
+        let is_lines = match lines[..] {
+            [first, _, ..] if is_object(&first) => true,
+            [_, second, third] if is_object(&second) && is_object(&third) => !opens_document,
+            _ => says_lines && !opens_document && lines.iter().skip(1).any(is_object),
+        };
+        let opens_list = first
+            .strip_prefix('[')
+            .is_some_and(|rest| says_json || !rest.trim_start().starts_with(char::is_alphabetic));
+
+        let format = if is_lines {
+            Self::Lines
+        } else if first.starts_with('{') || opens_list {
+            match message::read(text, limits, &mut counter(limits)) {
+                Ok(message::Shape::Message(envelope)) => return Ok(Self::Message(envelope)),
+                Ok(message::Shape::List) => return Ok(Self::List),
+                // One line of JSON Lines, or a first line too long for `start`.
+                _ if says_lines && first.starts_with("{\"") => Self::Lines,
+                Ok(message::Shape::Other) if is_object(&first) && !says_json => Self::Lines,
+                Ok(message::Shape::Other) => return Err(message::without_data()),
+                Err(error) => return Err(error),
+            }
+        } else if lines.get(1).is_some_and(|line| line.starts_with('{')) {
+            return Err(invalid(format!(
+                "The upload starts with \"{first:.40}\", which is not JSON. Remove that line."
+            )));
+        } else {
+            let table = Table::find(text, wanted, limits)?;
+            if says_json
+                && table.header.len() == 1
+                && !wanted.iter().any(|name| table.has_field(name))
+            {
+                return Err(message::without_data());
+            }
+            Self::Table(table)
+        };
+        format.read(text, limits, &mut counter(limits))?;
+        Ok(format)
+    }
+
+    pub fn read(&self, text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
+        match self {
+            Self::Message(_) | Self::List => message::read(text, limits, visit).map(drop),
+            Self::Lines => read_lines(text, limits, visit),
+            Self::Table(table) => {
+                let mut rows = Rows::new(text, table.separator, limits)?;
+                while let Some(row) = rows.next_row()? {
+                    if row.line > table.header_line {
+                        let parse = &|| table.record(row.cells.as_ref()?);
+                        visit(Entry { line: Some(row.line), bytes: row.bytes, parse })?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+pub(super) fn parse_json(text: &str, limits: &Limits) -> Result<Value, String> {
+    if text.len() > limits.max_body {
+        return Err(too_large(limits));
+    }
+    match json::parse(text, "The record", limits).map_err(|error| error.message)? {
+        record @ Value::Object(_) => Ok(record),
+        _ => Err("The record is not a JSON object.".to_owned()),
+    }
+}
+
+pub(super) fn too_large(limits: &Limits) -> String {
+    limits::describe_excess("The record", "maxBody", format_args!("{} bytes", limits.max_body))
+}
+
+fn refuse_foreign(first_line: &str, text: &Text) -> Result<()> {
+    let fault = match FOREIGN.iter().find(|(start, _)| first_line.starts_with(start)) {
+        Some((_, fault)) => fault,
+        None if first_line.is_empty() && text.size <= BLOCK as u64 => {
+            "is empty. Send {\"metadata\": {…}, \"data\": [records]}, CSV or JSON Lines"
+        }
+        None if first_line.contains('\0') => {
+            "is not text that can be read: it may be an .xls workbook, or UTF-16 without a \
+             byte-order mark. Save it as UTF-8 CSV, or name its charset in Content-Type"
+        }
+        None => return Ok(()),
+    };
+    Err(invalid(format!("The upload {fault}.")))
+}
+
+fn counter(limits: &Limits) -> impl FnMut(Entry) -> Result<()> {
+    let mut count = 0;
+    move |_| {
+        count += 1;
+        if count > limits.max_records {
+            let subject = "The number of records";
+            let excess = limits::describe_excess(subject, "maxRecords", limits.max_records);
+            let message = format!("{excess} Nothing was stored. Send them in several uploads.");
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+        Ok(())
+    }
+}
+
+fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
+    let mut reader = BufReader::with_capacity(BLOCK, text.reader_at(0)?);
+    let mut bytes = Vec::new();
+    for line in 1.. {
+        bytes.clear();
+        let mut bounded = (&mut reader).take(limits.max_body as u64 + 1);
+        if bounded.read_until(b'\n', &mut bytes).map_err(disk_error)? == 0 {
+            break;
+        }
+        let is_whole = bytes.ends_with(b"\n");
+        if !is_whole {
+            reader.skip_until(b'\n').map_err(disk_error)?;
+        }
+        let parse = &|| {
+            if !is_whole {
+                return Err(too_large(limits));
+            }
+            // Files joined with `cat` keep each one's byte-order mark.
+            let text = str::from_utf8(&bytes).map_err(|_| NOT_TEXT)?.trim_start_matches('\u{feff}');
+            let record = parse_json(text.trim_end(), limits)?;
+            if record["data"].is_array() && record["metadata"].is_object() {
+                return Err("The line is a whole message. Send each one by itself.".to_owned());
+            }
+            Ok(record)
+        };
+        if !bytes.trim_ascii().is_empty() {
+            visit(Entry { line: Some(line), bytes: bytes.len(), parse })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! An upload as UTF-8 with `\n` line ends, in a temporary file that can be read many times.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flumen_shared::protocol::Result;
+use sha2::{Digest, Sha256};
+
+use super::{BLOCK, disk_error};
+
+pub(super) struct Text {
+    file: File,
+    pub size: u64,
+    /// The start of the SHA-256 of the upload's bytes, in hex.
+    pub hash: String,
+}
+
+impl Text {
+    pub fn decode(upload: &File, declared: Option<&'static Encoding>) -> Result<Self> {
+        let decode = || {
+            let (hash, guessed) = examine(upload)?;
+            // Many clients say UTF-8 of whatever they are given.
+            let encoding = declared.filter(|declared| *declared != UTF_8).unwrap_or(guessed);
+            let file = transcode(upload, encoding)?;
+            Ok(Self { size: file.metadata()?.len(), file, hash })
+        };
+        decode().map_err(disk_error)
+    }
+
+    pub fn reader_at(&self, offset: u64) -> Result<&File> {
+        (&self.file).seek(SeekFrom::Start(offset)).map_err(disk_error)?;
+        Ok(&self.file)
+    }
+
+    /// Up to `length` bytes. It moves no reader.
+    pub fn excerpt(&self, offset: u64, length: usize) -> Result<String> {
+        let mut bytes = vec![0; self.size.saturating_sub(offset).min(length as u64) as usize];
+        self.file.read_exact_at(&mut bytes, offset).map_err(disk_error)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+fn examine(mut upload: &File) -> io::Result<(String, &'static Encoding)> {
+    let mut hash = Sha256::new();
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    // The detector is slow, so it gets only the first blocks that can tell it anything.
+    let mut blocks_wanted = 2;
+    let mut block = Vec::with_capacity(BLOCK);
+    upload.rewind()?;
+    let mut reader = BufReader::new(upload);
+    while (&mut reader).take(BLOCK as u64).read_to_end(&mut block)? > 0 {
+        // Ending on a line's end keeps a character whole.
+        (&mut reader).take(BLOCK as u64).read_until(b'\n', &mut block)?;
+        hash.update(&block);
+        if blocks_wanted > 0 && !block.is_ascii() {
+            detector.feed(&block, false);
+            blocks_wanted -= 1;
+        }
+        block.clear();
+    }
+    Ok((hex::encode(&hash.finalize()[..16]), detector.guess(None, Utf8Detection::Allow)))
+}
+
+/// Invalid UTF-8 passes through, so that only the record that holds it is rejected.
+fn transcode(mut upload: &File, encoding: &'static Encoding) -> io::Result<File> {
+    upload.rewind()?;
+    let mut decoded = DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
+        .bom_override(true)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(upload);
+    let mut spool = BufWriter::with_capacity(BLOCK, tempfile::tempfile()?);
+    let (mut block, mut previous) = (Vec::with_capacity(BLOCK), b'\n');
+    while (&mut decoded).take(BLOCK as u64).read_to_end(&mut block)? > 0 {
+        block.retain_mut(|byte| {
+            let ends_crlf = previous == b'\r' && *byte == b'\n';
+            previous = *byte;
+            if *byte == b'\r' {
+                *byte = b'\n';
+            }
+            !ends_crlf
+        });
+        spool.write_all(&block)?;
+        block.clear();
+    }
+    if !matches!(previous, b'\r' | b'\n') {
+        spool.write_all(b"\n")?;
+    }
+    spool.into_inner().map_err(io::IntoInnerError::into_error)
+}

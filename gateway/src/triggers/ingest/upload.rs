@@ -1,0 +1,158 @@
+//! An upload, spooled to a temporary file and taken out of its gzip and multipart wrappings.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::task::Poll;
+
+use actix_web::HttpRequest;
+use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::web::Payload;
+use flate2::read::MultiGzDecoder;
+use flumen_shared::limits::{self, Limits};
+use flumen_shared::protocol::{Error, Result};
+use futures::{Stream, StreamExt};
+use mime::Mime;
+use serde_json::Value;
+use tokio::io::AsyncWriteExt;
+
+use super::{BLOCK, disk_error};
+use crate::body;
+use crate::request::header;
+use crate::triggers::media::{self, invalid};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub(super) struct Upload {
+    pub file: File,
+    pub media_type: Option<Mime>,
+    /// From a multipart `metadata` part.
+    pub metadata: Option<Value>,
+    /// From a multipart `batchId` part.
+    pub batch_id: Option<String>,
+    gzipped: bool,
+}
+
+impl Upload {
+    pub async fn receive(
+        request: &HttpRequest,
+        mut payload: Payload,
+        limits: &Limits,
+    ) -> Result<Self> {
+        let gzipped = body::is_gzipped(request)?;
+        let declared = header(request, CONTENT_LENGTH).and_then(|length| length.parse().ok());
+        check_size(declared.unwrap_or(0), limits)?;
+        let file = tokio::fs::File::from_std(tempfile::tempfile().map_err(disk_error)?);
+        let mut spool = tokio::io::BufWriter::with_capacity(BLOCK, file);
+        let mut size = 0;
+        while let Some(chunk) = payload.next().await {
+            let chunk = chunk
+                .map_err(|error| invalid(format!("The upload did not arrive whole ({error}).")))?;
+            size += chunk.len();
+            check_size(size, limits)?;
+            spool.write_all(&chunk).await.map_err(disk_error)?;
+        }
+        spool.flush().await.map_err(disk_error)?;
+        let media_type = header(request, CONTENT_TYPE).and_then(|text| text.parse().ok());
+        Ok(Self { gzipped, ..Self::plain(spool.into_inner().into_std().await, media_type) })
+    }
+
+    pub fn plain(file: File, media_type: Option<Mime>) -> Self {
+        Self { file, media_type, metadata: None, batch_id: None, gzipped: false }
+    }
+
+    /// Blocks.
+    pub fn unpack(self, limits: &Limits) -> Result<Self> {
+        let whole = self.inflate(limits)?;
+        match whole.media_type.as_ref().and_then(|declared| multer::parse_boundary(declared).ok()) {
+            None => Ok(whole),
+            Some(boundary) => {
+                futures::executor::block_on(take_parts(whole.file, boundary, limits))?
+                    .inflate(limits)
+            }
+        }
+    }
+
+    /// People send a `.csv.gz` as it is, without `Content-Encoding`.
+    fn inflate(mut self, limits: &Limits) -> Result<Self> {
+        self.file.rewind().map_err(disk_error)?;
+        let mut start = [0; 2];
+        self.file.read_at(&mut start, 0).map_err(disk_error)?;
+        if !self.gzipped && start != GZIP_MAGIC {
+            return Ok(self);
+        }
+        let mut decoder = MultiGzDecoder::new(&self.file);
+        let mut file = tempfile::tempfile().map_err(disk_error)?;
+        let (mut block, mut size) = (vec![0; BLOCK], 0);
+        loop {
+            let count = decoder.read(&mut block).map_err(|error| {
+                invalid(format!("The upload is not whole, valid gzip ({error})."))
+            })?;
+            if count == 0 {
+                file.rewind().map_err(disk_error)?;
+                return Ok(Self { file, gzipped: false, ..self });
+            }
+            size += count;
+            check_size(size, limits)?;
+            file.write_all(&block[..count]).map_err(disk_error)?;
+        }
+    }
+}
+
+async fn take_parts(file: File, boundary: String, limits: &Limits) -> Result<Upload> {
+    let sizes = multer::SizeLimit::new().per_field(limits.max_body as u64);
+    let sizes = sizes.for_field("data", limits.max_upload as u64);
+    let constraints = multer::Constraints::new().size_limit(sizes);
+    let mut parts = multer::Multipart::with_constraints(blocks(file), boundary, constraints);
+    let (mut data, mut metadata, mut batch_id) = (None, None, None);
+    while let Some(mut part) = parts.next_field().await.map_err(media::broken_multipart)? {
+        match part.name().unwrap_or_default() {
+            "data" if data.is_none() => {
+                let mut spool = BufWriter::new(tempfile::tempfile().map_err(disk_error)?);
+                while let Some(chunk) = part.chunk().await.map_err(media::broken_multipart)? {
+                    spool.write_all(&chunk).map_err(disk_error)?;
+                }
+                let file = spool.into_inner().map_err(|error| disk_error(error.into_error()))?;
+                data = Some(Upload::plain(file, part.content_type().cloned()));
+            }
+            "metadata" if metadata.is_none() => {
+                let text = part.text().await.map_err(media::broken_multipart)?;
+                metadata = Some(flumen_shared::json::parse(&text, "The metadata part", limits)?);
+            }
+            "batchId" if batch_id.is_none() => {
+                batch_id = Some(part.text().await.map_err(media::broken_multipart)?);
+            }
+            other => {
+                let message = format!(
+                    "The upload has a part too many, named \"{other:.64}\". Send one file as the \
+                     part data, with metadata and batchId if you need them."
+                );
+                return Err(Error::invalid("data", message));
+            }
+        }
+    }
+    let data = data.ok_or_else(|| Error::invalid("data", "Send the file as the part data."))?;
+    Ok(Upload { metadata, batch_id, ..data })
+}
+
+/// Pauses after each block, because multer buffers all that its stream has ready.
+fn blocks(mut file: File) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    let mut ready = false;
+    futures::stream::poll_fn(move |context| {
+        ready = !ready;
+        if !ready {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let mut block = Vec::with_capacity(BLOCK);
+        let count = (&mut file).take(BLOCK as u64).read_to_end(&mut block);
+        Poll::Ready(count.map(|count| (count > 0).then_some(block)).transpose())
+    })
+}
+
+fn check_size(size: usize, limits: &Limits) -> Result<()> {
+    if size <= limits.max_upload {
+        return Ok(());
+    }
+    Err(limits::exceeded("The upload", "maxUpload", format_args!("{} bytes", limits.max_upload)))
+}

@@ -1,0 +1,91 @@
+//! Approval links. GET changes nothing, because mail scanners and chat previews follow links.
+
+mod page;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{ACCEPT, CONTENT_TYPE};
+use actix_web::web::{Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use flumen_shared::protocol::{Error, ErrorCode, Result, RunId};
+use flumen_shared::store::LinkState;
+use serde_json::{Value, json};
+
+use super::webhook::content;
+use crate::request::header;
+use crate::respond::Response;
+use crate::{Gateway, State, body};
+
+/// The run, the signal's name and the signature.
+type Link = Path<(String, String, String)>;
+
+pub(super) async fn show(gateway: State, link: Link) -> HttpResponse {
+    let (run, signal, signature) = &*link;
+    let state = async { gateway.store.signal_link_state(run_id(run)?, signal, signature).await };
+    match state.await.and_then(workflow_name) {
+        Ok(workflow) => page::question(&workflow, signal, run),
+        Err(error) => page::refusal(&error),
+    }
+}
+
+/// A browser gets a page, and a program gets JSON.
+pub(super) async fn decide(
+    gateway: State,
+    request: HttpRequest,
+    link: Link,
+    payload: Payload,
+) -> Response {
+    let (run, signal, _) = &*link;
+    let outcome = send_signal(&gateway, &request, &link, payload).await;
+    if header(&request, ACCEPT).is_some_and(|accepted| accepted.contains("text/html")) {
+        return Ok(match outcome {
+            Ok((workflow, approved)) => page::receipt(&workflow, signal, run, approved),
+            Err(error) => page::refusal(&error),
+        });
+    }
+    outcome?;
+    Ok(page::private(StatusCode::OK).json(json!({ "runId": run, "signal": signal })))
+}
+
+/// Gives the workflow's name, and the decision if the signal was one.
+async fn send_signal(
+    gateway: &Gateway,
+    request: &HttpRequest,
+    link: &Link,
+    payload: Payload,
+) -> Result<(String, Option<bool>)> {
+    let (run, signal, signature) = &**link;
+    let (run, limits) = (run_id(run)?, gateway.store.limits());
+    let body = body::read(request, payload, limits).await?;
+    let content_type = header(request, CONTENT_TYPE);
+    let mut data = content::parse(content_type, &body, limits).await?;
+    if content_type.is_some_and(|declared| declared.contains("form"))
+        && let Some(field @ Value::String(_)) = data.get_mut("approved")
+    {
+        let decision = field.as_str().and_then(|text| text.parse::<bool>().ok());
+        *field = decision
+            .ok_or_else(|| Error::invalid("approved", "Send approved as true or false."))?
+            .into();
+    }
+    if data.is_null() {
+        data = json!({});
+    }
+    let approved = data["approved"].as_bool();
+    let state = gateway.store.use_signal_link(run, signal, signature, data).await?;
+    Ok((workflow_name(state)?, approved))
+}
+
+fn run_id(text: &str) -> Result<RunId> {
+    text.parse().map_err(|_| dead_link("This link is not valid. Check that all of it was copied."))
+}
+
+fn workflow_name(state: LinkState) -> Result<String> {
+    match state {
+        LinkState::Open { workflow_name } => Ok(workflow_name),
+        LinkState::Used => Err(dead_link("This link has been used. The first answer stands.")),
+        LinkState::Ended => Err(dead_link("The run has ended, so it no longer needs an answer.")),
+    }
+}
+
+fn dead_link(message: &str) -> Error {
+    Error::new(ErrorCode::NotFound, message)
+}

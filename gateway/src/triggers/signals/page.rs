@@ -1,0 +1,80 @@
+//! The pages of an approval link. They load nothing and run no script.
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, ContentType};
+use actix_web::{HttpResponse, HttpResponseBuilder};
+use flumen_shared::protocol::{Error, ErrorCode};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
+
+pub(super) fn question(workflow: &str, signal: &str, run: &str) -> HttpResponse {
+    let content = html! {
+        p { "A run of this workflow needs your answer. You can answer once." }
+        (details(signal, run))
+        form method="post" {
+            button.primary name="approved" value="true" { "Approve" }
+            button name="approved" value="false" { "Decline" }
+        }
+    };
+    page(StatusCode::OK, "Approval requested", workflow, content)
+}
+
+pub(super) fn receipt(
+    workflow: &str,
+    signal: &str,
+    run: &str,
+    approved: Option<bool>,
+) -> HttpResponse {
+    let title = approved.map_or("Sent", |approved| if approved { "Approved" } else { "Declined" });
+    let content = html! {
+        p { "Your answer is saved. You can close this page." }
+        (details(signal, run))
+    };
+    page(StatusCode::OK, workflow, title, content)
+}
+
+pub(super) fn refusal(error: &Error) -> HttpResponse {
+    let status = StatusCode::from_u16(error.code.http_status()).unwrap_or_default();
+    let (title, advice) = match error.code {
+        ErrorCode::NotFound => ("Nothing to answer", error.message.as_str()),
+        _ if status.is_client_error() => ("That did not work", error.message.as_str()),
+        _ => ("That did not work", "Open the link again in a moment."),
+    };
+    page(status, "Approval", title, html! { p { (advice) } })
+}
+
+/// The address is a credential, so it is neither stored nor passed on.
+pub(super) fn private(status: StatusCode) -> HttpResponseBuilder {
+    let mut response = HttpResponse::build(status);
+    response
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .insert_header((header::REFERRER_POLICY, "no-referrer"))
+        .insert_header((header::CONTENT_SECURITY_POLICY, POLICY))
+        .insert_header(("x-robots-tag", "noindex"));
+    response
+}
+
+fn details(signal: &str, run: &str) -> Markup {
+    html! { dl { dt { "Signal" } dd { (signal) } dt { "Run" } dd { (run) } } }
+}
+
+fn page(status: StatusCode, label: &str, title: &str, content: Markup) -> HttpResponse {
+    let document = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · " (label) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                main { p.label { (label) } h1 { (title) } (content) }
+                footer { "Flumen" }
+            }
+        }
+    };
+    private(status).insert_header(ContentType::html()).body(document.into_string())
+}

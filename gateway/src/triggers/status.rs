@@ -1,0 +1,70 @@
+//! A run's `statusUrl`, which the sender polls with whatever let it start the run.
+
+use actix_web::web::Path;
+use actix_web::{HttpRequest, HttpResponse};
+use flumen_shared::protocol::{Error, Result, RunId, WorkflowId};
+use flumen_shared::workflow::Workflow;
+use serde_json::Value;
+
+use super::start::{find_workflow, no_workflow};
+use super::{by_key, webhook};
+use crate::auth::Caller;
+use crate::request::parse_id;
+use crate::respond::Response;
+use crate::{Gateway, State};
+
+pub(super) enum Poller {
+    HasKey,
+    /// It has no key and a GET has no body to sign, so its URL carries a token for this one run.
+    OnlySigns,
+}
+
+pub(super) fn url(
+    gateway: &Gateway,
+    workflow: WorkflowId,
+    run: RunId,
+    poller: Poller,
+) -> Result<String> {
+    let url = gateway.url(format_args!("/v1/hooks/{workflow}/runs/{run}"));
+    Ok(match poller {
+        Poller::HasKey => url,
+        Poller::OnlySigns => format!("{url}?token={}", gateway.store.keyring()?.sign(&claim(run))),
+    })
+}
+
+pub(super) async fn poll(
+    gateway: State,
+    request: HttpRequest,
+    ids: Path<(String, String)>,
+) -> Response {
+    let workflow = find_workflow(&gateway, parse_id("workflow", &ids.0)?).await?;
+    let run = parse_id("run", &ids.1)?;
+    let mut query = webhook::query(&request)?;
+    let keyring = gateway.store.keyring()?;
+    let token = query.get("token").and_then(Value::as_str);
+    if !token.is_some_and(|token| keyring.verify(&claim(run), token)) {
+        check_key(&gateway, &request, &workflow).await?;
+    }
+    let mut result = gateway.store.run_result(workflow.tenant, run).await?;
+    if result.workflow_id != workflow.id {
+        return Err(Error::not_found(format_args!("run {run}")).into());
+    }
+    if webhook::wants_wait(&mut query)? && !result.status.is_finished() {
+        let end = |patience| gateway.store.await_run(workflow.tenant, run, patience);
+        result = gateway.wait_for(end).await?.unwrap_or(result);
+    }
+    Ok(HttpResponse::Ok().json(result))
+}
+
+async fn check_key(gateway: &Gateway, request: &HttpRequest, workflow: &Workflow) -> Result<()> {
+    if webhook::options(workflow).is_some_and(|options| webhook::has_key(request, options)) {
+        return Ok(());
+    }
+    let caller = Caller::authenticate(gateway, request).await?;
+    caller.require_any(&by_key::PERMISSIONS)?;
+    if caller.tenant.id == workflow.tenant { Ok(()) } else { Err(no_workflow(workflow.id)) }
+}
+
+fn claim(run: RunId) -> String {
+    format!("status {run}")
+}
