@@ -1,7 +1,6 @@
 // `console`: each call is one line of the step's logs.
 
-/** @param {Host} host */
-(function (host) {
+(function (/** @type {Host} */ host) {
   const DEEPEST = 6;
   const MOST_ITEMS = 100;
 

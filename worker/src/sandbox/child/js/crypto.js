@@ -1,7 +1,6 @@
 // `crypto`: random values, and hashes and HMACs in both Node's shape and the Web's.
 
-/** @param {Host} host */
-(function (host) {
+(function (/** @type {Host} */ host) {
   /** @typedef {string | ArrayBuffer | ArrayBufferView} Data */
   /** @typedef {string | { name: string }} Algorithm */
 

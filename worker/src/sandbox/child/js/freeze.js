@@ -1,7 +1,7 @@
 // Prepares a realm for being frozen, and returns the function that freezes.
+// `onRefusal` is told when code tries to change something frozen.
 
-/** @param {() => void} onRefusal Told when code tries to change something frozen. */
-(function (onRefusal) {
+(function (/** @type {() => void} */ onRefusal) {
   const { defineProperty, getOwnPropertyDescriptor, getPrototypeOf } = Object;
   const REFUSAL = /extensible|read-only|configurable|could not delete|cannot define|no setter/;
 

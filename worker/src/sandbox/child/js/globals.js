@@ -1,10 +1,9 @@
 // Declares the added globals. Each library loads when code first reads one of its names.
 
-/**
- * @param {(library: string) => Record<string, unknown>} load
- * @param {((library: object) => void) | undefined} finish
- */
-(function (load, finish) {
+(function (
+  /** @type {(library: string) => Record<string, unknown>} */ load,
+  /** @type {((library: object) => void) | undefined} */ finish,
+) {
   const libraries = {
     clone: ["structuredClone"],
     console: ["console"],

@@ -1,7 +1,6 @@
 // `TextEncoder` and `TextDecoder`.
 
-/** @param {Host} host */
-(function (host) {
+(function (/** @type {Host} */ host) {
   class TextEncoder {
     get encoding() {
       return "utf-8";

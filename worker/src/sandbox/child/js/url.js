@@ -1,7 +1,6 @@
 // `URL` and `URLSearchParams`.
 
-/** @param {Host} host */
-(function (host) {
+(function (/** @type {Host} */ host) {
   /** @type {(params: URLSearchParams, search: string, onChange: (query: string) => void) => void} */
   let attach;
 
