@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::references::{Reference, Segment};
 use super::step::walk;
 use super::steps::leaderboard;
-use super::{Group, Root, Settings, Step, Template, Trigger};
+use super::{Comparison, Group, Root, Settings, Step, Template, Trigger};
 use crate::protocol::{Revision, StepId, TenantId, WorkflowId};
 
 /// One revision of a workflow. Its credentials are in the clear, so it lives in memory only.
@@ -99,12 +99,16 @@ impl Definition {
         })
     }
 
+    pub(super) fn comparisons(&self) -> impl Iterator<Item = &Comparison> {
+        let branches = self.walk().flat_map(|step| &step.branches);
+        branches.filter_map(|branch| branch.when.as_ref()).flat_map(Group::comparisons)
+    }
+
     fn names_in_references(&self, name_in: fn(&Reference) -> Option<&String>) -> BTreeSet<String> {
         let options = self.walk().filter_map(|step| step.options_template().ok());
-        let groups =
-            self.walk().flat_map(|step| &step.branches).filter_map(|branch| branch.when.as_ref());
         let operands =
-            groups.flat_map(Group::operands).filter_map(|operand| Template::parse(operand).ok());
+            self.comparisons().flat_map(|each| [&each.left].into_iter().chain(&each.right));
+        let operands = operands.filter_map(|operand| Template::parse(operand).ok());
         let mut names = BTreeSet::new();
         for template in
             options.chain(operands).chain(self.settings.concurrency_key().ok().flatten())

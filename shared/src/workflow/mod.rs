@@ -13,6 +13,8 @@ pub mod scalar;
 mod settings;
 mod step;
 pub mod steps;
+#[cfg(test)]
+mod tests;
 mod tool_name;
 mod transfer;
 mod triggers;

@@ -3,6 +3,8 @@
 //! It knows the keywords that our own schemas use. An object whose schema lists `properties` takes
 //! no others unless `additionalProperties` allows them.
 
+#[cfg(test)]
+mod tests;
 mod wording;
 
 use schemars::JsonSchema;
@@ -88,7 +90,8 @@ impl<'a> Checker<'a> {
             if is_deeper_than(text, self.limits.max_json_depth.saturating_sub(depth)) {
                 return Err(exceeded("The nesting", "maxJsonDepth", self.limits.max_json_depth));
             }
-            if let Some(decoded) = serde_json::from_str(text).ok().filter(allows) {
+            let fits = |decoded: &Value| allows(decoded) || (self.stands_in)(decoded, false);
+            if let Some(decoded) = serde_json::from_str(text).ok().filter(fits) {
                 *value = decoded;
             }
         }

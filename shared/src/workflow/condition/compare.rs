@@ -108,6 +108,9 @@ pub(super) fn regex(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
     let built =
         RegexBuilder::new(pattern).case_insensitive(ignore_case).size_limit(LARGEST_REGEX).build();
     built.map_err(|error| {
+        if matches!(error, regex::Error::CompiledTooBig(_)) {
+            return "the regular expression is too large; repeat [a-zA-Z0-9_] rather than \\w, or fewer times".to_owned();
+        }
         let report = error.to_string();
         let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
         format!("`matches` needs a valid regular expression ({})", cause.trim_end_matches('.'))

@@ -92,17 +92,16 @@ impl fmt::Display for Op {
 }
 
 impl Group {
-    pub(super) fn operands(&self) -> Vec<&Value> {
-        let mut operands = Vec::new();
+    /// Those of nested groups too.
+    pub(super) fn comparisons(&self) -> Vec<&Comparison> {
+        let mut comparisons = Vec::new();
         for clause in &self.conditions {
             match clause {
-                Clause::Group(group) => operands.extend(group.operands()),
-                Clause::Comparison(Comparison { left, right, .. }) => {
-                    operands.extend([left].into_iter().chain(right))
-                }
+                Clause::Group(group) => comparisons.extend(group.comparisons()),
+                Clause::Comparison(comparison) => comparisons.push(comparison),
             }
         }
-        operands
+        comparisons
     }
 
     pub(super) fn for_each_operand(&mut self, visit: &mut impl FnMut(&mut Value)) {

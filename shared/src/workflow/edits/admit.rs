@@ -19,11 +19,13 @@ use crate::workflow::settings::require_positive;
 use crate::workflow::step::walk;
 use crate::workflow::steps::Children;
 use crate::workflow::{
-    Branch, BranchDraft, Clause, Comparison, Condition, Credential, Group, Object, Operator, Step,
-    StepDraft, Trigger, TriggerDraft, TriggerOptions, WebhookOptions,
+    Branch, BranchDraft, Clause, Comparison, Condition, Credential, Group, Object, Op, Operator,
+    Step, StepDraft, Trigger, TriggerDraft, TriggerOptions, WebhookOptions,
 };
 
 pub(in crate::workflow) const LONGEST_NAME: usize = 200;
+/// A short pattern can take milliseconds and megabytes to compile.
+const MOST_PATTERNS: usize = 100;
 const WEBHOOK_KEY_PREFIX: &str = "flw_";
 
 static STEP: LazyLock<Value> = LazyLock::new(schema_of::<StepDraft>);
@@ -50,12 +52,20 @@ pub(in crate::workflow) struct Admission<'a> {
     replaced: HashMap<&'a str, &'a Step>,
     is_import: bool,
     admitted: usize,
+    patterns: usize,
     depth: usize,
 }
 
 impl<'a> Admission<'a> {
     pub fn new(limits: &'a Limits) -> Self {
-        Self { limits, replaced: HashMap::new(), is_import: false, admitted: 0, depth: 0 }
+        Self {
+            limits,
+            replaced: HashMap::new(),
+            is_import: false,
+            admitted: 0,
+            patterns: 0,
+            depth: 0,
+        }
     }
 
     /// Credentials that were redacted arrive unset.
@@ -169,11 +179,11 @@ impl<'a> Admission<'a> {
         Ok(Branch { steps: self.steps(draft.steps.unwrap_or_default())?, ..branch })
     }
 
-    pub(super) fn when(&self, when: Object) -> Result<Group> {
-        let group = self.group(Value::Object(when), 0);
-        group
-            .and_then(|group| Condition::compile(&group).map(|_| group))
-            .map_err(|error| error.within("when"))
+    pub(super) fn when(&mut self, when: Object) -> Result<Group> {
+        let group = self.group(Value::Object(when), 0).map_err(|error| error.within("when"))?;
+        self.patterns = count_patterns(self.patterns, group.comparisons())?;
+        Condition::compile(&group).map_err(|error| error.within("when"))?;
+        Ok(group)
     }
 
     fn group(&self, mut draft: Value, depth: usize) -> Result<Group> {
@@ -292,6 +302,17 @@ pub(super) fn check_one_fallback(router: &Step) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+pub(super) fn count_patterns<'a>(
+    so_far: usize,
+    comparisons: impl IntoIterator<Item = &'a Comparison>,
+) -> Result<usize> {
+    let count = so_far + comparisons.into_iter().filter(|each| each.op == Op::Matches).count();
+    if count > MOST_PATTERNS {
+        return Err(exceeded("The workflow", "on `matches` conditions", MOST_PATTERNS));
+    }
+    Ok(count)
 }
 
 pub(super) fn too_many_steps(limits: &Limits) -> Error {

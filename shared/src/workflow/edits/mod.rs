@@ -168,6 +168,7 @@ fn check_limits(definition: &Definition, limits: &Limits) -> Result<()> {
     if tree::nesting(&definition.steps) > limits.max_step_depth {
         return Err(admit::too_deep(limits));
     }
+    admit::count_patterns(0, definition.comparisons())?;
     let text = serde_json::to_string(definition).map_err(Error::internal)?;
     if text.len() > limits.max_body {
         return Err(exceeded(

@@ -188,16 +188,19 @@ pub(super) fn sole_secret(text: &str) -> Option<String> {
 pub(super) fn follow_renames(value: &mut Value, new_id: &impl Fn(&StepId) -> Option<StepId>) {
     match value {
         Value::String(text) => {
-            for part in parse_text(text).unwrap_or_default().into_iter().rev() {
+            let (mut followed, mut copied) = (String::new(), 0);
+            for part in parse_text(text).unwrap_or_default() {
                 let Part::Reference(Reference { mut root, root_span, .. }) = part else { continue };
                 if let Root::Step(id) | Root::LoopItem(Some(id)) | Root::LoopIndex(Some(id)) =
                     &mut root
                     && let Some(renamed) = new_id(id)
                 {
                     *id = renamed;
-                    text.replace_range(root_span, &root.to_string());
+                    followed.extend([&text[copied..root_span.start], &root.to_string()]);
+                    copied = root_span.end;
                 }
             }
+            text.replace_range(..copied, &followed);
         }
         Value::Array(items) => items.iter_mut().for_each(|item| follow_renames(item, new_id)),
         Value::Object(object) => object.values_mut().for_each(|item| follow_renames(item, new_id)),

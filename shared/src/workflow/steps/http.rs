@@ -55,7 +55,7 @@ pub struct HttpOptions {
     pub headers: Object,
     /// {"bearer"} or {"username", "password"}. Best given as {{secrets.NAME}}.
     #[serde(default)]
-    #[schemars(schema_with = "auth_schema", !default)]
+    #[schemars(schema_with = "auth_schema")]
     pub auth: Option<Auth>,
     /// A JSON body.
     pub json: Option<Value>,

@@ -80,6 +80,7 @@ pub fn validate(definition: &Definition, surroundings: &Surroundings<'_>) -> Vec
         tested_paths: HashSet::new(),
         node: None,
         warnings: Vec::new(),
+        raised: 0,
     };
     validator.trigger();
     validator.steps(&definition.steps, "steps");
@@ -100,6 +101,8 @@ struct Validator<'a> {
     tested_paths: HashSet<String>,
     node: Option<&'a StepId>,
     warnings: Vec<Warning>,
+    /// Counts repeats too, because each takes a search for the nearest name.
+    raised: usize,
 }
 
 /// The steps that may have run before the current one.
@@ -290,7 +293,7 @@ impl<'a> Validator<'a> {
     }
 
     fn is_full(&self) -> bool {
-        self.warnings.len() == MOST_WARNINGS
+        self.raised >= MOST_WARNINGS
     }
 
     fn warn(&mut self, code: WarningCode, path: &str, message: impl Into<String>) {
@@ -303,6 +306,7 @@ impl<'a> Validator<'a> {
         if !self.is_full() && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+        self.raised += 1;
     }
 }
 
