@@ -36,7 +36,10 @@ pub use partition::{
     Signal, Stats, StoredRun, Swept, TestSetup, Ticket, Transition,
 };
 pub use settings::StoreSettings;
-pub use tenant::{Begun, SecretName};
+pub use tenant::{
+    Acted, Begun, Effect, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges,
+    SecretName,
+};
 
 use crate::crypto::Keyring;
 use crate::limits::Limits;
@@ -51,6 +54,7 @@ pub struct Store {
 pub(crate) struct Inner {
     pub(crate) partitions: partition::State,
     fleet: fleet::State,
+    tenants: tenant::State,
     settings: StoreSettings,
     process: ProcessId,
     link: Arc<Link>,
@@ -72,6 +76,7 @@ impl Store {
         let inner = Inner {
             partitions: Default::default(),
             fleet,
+            tenants: Default::default(),
             settings,
             process: ProcessId::mint(),
             link,

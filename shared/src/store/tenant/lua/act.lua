@@ -1,0 +1,57 @@
+-- Carries out a batch of member and leaderboard steps. A write leaves its result under its effect
+-- key, so it happens once however often it is sent.
+-- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, then seven for each
+--   item: action ('read', 'add', 'set' or 'release'), effect key or '', the time after which it
+--   must not be written, email or id, leaderboard id or '', read key or '', value.
+-- Result: for each item {outcome, member id, value or '', rank or 0}. The outcome is 'done',
+--   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
+local now = now_ms()
+
+local function bare(outcome) return {outcome, '', '', 0} end
+
+local function act(action, effect, not_after, reference, board, field, value)
+  local marker = effect ~= '' and PREFIX .. 'effect:' .. effect
+  if action == 'release' then
+    redis.call('PEXPIRE', marker, ARGV[2])
+    return bare('done')
+  end
+  if marker then
+    local earlier = redis.call('GET', marker)
+    if earlier then
+      local id, rank, result = earlier:match('^(%S+) (%d+) (.*)$')
+      return {'done', id, result, tonumber(rank)}
+    end
+    if now > tonumber(not_after) then return bare('tooLate') end
+  end
+
+  local on_board = board ~= ''
+  if on_board and redis.call('HEXISTS', PREFIX .. 'boards', board) == 0 then return bare('noBoard') end
+  local id = find_member(reference)
+  if not id then return bare('noMember') end
+
+  local key = PREFIX .. (on_board and 'board:' .. board .. ':scores' or 'member:' .. id)
+  if on_board then field = id end
+  if action == 'read' then
+    value = redis.call('HGET', key, field)
+    return {'done', id, value or '', on_board and value and rank_of(board, value) or 0}
+  end
+  if action == 'add' then
+    value = sum(redis.call('HGET', key, field) or '0', value)
+    if not value then return bare('outOfRange') end
+  end
+
+  local rank = 0
+  redis.call('HSET', key, field, value)
+  if on_board then
+    redis.call('ZADD', PREFIX .. 'board:' .. board .. ':ranks', value, id)
+    rank = rank_of(board, value)
+  end
+  if marker then redis.call('SET', marker, id .. ' ' .. rank .. ' ' .. value, 'PX', ARGV[1]) end
+  return {'done', id, value, rank}
+end
+
+local results = {}
+for first = 3, #ARGV, 7 do
+  results[#results + 1] = act(unpack(ARGV, first, first + 6))
+end
+return results

@@ -1,0 +1,5 @@
+-- Reads a member.
+-- Arguments: email or id.
+-- Result: {id, fields}, or nil.
+local id = find_member(ARGV[1])
+return id and member_record(id)

@@ -1,0 +1,36 @@
+-- Exact sums of plain decimal text. Lua's own numbers are floats, exact to 15 digits.
+local WHOLE_DIGITS, DECIMALS, GROUP = 30, 40, 10
+local LARGEST = {[''] = '18446744073709551615', ['-'] = '9223372036854775808'}
+
+local function aligned(text)
+  local sign, whole, decimals = text:match('^(%-?)(%d+)%.?(%d*)$')
+  return sign,
+    string.rep('0', WHOLE_DIGITS - #whole) .. whole .. decimals .. string.rep('0', DECIMALS - #decimals)
+end
+
+-- Nil if the sum is beyond the 64-bit integers.
+local function sum(left, right)
+  if #left <= 15 and #right <= 15 and not (left .. right):find('.', 1, true) then
+    return string.format('%.0f', left + right)
+  end
+
+  local sign, larger = aligned(left)
+  local other_sign, smaller = aligned(right)
+  local direction = sign == other_sign and 1 or -1
+  if larger < smaller then sign, larger, smaller = other_sign, smaller, larger end
+
+  local digits, carry = '', 0
+  for last = WHOLE_DIGITS + DECIMALS, GROUP, -GROUP do
+    local first = last - GROUP + 1
+    local group = larger:sub(first, last) + direction * smaller:sub(first, last) + carry
+    carry = math.floor(group / 10 ^ GROUP)
+    digits = string.format('%010.0f', group - carry * 10 ^ GROUP) .. digits
+  end
+
+  local whole = digits:sub(1, WHOLE_DIGITS):match('^0*(%d+)$')
+  local decimals = digits:sub(WHOLE_DIGITS + 1):match('^(%d-)0*$')
+  local largest = LARGEST[sign]
+  if #whole > #largest or (#whole == #largest and whole > largest) then return nil end
+  if decimals ~= '' then return sign .. whole .. '.' .. decimals end
+  return whole == '0' and '0' or sign .. whole
+end
