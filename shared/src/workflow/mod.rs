@@ -28,7 +28,7 @@ pub use draft::{BranchDraft, Draft, StepDraft, TriggerDraft};
 pub use edits::{
     AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, Edit, Edited, MoveNode, Placement,
     Rename, SetTrigger, UpdateBranch, UpdateNode, UpdateSettings, apply, create,
-    node_not_in_workflow,
+    node_not_in_workflow, restore,
 };
 pub use field::{Field, FieldType};
 pub use references::{Absent, FieldPath, Root, Scope, Template, Unresolved};

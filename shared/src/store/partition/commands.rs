@@ -51,6 +51,14 @@ pub struct Delivery {
     reply_to: ProcessId,
 }
 
+impl Delivery {
+    /// Whether one reply answers both.
+    pub fn repeats(&self, other: &Self) -> bool {
+        (self.command.id, self.reply_to, self.deadline_ms)
+            == (other.command.id, other.reply_to, other.deadline_ms)
+    }
+}
+
 impl Store {
     pub async fn send_command(&self, command: Command) -> Result<Reply> {
         let (id, workflow) = (command.id, command.workflow);

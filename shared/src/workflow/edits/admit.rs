@@ -237,12 +237,11 @@ impl<'a> Admission<'a> {
                 return Err(nothing_stored().at("options.signature.secret"));
             }
         }
-        let kept = stored.and_then(|stored| stored.key.clone());
-        let is_new = kept.is_none();
-        if is_new && webhook.key == Some(Credential::Redacted) && !self.is_import {
+        let sent_marker = webhook.key == Some(Credential::Redacted);
+        let is_new = keep_or_mint_key(webhook, stored);
+        if is_new && sent_marker && !self.is_import {
             return Err(nothing_stored().at("options.key"));
         }
-        webhook.key = kept.or_else(|| Some(Credential::Clear(mint_token(WEBHOOK_KEY_PREFIX))));
         Ok(is_new)
     }
 
@@ -321,4 +320,15 @@ pub(super) fn too_many_steps(limits: &Limits) -> Error {
 
 pub(super) fn too_deep(limits: &Limits) -> Error {
     exceeded("The nesting of routers and loops", "maxStepDepth", limits.max_step_depth)
+}
+
+/// Tells whether the key is new.
+pub(super) fn keep_or_mint_key(
+    webhook: &mut WebhookOptions,
+    stored: Option<&WebhookOptions>,
+) -> bool {
+    let kept = stored.and_then(|stored| stored.key.clone());
+    let is_new = kept.is_none();
+    webhook.key = kept.or_else(|| Some(Credential::Clear(mint_token(WEBHOOK_KEY_PREFIX))));
+    is_new
 }

@@ -19,7 +19,7 @@ pub use arguments::{
 pub(super) use ids::slug;
 pub use tree::node_not_in_workflow;
 
-use super::{Definition, Draft, Object, Settings};
+use super::{Definition, Draft, Object, Settings, Trigger, TriggerOptions};
 use crate::json::is_deeper_than;
 use crate::limits::{Limits, exceeded};
 use crate::protocol::arguments::{check, decode, schema_of};
@@ -91,6 +91,22 @@ pub fn apply(definition: &mut Definition, edit: Edit, limits: &Limits) -> Result
         check_limits(definition, limits)?;
     }
     Ok(Edited { node, minted_key })
+}
+
+/// Rolls back to `old`, but never to an old webhook key, which may have been replaced because it
+/// leaked, and never into or out of being exposed to agents.
+pub fn restore(definition: &mut Definition, mut old: Definition) -> Edited {
+    let mut minted_key = false;
+    if let Some(TriggerOptions::Webhook(webhook)) = old.trigger.as_mut().map(|old| &mut old.options)
+    {
+        minted_key = admit::keep_or_mint_key(
+            webhook,
+            definition.trigger.as_ref().and_then(Trigger::webhook),
+        );
+    }
+    old.settings.expose_to_agents = definition.settings.expose_to_agents;
+    *definition = old;
+    Edited { node: None, minted_key }
 }
 
 pub(super) fn admit_draft(

@@ -1,0 +1,106 @@
+//! Carrying out a command against the workflow's current revision.
+
+use std::sync::Arc;
+
+use flumen_shared::protocol::{Action, Error, ErrorCode, Mode, Result, StepId, Test};
+use flumen_shared::store::{Committed, Delivery, Store, TestSetup};
+use flumen_shared::telemetry;
+use flumen_shared::workflow::{Definition, Step, Workflow, node_not_in_workflow};
+use tracing::Instrument;
+
+use super::edits;
+use crate::Services;
+use crate::metrics::METRICS;
+
+pub(super) async fn carry_out(services: Arc<Services>, delivery: Arc<Delivery>) {
+    let span = tracing::info_span!("command", workflow.id = %delivery.command.workflow);
+    if let Some(traceparent) = &delivery.traceparent {
+        telemetry::adopt(&span, traceparent);
+    }
+    METRICS.commands.inc();
+    // Without Redis there is no way to answer. The gateway sends the command again, or gives up.
+    answer(&services.store, &delivery).instrument(span).await.ok();
+}
+
+async fn answer(store: &Store, delivery: &Delivery) -> Result<()> {
+    loop {
+        let committed = match attempt(store, delivery).await {
+            Err(error) if error.code != ErrorCode::Unavailable => {
+                store.settle(delivery, Err(error)).await?
+            }
+            committed => committed?,
+        };
+        match committed {
+            Committed::Answered(reply) => return store.reply(delivery, reply).await,
+            Committed::Late => return Ok(()),
+            Committed::Stale => {}
+        }
+    }
+}
+
+async fn attempt(store: &Store, delivery: &Delivery) -> Result<Committed> {
+    let command = &delivery.command;
+    let current = || store.workflow(command.tenant, command.workflow);
+    match &command.action {
+        Action::Create(draft) => edits::create(store, delivery, draft).await,
+        Action::Change { revision, change } => {
+            let workflow = edits::at_revision(current().await?, *revision)?;
+            edits::change(store, delivery, &workflow, change).await
+        }
+        Action::Delete { revision } => {
+            let workflow = edits::at_revision(current().await?, *revision)?;
+            store.delete_workflow(delivery, &workflow).await
+        }
+        Action::Test(test) => start_test(store, delivery, &*current().await?, test).await,
+        Action::Retry { run, from, idempotency_key } => {
+            store
+                .retry_run(delivery, &*current().await?, *run, *from, idempotency_key.as_deref())
+                .await
+        }
+        Action::Preview { .. } => {
+            Err(Error::internal("A preview does not wait behind other commands."))
+        }
+    }
+}
+
+async fn start_test(
+    store: &Store,
+    delivery: &Delivery,
+    workflow: &Workflow,
+    test: &Test,
+) -> Result<Committed> {
+    let definition = &workflow.definition;
+    let tested = test.node.as_ref().map(|node| find(definition, node, "nodeId")).transpose()?;
+    for mocked in test.mocks.keys() {
+        find(definition, mocked, &format!("mocks.{mocked}"))?;
+    }
+    if tested.is_none() && definition.trigger.is_none() {
+        let message = "The workflow has no trigger, so it has no input to test with. Call rai_set_trigger first.";
+        return Err(Error::new(ErrorCode::TriggerRequired, message));
+    }
+    let payload = match &test.payload {
+        Some(payload) => payload.clone(),
+        None => {
+            let roots = tested.map_or(&definition.steps[..], std::slice::from_ref);
+            if test.mode == Mode::Live && acts(roots, test) {
+                let message = "This live test would really send or pay, so it needs a `payload` that you chose. \
+                               To see what it would do, send \"mode\": \"dry-run\".";
+                return Err(Error::invalid("payload", message));
+            }
+            let example = || definition.trigger.as_ref().map(|trigger| trigger.example_output());
+            store.sample(workflow).await?.or_else(example).unwrap_or_else(|| serde_json::json!({}))
+        }
+    };
+    let setup = TestSetup { mode: test.mode, node: test.node.clone(), mocks: test.mocks.clone() };
+    store.start_test(delivery, workflow, setup, &payload, test.payload.is_some()).await
+}
+
+/// Whether any of the steps has a side effect that no mock stands in for.
+fn acts(steps: &[Step], test: &Test) -> bool {
+    let mut real = steps.iter().filter(|step| !test.mocks.contains_key(&step.id));
+    real.any(|step| step.has_side_effect() || step.bodies().any(|body| acts(body, test)))
+}
+
+fn find<'a>(definition: &'a Definition, id: &StepId, path: &str) -> Result<&'a Step> {
+    definition.find(id.as_str()).ok_or_else(|| node_not_in_workflow(definition, id.as_str(), path))
+}

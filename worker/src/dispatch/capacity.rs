@@ -1,0 +1,137 @@
+//! The worker's slots, which all partitions share. A slot is reserved before a run is claimed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+#[derive(Clone)]
+pub(crate) struct Capacity(Arc<Shared>);
+
+struct Shared {
+    total: usize,
+    slots: Arc<Semaphore>,
+    held: AtomicUsize,
+    freed: Notify,
+    isolation: Mutex<Isolation>,
+}
+
+/// While a run that is suspected of killing workers is tried, nothing else is claimed.
+enum Isolation {
+    Since(Instant),
+    NotBefore(Instant),
+}
+
+impl Capacity {
+    pub fn new(total: usize) -> Self {
+        Self(Arc::new(Shared {
+            total,
+            slots: Arc::new(Semaphore::new(total)),
+            held: AtomicUsize::new(0),
+            freed: Notify::new(),
+            isolation: Mutex::new(Isolation::NotBefore(Instant::now())),
+        }))
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.total
+    }
+
+    pub fn held(&self) -> usize {
+        self.0.held.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn free(&self) -> usize {
+        self.0.total.saturating_sub(self.held())
+    }
+
+    /// Up to `most` slots. Those that are not filled go back when the reservation is dropped.
+    pub(super) fn reserve(&self, most: usize) -> Option<Reservation> {
+        if matches!(*self.0.isolation.lock(), Isolation::Since(_)) {
+            return None;
+        }
+        let count = u32::try_from(most.min(self.0.slots.available_permits()))
+            .ok()
+            .filter(|count| *count > 0)?;
+        let permits = Arc::clone(&self.0.slots).try_acquire_many_owned(count).ok()?;
+        Some(Reservation { permits: Some(permits), capacity: self.clone() })
+    }
+
+    /// Completes when slots have come free since it was made.
+    pub(super) fn freed(&self) -> tokio::sync::futures::Notified<'_> {
+        self.0.freed.notified()
+    }
+
+    pub(super) fn takes_suspect(&self) -> bool {
+        matches!(*self.0.isolation.lock(), Isolation::NotBefore(time) if time <= Instant::now())
+    }
+
+    /// Stops all claims, and waits for the suspect's neighbours to end.
+    pub(super) fn isolate(&self, patience: Duration) -> impl Future<Output = ()> + use<> {
+        *self.0.isolation.lock() = Isolation::Since(Instant::now());
+        self.clone().thin_to(1, patience)
+    }
+
+    /// Waits for the suspect to end, then gives other work as much time as the suspect took.
+    pub(super) async fn end_isolation(&self, patience: Duration) {
+        self.clone().thin_to(0, patience).await;
+        let mut isolation = self.0.isolation.lock();
+        if let Isolation::Since(since) = *isolation {
+            *isolation = Isolation::NotBefore(Instant::now() + since.elapsed());
+        }
+        self.0.freed.notify_waiters();
+    }
+
+    async fn thin_to(self, held: usize, patience: Duration) {
+        let thinned = async {
+            loop {
+                let freed = self.freed();
+                if self.held() <= held {
+                    return;
+                }
+                freed.await;
+            }
+        };
+        tokio::time::timeout(patience, thinned).await.ok();
+    }
+}
+
+pub(super) struct Reservation {
+    permits: Option<OwnedSemaphorePermit>,
+    capacity: Capacity,
+}
+
+impl Reservation {
+    pub fn len(&self) -> usize {
+        self.permits.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)
+    }
+
+    pub fn fill_one(&mut self) -> Option<Slot> {
+        let permit = self.permits.as_mut()?.split(1)?;
+        self.capacity.0.held.fetch_add(1, Ordering::Relaxed);
+        Some(Slot { permit: Some(permit), capacity: self.capacity.clone() })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        drop(self.permits.take());
+        self.capacity.0.freed.notify_waiters();
+    }
+}
+
+pub(super) struct Slot {
+    permit: Option<OwnedSemaphorePermit>,
+    capacity: Capacity,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.capacity.0.held.fetch_sub(1, Ordering::Relaxed);
+        drop(self.permit.take());
+        self.capacity.0.freed.notify_waiters();
+    }
+}

@@ -1,0 +1,299 @@
+//! One partition's loop: send what has gathered, renew what is held, claim what there is room for.
+//!
+//! There is one call in flight at a time and no timer before it, so an idle worker adds no wait and
+//! a busy one shares each round trip among hundreds of runs.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flumen_shared::protocol::{ErrorCode, Partition, RunId, TenantId};
+use flumen_shared::store::{Appetite, Commit, Exchanged, LeaseToken, Transition};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::capacity::{Capacity, Reservation, Slot};
+use super::lease::{Assignment, Lease, Line, Message, Outgoing, Term};
+use super::sweeper::Alarm;
+use crate::Services;
+use crate::actors::Actors;
+use crate::metrics::METRICS;
+
+const MOST_CLAIMS: usize = 128;
+const MOST_COMMITS: usize = 256;
+const MOST_COMMIT_BYTES: usize = 4 << 20;
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(200);
+
+pub(super) struct Exchange {
+    partition: Partition,
+    services: Arc<Services>,
+    capacity: Capacity,
+    actors: Actors,
+    line: Line,
+    messages: mpsc::UnboundedReceiver<Message>,
+    alarm: Alarm,
+    lease: Duration,
+    held: HashMap<RunId, Held>,
+    held_by_tenant: HashMap<TenantId, usize>,
+    outbox: VecDeque<Outgoing>,
+    next_renewal: Instant,
+    may_have_work: bool,
+}
+
+struct Held {
+    tenant: TenantId,
+    token: LeaseToken,
+    renewed: Instant,
+    _slot: Slot,
+    /// Dropping it stops the run's task.
+    _holding: oneshot::Sender<()>,
+}
+
+impl Exchange {
+    pub fn new(
+        partition: Partition,
+        services: Arc<Services>,
+        capacity: Capacity,
+        actors: Actors,
+    ) -> Self {
+        let (line, messages) = mpsc::unbounded_channel();
+        Self {
+            lease: services.store.settings().lease.0,
+            partition,
+            services,
+            capacity,
+            actors,
+            line,
+            messages,
+            alarm: Alarm::default(),
+            held: HashMap::new(),
+            held_by_tenant: HashMap::new(),
+            outbox: VecDeque::new(),
+            next_renewal: Instant::now(),
+            may_have_work: false,
+        }
+    }
+
+    pub fn line(&self) -> Line {
+        self.line.clone()
+    }
+
+    pub fn alarm(&self) -> Alarm {
+        self.alarm.clone()
+    }
+
+    /// Returns once the worker drains and all runs have been let go.
+    pub async fn run(mut self) {
+        let line = self.line();
+        let _hints = self
+            .services
+            .store
+            .watch_for_work(self.partition, move || drop(line.send(Message::Work)));
+        let (capacity, draining) = (self.capacity.clone(), self.services.draining.clone());
+        loop {
+            while let Ok(message) = self.messages.try_recv() {
+                self.receive(message);
+            }
+            self.queue_renewals();
+            let freed = capacity.freed();
+            let is_draining = draining.is_cancelled();
+            let has_commits = !self.outbox.is_empty();
+            let reservation = (!is_draining && (self.may_have_work || has_commits))
+                .then(|| self.reserve())
+                .flatten();
+            if has_commits || reservation.is_some() {
+                self.exchange(reservation).await;
+            } else if is_draining && self.held.is_empty() {
+                return;
+            } else {
+                tokio::select! {
+                    biased;
+                    Some(message) = self.messages.recv() => self.receive(message),
+                    () = freed, if self.may_have_work => {}
+                    () = sleep_until(self.next_renewal), if !self.held.is_empty() => {}
+                    () = draining.cancelled(), if !is_draining => {}
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Work => self.may_have_work = true,
+            Message::Abandon(run, token) => drop(self.forget(run, token)),
+            Message::Commit(outgoing) => {
+                // Its slot is free for the claim that travels with its last commit.
+                if !outgoing.commit.transition.keeps_lease() {
+                    self.forget(outgoing.commit.run, outgoing.commit.token);
+                }
+                self.outbox.push_back(outgoing);
+            }
+        }
+    }
+
+    fn forget(&mut self, run: RunId, token: LeaseToken) -> Option<Held> {
+        let Entry::Occupied(entry) = self.held.entry(run) else { return None };
+        let held = (entry.get().token == token).then(|| entry.remove())?;
+        if let Entry::Occupied(mut count) = self.held_by_tenant.entry(held.tenant) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+        Some(held)
+    }
+
+    /// Most runs end or commit long before their lease needs this.
+    fn queue_renewals(&mut self) {
+        let now = Instant::now();
+        if now < self.next_renewal {
+            return;
+        }
+        let age = (self.lease / 5).min(Duration::from_secs(1));
+        self.next_renewal = now + age;
+        for (run, held) in self.held.iter_mut().filter(|(_, held)| held.renewed + age <= now) {
+            held.renewed = now;
+            let commit = Commit {
+                run: *run,
+                token: held.token,
+                chunks_before: 0,
+                chunk: String::new(),
+                transition: Transition::PROGRESS,
+            };
+            self.outbox.push_back(Outgoing {
+                commit,
+                tenant: held.tenant,
+                effects: Vec::new(),
+                confirm: None,
+            });
+        }
+    }
+
+    fn reserve(&self) -> Option<Reservation> {
+        // Other partitions must find slots while this call is in flight.
+        let sharers = if self.services.store.partition_count() > 1 { 2 } else { 1 };
+        self.capacity.reserve(self.capacity.free().div_ceil(sharers).min(MOST_CLAIMS))
+    }
+
+    fn take_batch(&mut self) -> Vec<Outgoing> {
+        let mut bytes = 0;
+        let fits = |outgoing: &&Outgoing| {
+            let has_room = bytes < MOST_COMMIT_BYTES;
+            bytes += outgoing.commit.bytes();
+            has_room
+        };
+        let count = self.outbox.iter().take(MOST_COMMITS).take_while(fits).count();
+        self.outbox.drain(..count).collect()
+    }
+
+    async fn exchange(&mut self, reservation: Option<Reservation>) {
+        let batch = self.take_batch();
+        let appetite = Appetite {
+            wanted: reservation.as_ref().map_or(0, Reservation::len),
+            free_slots: self.capacity.free(),
+            takes_suspect: self.capacity.takes_suspect(),
+            held: &self.held_by_tenant,
+        };
+        let store = &self.services.store;
+        let call = store.prepare_exchange(
+            self.partition,
+            batch.iter().map(|outgoing| &outgoing.commit),
+            &appetite,
+        );
+        let (sent_at, exchanged) = loop {
+            let sent_at = Instant::now();
+            match store.exchange(&call).await {
+                Ok(exchanged) => break (sent_at, exchanged),
+                Err(error) if error.code == ErrorCode::Unavailable => {
+                    sleep(PAUSE_AFTER_FAULT).await
+                }
+                Err(error) => {
+                    tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
+                    for outgoing in batch {
+                        self.forget(outgoing.commit.run, outgoing.commit.token);
+                    }
+                    self.may_have_work = false;
+                    return sleep(PAUSE_AFTER_FAULT).await;
+                }
+            }
+        };
+        METRICS.exchange_seconds.observe(sent_at.elapsed().as_secs_f64());
+        self.settle(batch, &exchanged, sent_at);
+        if let Some(due_in) = exchanged.soonest_timer {
+            self.alarm.ring_in(due_in);
+        }
+        if let Some(reservation) = reservation {
+            // Runs that could not be taken now wait for the next commit or sweep.
+            self.may_have_work = exchanged.has_claimable_runs && !exchanged.claimed.is_empty();
+            self.start(exchanged, reservation, sent_at);
+        }
+    }
+
+    fn settle(&mut self, batch: Vec<Outgoing>, exchanged: &Exchanged, sent_at: Instant) {
+        let lease_ms = self.services.store.settings().lease.millis();
+        let term = Term { ends: sent_at + self.lease, ends_ms: exchanged.now_ms + lease_ms };
+        for (Outgoing { commit, tenant, effects, confirm }, accepted) in
+            batch.into_iter().zip(&exchanged.accepted)
+        {
+            if !accepted {
+                if self.forget(commit.run, commit.token).is_some() {
+                    METRICS.leases_lost.inc();
+                    tracing::debug!(run_id = %commit.run, "the run is no longer this worker's");
+                }
+                continue;
+            }
+            for key in effects {
+                self.services.store.release_effect(tenant, key);
+            }
+            if let Some(confirm) = confirm {
+                confirm.send(term).ok();
+                self.held.entry(commit.run).and_modify(|held| held.renewed = sent_at);
+            }
+        }
+    }
+
+    fn start(&mut self, exchanged: Exchanged, mut reservation: Reservation, sent_at: Instant) {
+        let (now_ms, claimed_at) = (exchanged.now_ms, Instant::now());
+        let mut assignments = Vec::with_capacity(exchanged.claimed.len());
+        for claimed in exchanged.claimed {
+            let Some(slot) = reservation.fill_one() else { break };
+            // Its lease lapsed here unnoticed, and it has come back.
+            if let Some(earlier) = self.held.get(&claimed.id) {
+                self.forget(claimed.id, earlier.token);
+            }
+            let (holding, lost) = oneshot::channel();
+            let (tenant, token) = (claimed.tenant, claimed.token);
+            self.held.insert(
+                claimed.id,
+                Held { tenant, token, renewed: sent_at, _slot: slot, _holding: holding },
+            );
+            *self.held_by_tenant.entry(tenant).or_default() += 1;
+            assignments.push(Assignment {
+                lease: Lease::new(&claimed, self.line()),
+                claimed,
+                lost,
+                now_ms,
+                claimed_at,
+            });
+        }
+        if exchanged.is_suspect {
+            self.try_alone(assignments);
+        } else {
+            self.actors.assign(assignments);
+        }
+    }
+
+    fn try_alone(&self, suspect: Vec<Assignment>) {
+        let (capacity, actors, patience) = (self.capacity.clone(), self.actors.clone(), self.lease);
+        let neighbours_gone = capacity.isolate(patience);
+        tokio::spawn(async move {
+            neighbours_gone.await;
+            for assignment in &suspect {
+                tracing::warn!(run_id = %assignment.claimed.id, "trying a run alone: several workers died holding it");
+            }
+            actors.assign(suspect);
+            capacity.end_isolation(patience).await;
+        });
+    }
+}

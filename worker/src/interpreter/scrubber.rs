@@ -1,0 +1,132 @@
+//! Takes credentials out of all that a run records, wherever a receiver or a step has put them.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use flumen_shared::workflow::credentials;
+use serde_json::Value;
+
+const MARKER: &str = "__REDACTED__";
+/// A shorter credential is hidden only where it is a whole value: it would be found inside
+/// ordinary words and ids.
+const SHORTEST_EMBEDDED: usize = 6;
+
+#[derive(Clone, Default)]
+pub(super) struct Scrubber {
+    /// Each credential in each form that it travels in, longest first.
+    forms: Arc<Vec<String>>,
+}
+
+impl Scrubber {
+    pub fn hide(&mut self, credential: &str) {
+        if credential.is_empty() || self.forms.iter().any(|form| form == credential) {
+            return;
+        }
+        let forms = Arc::make_mut(&mut self.forms);
+        forms.push(credential.to_owned());
+        if credential.len() >= SHORTEST_EMBEDDED {
+            let in_form: String = form_urlencoded::byte_serialize(credential.as_bytes()).collect();
+            let in_json = Value::from(credential).to_string();
+            let in_json = &in_json[1..in_json.len() - 1];
+            forms.extend([
+                in_form.replace('+', "%20"),
+                in_form,
+                in_json.replace('/', "\\/"),
+                in_json.to_owned(),
+                html_escape::encode_safe(credential).into_owned(),
+                html_escape::encode_quoted_attribute(credential).into_owned(),
+                STANDARD_NO_PAD.encode(credential),
+            ]);
+        }
+        forms.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
+        forms.dedup();
+    }
+
+    /// The forms that the value holds.
+    pub fn find_in(&self, value: &Value) -> Vec<String> {
+        self.forms.iter().filter(|form| holds(value, form)).cloned().collect()
+    }
+
+    pub fn scrub(&self, value: &mut Value) {
+        match value {
+            _ if self.forms.is_empty() => {}
+            Value::String(text) if self.forms.contains(text) => *value = credentials::marker(),
+            Value::String(text) => self.scrub_text(text),
+            Value::Number(_) if self.forms.iter().any(|form| holds(value, form)) => {
+                *value = credentials::marker()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
+            Value::Object(entries) => {
+                entries.values_mut().for_each(|entry| self.scrub(entry));
+                if entries.keys().any(|key| self.forms.iter().any(|form| embeds(key, form))) {
+                    let rename = |(mut key, entry)| {
+                        self.scrub_text(&mut key);
+                        (key, entry)
+                    };
+                    *entries = std::mem::take(entries).into_iter().map(rename).collect();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn scrub_text(&self, text: &mut String) {
+        for form in self.forms.iter() {
+            if text == form || embeds(text, form) {
+                *text = text.replace(form, MARKER);
+            }
+        }
+    }
+}
+
+fn embeds(text: &str, form: &str) -> bool {
+    form.len() >= SHORTEST_EMBEDDED && text.len() >= form.len() && text.contains(form)
+}
+
+fn holds(value: &Value, form: &str) -> bool {
+    match value {
+        Value::String(text) => text == form || embeds(text, form),
+        Value::Number(number) => {
+            form.len() >= SHORTEST_EMBEDDED
+                && number.as_u64().is_some_and(|number| form.parse() == Ok(number))
+        }
+        Value::Array(items) => items.iter().any(|item| holds(item, form)),
+        Value::Object(entries) => {
+            entries.iter().any(|(key, entry)| embeds(key, form) || holds(entry, form))
+        }
+        Value::Null | Value::Bool(_) => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn scrubbed(credential: &str, mut value: Value) -> Value {
+        let mut scrubber = Scrubber::default();
+        scrubber.hide(credential);
+        scrubber.scrub(&mut value);
+        value
+    }
+
+    #[test]
+    fn a_credential_is_found_in_each_form_and_place() {
+        let echoed =
+            json!({ "a b/c\"d": ["x=a+b%2Fc%22d", "a%20b%2Fc%22d!", r#"{"k":"a b/c\"d"}"#] });
+        let expected =
+            json!({ MARKER: ["x=__REDACTED__", "__REDACTED__!", r#"{"k":"__REDACTED__"}"#] });
+        assert_eq!(scrubbed("a b/c\"d", echoed), expected);
+        assert_eq!(scrubbed("12345678", json!([12_345_678, 7])), json!([[MARKER], 7]));
+    }
+
+    #[test]
+    fn a_short_credential_leaves_words_that_contain_it_alone() {
+        assert_eq!(
+            scrubbed("pass", json!({ "pass": ["passport", "pass"] })),
+            json!({ "pass": ["passport", [MARKER]] })
+        );
+    }
+}

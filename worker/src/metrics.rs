@@ -1,0 +1,92 @@
+//! A worker's Prometheus metrics.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use flumen_shared::protocol::StepStatus;
+use flumen_shared::telemetry::metrics::{register, seconds_histogram};
+use flumen_shared::workflow::StepType;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+
+type Label = [(&'static str, &'static str); 1];
+
+pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
+
+pub(crate) struct Metrics {
+    pub runs_succeeded: Counter,
+    pub runs_failed: Counter,
+    pub leases_lost: Counter,
+    pub commands: Counter,
+    pub exchange_seconds: Histogram,
+    held: Gauge,
+    capacity: Gauge,
+    /// Indexed by step type, so that a step pays for no look-up.
+    steps: Vec<(Histogram, Counter)>,
+}
+
+impl Metrics {
+    fn register() -> Self {
+        let runs = register(
+            "flumen_runs_finished",
+            "Runs that this worker ended",
+            Family::<Label, Counter>::default(),
+        );
+        let seconds = Family::<Label, Histogram>::new_with_constructor(seconds_histogram);
+        let seconds = register("flumen_step_seconds", "From a step's start to its end", seconds);
+        let failures = register(
+            "flumen_steps_failed",
+            "Steps that failed",
+            Family::<Label, Counter>::default(),
+        );
+        let of_type = |step_type: &StepType| {
+            let label = [("type", step_type.name())];
+            (seconds.get_or_create_owned(&label), failures.get_or_create_owned(&label))
+        };
+        Self {
+            runs_succeeded: runs.get_or_create_owned(&[("status", "succeeded")]),
+            runs_failed: runs.get_or_create_owned(&[("status", "failed")]),
+            leases_lost: register(
+                "flumen_leases_lost",
+                "Runs taken from this worker: cancelled, deleted, or silent past the lease",
+                Counter::default(),
+            ),
+            commands: register(
+                "flumen_commands",
+                "Commands that this worker's actors took",
+                Counter::default(),
+            ),
+            exchange_seconds: register(
+                "flumen_commit_seconds",
+                "A round trip that commits and claims",
+                seconds_histogram(),
+            ),
+            held: register(
+                "flumen_worker_runs_held",
+                "Runs that this worker holds",
+                Gauge::default(),
+            ),
+            capacity: register(
+                "flumen_worker_capacity",
+                "Runs that this worker may hold",
+                Gauge::default(),
+            ),
+            steps: StepType::ALL.iter().map(of_type).collect(),
+        }
+    }
+
+    pub fn report_load(&self, held: usize, capacity: usize) {
+        self.held.set(held as i64);
+        self.capacity.set(capacity as i64);
+    }
+
+    pub fn count_step(&self, step_type: StepType, status: StepStatus, took: Duration) {
+        let (seconds, failures) = &self.steps[step_type as usize];
+        seconds.observe(took.as_secs_f64());
+        if status == StepStatus::Failed {
+            failures.inc();
+        }
+    }
+}

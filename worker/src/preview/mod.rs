@@ -1,0 +1,115 @@
+//! Replays past runs against an edited workflow, and reports who would have been treated differently.
+
+mod compare;
+mod report;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use flumen_shared::protocol::{
+    Action, ErrorCode, Preview, Reply, Result, RunSource, RunStatus, RunSummary,
+};
+use flumen_shared::store::{Delivery, RunFilter, Store};
+use flumen_shared::workflow::{Edit, Workflow};
+use futures::StreamExt;
+use tokio::time::sleep;
+
+use self::compare::Comparison;
+use self::report::Report;
+use crate::interpreter::{self, Plan};
+use crate::{Services, actors};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const REPLAYS_AT_ONCE: usize = 8;
+const SIGN_OF_LIFE: Duration = Duration::from_millis(700);
+const PAGE: usize = 200;
+/// Tests and retried runs are passed over, but not without end.
+const MOST_PAGES: usize = 25;
+
+pub(crate) async fn answer(services: Arc<Services>, delivery: Delivery) {
+    let Action::Preview { edits, last } = &delivery.command.action else { return };
+    let store = &services.store;
+    let previewing = async {
+        preview(
+            &services,
+            &*store.workflow(delivery.command.tenant, delivery.command.workflow).await?,
+            edits,
+            *last,
+        )
+        .await
+    };
+    let reassuring = async {
+        while store.report_working(&delivery).await.is_ok() {
+            sleep(SIGN_OF_LIFE).await;
+        }
+    };
+    tokio::select! {
+        preview = previewing => drop(store.reply(&delivery, preview.map(|preview| Reply::Previewed(Box::new(preview)))).await),
+        () = reassuring => {}
+    }
+}
+
+async fn preview(
+    services: &Arc<Services>,
+    current: &Workflow,
+    edits: &[Edit],
+    last: usize,
+) -> Result<Preview> {
+    let mut edited = current.clone();
+    actors::apply_all(&mut edited.definition, edits, services.store.limits())?;
+    let plan = Arc::new(Plan::compile(Arc::new(edited))?);
+    let past = past_runs(&services.store, current, last).await?;
+    let mut report = Report::new(current.revision, past.len());
+    let replays = futures::stream::iter(past).map(|run| replay(services, &plan, run));
+    let mut replays = pin!(replays.buffered(REPLAYS_AT_ONCE).take_until(sleep(TIME_LIMIT)));
+    while let Some(replayed) = replays.next().await {
+        match replayed {
+            Ok((run, comparison)) => report.add(run, comparison),
+            // It left the history meanwhile.
+            Err(error) if error.code == ErrorCode::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(report.finish())
+}
+
+async fn replay(
+    services: &Arc<Services>,
+    plan: &Arc<Plan>,
+    run: RunSummary,
+) -> Result<(RunSummary, Comparison)> {
+    let store = &services.store;
+    let past = store.stored_run(plan.workflow.tenant, run.id).await?;
+    if past.trigger.is_null() && past.journal.entries().is_empty() {
+        return Err(flumen_shared::protocol::Error::not_found("such run"));
+    }
+    let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
+    let before = (past.journal.clone(), past.outcome.clone());
+    let after = interpreter::replay(Arc::clone(services), Arc::clone(plan), past, workflow).await?;
+    Ok((run, Comparison::of(&before, &after)))
+}
+
+/// The newest live runs that ended by themselves. A run that was retried is stood for by its retry.
+async fn past_runs(store: &Store, workflow: &Workflow, last: usize) -> Result<Vec<RunSummary>> {
+    let mut runs = Vec::new();
+    for status in [RunStatus::Succeeded, RunStatus::Failed] {
+        let filter = RunFilter { status: Some(status), batch_id: None };
+        let (enough, mut cursor) = (runs.len() + last, None);
+        for _ in 0..MOST_PAGES {
+            let page = store.list_runs(workflow, &filter, PAGE, cursor.as_deref()).await?;
+            runs.extend(
+                page.items
+                    .into_iter()
+                    .filter(|run| run.source != RunSource::Test && run.retried_by.is_none()),
+            );
+            cursor = page.next_cursor;
+            if cursor.is_none() || runs.len() >= enough {
+                break;
+            }
+        }
+    }
+    runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
+    runs.truncate(last);
+    Ok(runs)
+}
