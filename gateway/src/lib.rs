@@ -2,10 +2,13 @@
 
 mod auth;
 mod body;
+mod faces;
 mod fit;
+mod fleet;
 mod health;
 mod mcp;
 mod metrics;
+mod operations;
 mod request;
 mod respond;
 mod routes;
@@ -15,6 +18,7 @@ mod state;
 mod trace;
 mod triggers;
 
+pub use faces::reference::reference;
 pub use server::{own_url, run};
 pub use settings::Settings;
 use state::{Gateway, State};

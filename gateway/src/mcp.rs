@@ -68,13 +68,6 @@ pub(crate) async fn serve(
     let (head, reply) = service.handle(forwarded).await.into_parts();
     let Ok(reply) = reply.collect().await;
 
-    // Without sessions, that is how rmcp says that the body is no JSON-RPC message.
-    if head.status == http::StatusCode::UNSUPPORTED_MEDIA_TYPE {
-        body::json::<Value>(&body, limits)?;
-        let message = "The request body is not one JSON-RPC 2.0 message. Try \
-                       {\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"tools/list\"}.";
-        return Err(Error::new(ErrorCode::ValidationFailed, message).into());
-    }
     let mut response =
         HttpResponse::build(StatusCode::from_u16(head.status.as_u16()).unwrap_or_default());
     for (name, value) in &head.headers {

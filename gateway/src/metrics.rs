@@ -80,6 +80,16 @@ pub(crate) async fn render(store: &Store) -> String {
     let mut fleet = Registry::with_prefix("flumen");
     let connected = ConstGauge::new(i64::from(store.is_connected()));
     fleet.register("gateway_redis_up", "Whether this gateway reaches Redis", connected);
+    if store.is_connected()
+        && let Ok((backlog, workers)) = tokio::try_join!(store.backlog(), store.live_workers())
+    {
+        let queued = ConstGauge::new(backlog.queued);
+        fleet.register("runs_queued", "Runs in the fleet that another worker could start", queued);
+        let oldest = ConstGauge::new(backlog.oldest.as_secs_f64());
+        fleet.register("oldest_queued_seconds", "The longest wait among those runs", oldest);
+        let workers = ConstGauge::new(workers.len() as u64);
+        fleet.register("workers", "Live workers in the fleet", workers);
+    }
     let mut text = String::new();
     encode_registry(&mut text, &fleet).expect("writing to a string succeeds");
     text + &metrics::render()

@@ -9,11 +9,14 @@ use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Rout
 use flumen_shared::protocol::{Error, ErrorCode};
 
 use crate::respond::refuse;
+use crate::{faces, fleet, triggers};
 
 /// What the public address serves.
 pub(crate) fn public() -> Routes {
     let mut routes = Routes::default();
-    crate::triggers::routes(&mut routes);
+    triggers::routes(&mut routes);
+    faces::routes(&mut routes);
+    fleet::routes(&mut routes);
     routes
 }
 
@@ -47,6 +50,11 @@ impl Routes {
         }
         config.default_service(web::to(unknown_path));
     }
+}
+
+/// The names in a path's braces.
+pub(crate) fn path_parameters(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
 }
 
 fn wrong_method(request: &HttpRequest, allowed: &str) -> HttpResponse {

@@ -1,1 +1,3 @@
 //! Black-box tests on real processes and a real Redis.
+
+mod api;

@@ -1,0 +1,86 @@
+//! Operations as MCP tools.
+
+use std::sync::LazyLock;
+
+use actix_web::HttpRequest;
+use actix_web::http::Method;
+use actix_web::web::Payload;
+use flumen_shared::protocol::{Error, ErrorCode, Page, Permission, Result};
+use rmcp::model::{Tool, ToolAnnotations};
+use serde_json::Value;
+
+use crate::State;
+use crate::auth::Caller;
+use crate::mcp::{self, Tools};
+use crate::operations::{self, Effect, Face, Operation, Toolset};
+use crate::respond::Response;
+use crate::routes::Routes;
+
+pub(super) const PATH: &str = "/v1/workflow-builder/data-workflows/mcp";
+
+pub(super) fn routes(routes: &mut Routes) {
+    routes.add(Method::POST, PATH, answer);
+}
+
+async fn answer(gateway: State, request: HttpRequest, payload: Payload) -> Response {
+    let caller = Caller::authenticate(&gateway, &request).await?;
+    caller.require(Permission::WorkflowBuilder)?;
+    let tools = Builder { gateway: gateway.clone(), caller, toolset: toolset(&request)? };
+    mcp::serve(&gateway, &request, payload, tools).await
+}
+
+fn toolset(request: &HttpRequest) -> Result<Toolset> {
+    let mut query = form_urlencoded::parse(request.query_string().as_bytes());
+    match query.find(|(name, _)| name == "toolset") {
+        None => Ok(Toolset::Builder),
+        Some((_, value)) if value == "full" => Ok(Toolset::Full),
+        Some(_) => Err(Error::invalid(
+            "toolset",
+            "Write ?toolset=full, or leave it out for the builder's tools.",
+        )),
+    }
+}
+
+struct Builder {
+    gateway: State,
+    caller: Caller,
+    toolset: Toolset,
+}
+
+impl Tools for Builder {
+    const NAME: &'static str = "flumen-builder";
+    const INSTRUCTIONS: &'static str = include_str!("builder_instructions.txt");
+
+    async fn list(&self, _cursor: Option<String>) -> Result<Page<Tool>> {
+        static TOOLS: LazyLock<Vec<(Toolset, Tool)>> = LazyLock::new(|| {
+            let mut tools: Vec<_> = operations::all().collect();
+            tools
+                .sort_by_key(|operation| (operation.toolset, operation.effect != Effect::ReadOnly));
+            tools.into_iter().map(|operation| (operation.toolset, tool(operation))).collect()
+        });
+        let offered = TOOLS.iter().filter(|(toolset, _)| *toolset <= self.toolset);
+        Ok(Page { items: offered.map(|(_, tool)| tool.clone()).collect(), next_cursor: None })
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> Result<Value> {
+        let message = match operations::find(name).map(|operation| operation.toolset) {
+            Some(toolset) if toolset <= self.toolset => {
+                return operations::call(&self.gateway, &self.caller, Face::Mcp, name, arguments)
+                    .await;
+            }
+            Some(Toolset::Full) => {
+                format!("{name} is served only with ?toolset=full at the end of this server's URL.")
+            }
+            _ => format!("There is no tool {name:.64}. tools/list has their names."),
+        };
+        Err(Error::new(ErrorCode::NotFound, message))
+    }
+}
+
+fn tool(operation: &Operation) -> Tool {
+    let annotations = ToolAnnotations::new()
+        .read_only(operation.effect == Effect::ReadOnly)
+        .destructive(operation.effect == Effect::Destructive);
+    let input_schema = operation.input_schema().as_object().cloned().unwrap_or_default();
+    Tool::new(operation.name, operation.description, input_schema).with_annotations(annotations)
+}

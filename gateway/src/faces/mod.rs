@@ -1,0 +1,15 @@
+//! The four faces of the table of operations.
+
+mod builder_tools;
+pub(crate) mod openapi;
+mod other_routes;
+pub(crate) mod reference;
+mod rest;
+
+use crate::routes::Routes;
+
+pub(crate) fn routes(routes: &mut Routes) {
+    builder_tools::routes(routes);
+    rest::routes(routes);
+    openapi::routes(routes);
+}

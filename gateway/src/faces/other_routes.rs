@@ -1,0 +1,212 @@
+//! The routes that are not operations, described for OpenAPI and the reference.
+
+use actix_web::http::Method;
+use flumen_shared::protocol::RunResult;
+use schemars::SchemaGenerator;
+use serde_json::{Map, Value, json};
+
+use super::builder_tools;
+use super::openapi::{idempotency_header, json_content, parameter};
+use crate::fleet::{self, Fleet};
+use crate::routes::path_parameters;
+
+pub(super) struct OtherRoute {
+    pub name: &'static str,
+    pub method: Method,
+    pub path: &'static str,
+    /// What admits a caller; `None` if no key is needed.
+    pub key: Option<&'static str>,
+    pub description: &'static str,
+    pub parameters: Vec<Value>,
+    /// Schemas by media type.
+    pub bodies: Vec<(&'static str, Value)>,
+    pub responses: Value,
+}
+
+pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
+    let (text, object) = (json!({ "type": "string" }), json!({ "type": "object" }));
+    let result = json_content(
+        "The run's status and, once it has ended, its output.",
+        generator.subschema_for::<RunResult>(),
+    );
+    let accepted = json!({ "type": "object", "properties": { "runId": text, "duplicate": { "type": "boolean" }, "statusUrl": text } });
+    let started = json!({ "200": result, "202": json_content("The run is stored.", accepted) });
+    let page =
+        json!({ "200": { "description": "A page for a person.", "content": { "text/html": {} } } });
+    let wait = parameter("query", "wait", json!({ "type": "boolean" }));
+    let mcp = |name, path, key, description| OtherRoute {
+        name,
+        method: Method::POST,
+        path,
+        key: Some(key),
+        description,
+        parameters: Vec::new(),
+        bodies: vec![(
+            JSON,
+            json!({
+                "type": "object",
+                "required": ["jsonrpc", "method"],
+                "examples": [{ "jsonrpc": "2.0", "id": 1, "method": "tools/list" }],
+            }),
+        )],
+        responses: json!({
+            "200": json_content("A JSON-RPC reply.", object.clone()),
+            "202": { "description": "A notification was taken." },
+        }),
+    };
+    vec![
+        OtherRoute {
+            name: "send_webhook",
+            method: Method::POST,
+            path: "/v1/hooks/{workflowId}",
+            key: Some("the webhook's key, or a valid signature"),
+            description: "Starts a run of a deployed workflow with a `webhook` trigger. With `?wait=true` it answers when the run ends.",
+            parameters: vec![wait.clone(), idempotency_header()],
+            bodies: vec![
+                (JSON, json!({})),
+                ("application/x-www-form-urlencoded", object.clone()),
+                ("multipart/form-data", object.clone()),
+                ("text/plain", text.clone()),
+            ],
+            responses: started.clone(),
+        },
+        OtherRoute {
+            name: "get_run_status",
+            method: Method::GET,
+            path: "/v1/hooks/{workflowId}/runs/{runId}",
+            key: Some("the key that started the run"),
+            description: "The `statusUrl` of an accepted run.",
+            parameters: vec![wait, parameter("query", "token", text.clone())],
+            bodies: Vec::new(),
+            responses: json!({ "200": result }),
+        },
+        OtherRoute {
+            name: "ingest_batch",
+            method: Method::POST,
+            path: "/v1/ingest/{workflowId}",
+            key: Some("`eventIngest`"),
+            description: "Starts a run for each new record of a JSON message, or of a CSV or JSON Lines file. Sending a batch again is safe.",
+            parameters: vec![
+                parameter("query", "batchId", text.clone()),
+                parameter("query", "redo", json!({ "enum": ["failed"] })),
+            ],
+            bodies: vec![
+                (
+                    JSON,
+                    json!({
+                        "type": "object",
+                        "required": ["data"],
+                        "properties": { "metadata": object, "data": { "type": "array", "items": object } },
+                    }),
+                ),
+                ("text/csv", text.clone()),
+                ("application/jsonl", text.clone()),
+                (
+                    "multipart/form-data",
+                    json!({ "type": "object", "properties": { "data": { "type": "string", "format": "binary" } } }),
+                ),
+            ],
+            responses: json!({ "202": json_content("The accepted records are stored.", json!({
+                "type": "object",
+                "properties": {
+                    "batchId": text,
+                    "accepted": { "type": "integer" },
+                    "duplicates": { "type": "integer" },
+                    "rejected": { "type": "array", "items": {
+                        "type": "object",
+                        "properties": { "index": { "type": "integer" }, "reason": text },
+                    } },
+                },
+            })) }),
+        },
+        OtherRoute {
+            name: "start_run",
+            method: Method::POST,
+            path: "/v1/workflow-builder/data-workflows/{workflowId}/runs",
+            key: Some("`workflowBuilder` or `eventIngest`"),
+            description: "Starts a run of any deployed workflow, with `payload` as its trigger's output. It answers as a webhook does.",
+            parameters: vec![idempotency_header()],
+            bodies: vec![(
+                JSON,
+                json!({ "type": "object", "properties": { "payload": object, "wait": { "type": "boolean" } } }),
+            )],
+            responses: started,
+        },
+        OtherRoute {
+            name: "show_approval",
+            method: Method::GET,
+            path: SIGNAL_LINK,
+            key: None,
+            description: "The link in `{{run.signalUrls.NAME}}`: a page on which to approve or decline.",
+            parameters: Vec::new(),
+            bodies: Vec::new(),
+            responses: page.clone(),
+        },
+        OtherRoute {
+            name: "use_signal_link",
+            method: Method::POST,
+            path: SIGNAL_LINK,
+            key: None,
+            description: "Signals the run, once.",
+            parameters: Vec::new(),
+            bodies: vec![(JSON, json!({})), ("application/x-www-form-urlencoded", object.clone())],
+            responses: json!({ "200": { "description": "The signal is stored." } }),
+        },
+        mcp(
+            "builder_mcp",
+            builder_tools::PATH,
+            "`workflowBuilder`",
+            "The builder's tools, over stateless MCP. `?toolset=full` adds the operating tools.",
+        ),
+        mcp(
+            "agents_mcp",
+            "/v1/agents/mcp",
+            "`agentRunner`",
+            "Exposed workflows as tools, over stateless MCP.",
+        ),
+        mcp(
+            "docs_mcp",
+            "/v1/docs/mcp",
+            "`apiDocs`",
+            "Tools that search and read this manual, over stateless MCP.",
+        ),
+        OtherRoute {
+            name: "get_fleet",
+            method: Method::GET,
+            path: fleet::PATH,
+            key: Some("`FLUMEN_OPERATOR_KEY`"),
+            description: "The workers and their load, the backlog, and Redis's health with any unsafe setting.",
+            parameters: Vec::new(),
+            bodies: Vec::new(),
+            responses: json!({ "200": json_content("The fleet.", generator.subschema_for::<Fleet>()) }),
+        },
+    ]
+}
+
+const JSON: &str = "application/json";
+const SIGNAL_LINK: &str = "/v1/signals/{runId}/{signal}/{signature}";
+
+impl OtherRoute {
+    pub fn describe(&self) -> Value {
+        let in_path = path_parameters(self.path)
+            .map(|name| parameter("path", name, json!({ "type": "string" })));
+        let mut entry = json!({
+            "operationId": self.name,
+            "tags": ["Triggers and endpoints"],
+            "description": format!("{}\n\nKey: {}.", self.description, self.key.unwrap_or("none")),
+            "parameters": in_path.chain(self.parameters.clone()).collect::<Value>(),
+            "responses": self.responses,
+        });
+        if self.key.is_none() {
+            entry["security"] = json!([]);
+        }
+        if !self.bodies.is_empty() {
+            let content = self
+                .bodies
+                .iter()
+                .map(|(media, schema)| (media.to_string(), json!({ "schema": schema })));
+            entry["requestBody"] = json!({ "content": content.collect::<Map<_, _>>() });
+        }
+        entry
+    }
+}

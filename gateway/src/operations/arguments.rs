@@ -1,0 +1,139 @@
+//! Typed arguments, and those that many operations share.
+
+use flumen_shared::protocol::{
+    Error, ErrorCode, Result, Revision, RunId, StepId, WorkflowId, arguments,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::call::{Call, Face};
+use crate::request::parse_id;
+
+/// One flat object on the wire. The wrappers below peel off their own fields, where serde's
+/// `flatten` would lose the path of an error.
+pub(super) trait Arguments: Sized {
+    fn schema() -> Value;
+
+    fn decode(object: Map<String, Value>) -> Result<Self>;
+}
+
+impl<T: JsonSchema + DeserializeOwned> Arguments for T {
+    fn schema() -> Value {
+        let closed = json!({ "type": "object", "properties": {}, "additionalProperties": false });
+        merge_schemas(closed, arguments::schema_of::<T>())
+    }
+
+    fn decode(object: Map<String, Value>) -> Result<Self> {
+        arguments::decode(Value::Object(object))
+    }
+}
+
+/// Adds the properties of `second` to `first`.
+pub(super) fn merge_schemas(mut first: Value, mut second: Value) -> Value {
+    if let Value::Object(properties) = second["properties"].take() {
+        properties.into_iter().for_each(|(name, schema)| first["properties"][name] = schema);
+    }
+    let required = [&first, &second].into_iter().filter_map(|schema| schema["required"].as_array());
+    let required: Vec<_> = required.flatten().cloned().collect();
+    if !required.is_empty() {
+        first["required"] = required.into();
+    }
+    first
+}
+
+pub(super) fn into_object(arguments: Value) -> Result<Map<String, Value>> {
+    match arguments {
+        Value::Object(object) => Ok(object),
+        _ => Err(Error::new(ErrorCode::ValidationFailed, "The arguments must be a JSON object.")),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Nothing {}
+
+/// Declares a wrapper that adds one argument, of type `$wire`, to those of `T`.
+macro_rules! wrapper {
+    ($(#[$doc:meta])* $name:ident($kept:ty), $(#[$field:meta])* $key:literal: $wire:ty, $convert:expr) => {
+        $(#[$doc])*
+        pub(super) struct $name<T = Nothing>(pub $kept, pub T);
+
+        const _: () = {
+            #[derive(Deserialize, JsonSchema)]
+            struct Own {
+                $(#[$field])*
+                #[serde(rename = $key)]
+                value: $wire,
+            }
+
+            impl<T: Arguments> Arguments for $name<T> {
+                fn schema() -> Value {
+                    merge_schemas(Own::schema(), T::schema())
+                }
+
+                fn decode(mut object: Map<String, Value>) -> Result<Self> {
+                    let own = Own::decode(object.shift_remove_entry($key).into_iter().collect())?;
+                    Ok(Self($convert(own.value)?, T::decode(object)?))
+                }
+            }
+        };
+    };
+}
+
+wrapper!(OnWorkflow(WorkflowId), "workflowId": String, |id: String| parse_id("workflow", &id));
+wrapper!(OnRun(RunId), "runId": String, |id: String| parse_id("run", &id));
+wrapper!(OnNode(StepId), "nodeId": StepId, as_given);
+wrapper!(WithId(String), "id": String, as_given);
+wrapper!(Named(String), "name": String, as_given);
+wrapper!(
+    OnMember(String),
+    /// An email, in any letter case, or an id.
+    "member": String,
+    as_given
+);
+wrapper!(
+    AtRevision(Option<Revision>),
+    /// The one you last read.
+    "revision": Option<Revision>,
+    as_given
+);
+wrapper!(
+    Limited(Option<usize>),
+    #[schemars(range(min = 1, max = 1000))]
+    "limit": Option<usize>,
+    as_given
+);
+wrapper!(
+    FromCursor(Option<String>),
+    /// The last page's `nextCursor`.
+    "cursor": Option<String>,
+    |cursor: Option<String>| as_given(cursor.filter(|cursor| !cursor.is_empty()))
+);
+
+/// A change to a workflow, under the revision lock.
+pub(super) type Changing<T = Nothing> = OnWorkflow<AtRevision<T>>;
+
+/// One page of a list.
+pub(super) type Paged<T = Nothing> = Limited<FromCursor<T>>;
+
+fn as_given<T>(value: T) -> Result<T> {
+    Ok(value)
+}
+
+impl<T> Paged<T> {
+    pub fn limit(&self, call: &Call) -> usize {
+        self.0.unwrap_or(match call.face {
+            Face::Rest => 100,
+            Face::Mcp => 25,
+        })
+    }
+
+    pub fn cursor(&self) -> Option<&str> {
+        self.1.0.as_deref()
+    }
+
+    pub fn filter(&self) -> &T {
+        &self.1.1
+    }
+}

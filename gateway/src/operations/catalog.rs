@@ -1,0 +1,106 @@
+//! What there is to build with: step and trigger types, limits, and the tenant's own names.
+
+use flumen_shared::limits::Limits;
+use flumen_shared::protocol::Result;
+use flumen_shared::store::LeaderboardSummary;
+use flumen_shared::workflow::StepType;
+use flumen_shared::workflow::catalog::{self, PlatformActionFields, TriggerOutput, TypeEntry};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::Nothing;
+use super::call::Call;
+use super::operation::{Operation, Overflow, route};
+use crate::request::parse_id;
+
+const MOST_LEADERBOARDS: usize = 100;
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new("rai_list_node_types", route!(GET B "/node-types"), list,
+            "Start here, once: every step and trigger type with its options' schema and a working example, how to \
+             write references, the limits, and this tenant's member fields. About 20 KB.")
+            .overflow(Overflow::Whole),
+        Operation::new("rai_get_node_schema", route!(GET B "/node-types/{type}"), get,
+            "Gives one step or trigger type's schema and example; for platform-action the field keys, for leaderboard \
+             the ids. With `workflowId` it adds `triggerOutput`: the paths that {{trigger.…}} can use, from the \
+             newest real payload, else from an example.")
+            .overflow(Overflow::Cut { rest: "The REST API gives the whole sample.", unless: &[] }),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Catalog {
+    guide: &'static str,
+    node_types: Vec<TypeEntry>,
+    trigger_types: Vec<TypeEntry>,
+    limits: Limits,
+    platform_action_fields: PlatformActionFields,
+}
+
+async fn list(call: Call, _: Nothing) -> Result<Catalog> {
+    Ok(Catalog {
+        guide: catalog::GUIDE,
+        node_types: catalog::node_types(),
+        trigger_types: catalog::trigger_types(),
+        limits: call.store().limits().clone(),
+        platform_action_fields: field_keys(&call).await?,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Question {
+    /// Such as http or webhook.
+    #[serde(rename = "type")]
+    name: String,
+    workflow_id: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct NodeSchema {
+    #[serde(flatten)]
+    entry: TypeEntry,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    platform_action_fields: Option<PlatformActionFields>,
+    /// The first hundred, by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leaderboards: Option<Vec<LeaderboardSummary>>,
+    /// Absent unless a workflow is given and has a trigger.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger_output: Option<TriggerOutput>,
+}
+
+async fn get(call: Call, Question { name, workflow_id }: Question) -> Result<NodeSchema> {
+    let entry = catalog::entry(&name)?;
+    let mut answer = NodeSchema {
+        entry,
+        platform_action_fields: None,
+        leaderboards: None,
+        trigger_output: None,
+    };
+    if name == StepType::PlatformAction.name() {
+        answer.platform_action_fields = Some(field_keys(&call).await?);
+    }
+    if name == StepType::Leaderboard.name() {
+        answer.leaderboards = Some(
+            call.store().list_leaderboards(call.tenant(), MOST_LEADERBOARDS, None).await?.items,
+        );
+    }
+    if let Some(id) = workflow_id {
+        let workflow = call.workflow(parse_id("workflow", &id)?).await?;
+        let sample = call.store().sample(&workflow).await?;
+        answer.trigger_output = workflow
+            .definition
+            .trigger
+            .as_ref()
+            .map(|trigger| catalog::trigger_output(trigger, sample));
+    }
+    Ok(answer)
+}
+
+async fn field_keys(call: &Call) -> Result<PlatformActionFields> {
+    Ok(catalog::platform_action_fields(&call.store().fields(call.tenant()).await?))
+}

@@ -1,0 +1,219 @@
+//! Edits to a workflow's definition: one at a time, several at once, or only previewed.
+
+use flumen_shared::protocol::{
+    Action, Change, Error, Preview, Reply, Result, Revision, WorkflowId, arguments,
+};
+use flumen_shared::workflow::{AddNode, Edit, Object, Settings, Step};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::arguments::{Arguments, AtRevision, Changing, OnWorkflow, into_object};
+use super::call::{Call, unexpected};
+use super::operation::{EditReader, Operation, Overflow, Replay, Route, route};
+use super::view::{Saved, TriggerView, conceal_webhook_key};
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        edit("rai_rename_workflow", route!(PATCH W), Edit::Rename, revised,
+            "Changes a workflow's name or description. Its URL, and its name as an agent's tool, stay."),
+        edit("rai_set_trigger", route!(PUT W "/trigger"), Edit::SetTrigger, with_trigger,
+            "Sets what starts the workflow, replacing the trigger and its options. A new webhook's key is in this \
+             reply and never shown again; setting webhook again keeps the key, and setting another type ends it. \
+             Next: rai_get_node_schema with workflowId, for the fields that steps can refer to."),
+        edit("rai_add_node", route!(POST W "/nodes"), |NewNode(node)| Edit::AddNode(node), with_node,
+            "Adds a step, by default last at the top level. For a place inside a loop give `parentId`; inside a \
+             router, `branchIndex` too. rai_list_node_types has each type's options. Later steps read its output \
+             as {{steps.ID}}, with the id in the reply."),
+        edit("rai_update_node", route!(PATCH N), Edit::UpdateNode, with_node,
+            "Changes the given fields of a step. `options` merges by top-level key, and null removes a key or a \
+             field. To keep a stored credential, leave it out or send its marker back."),
+        edit("rai_delete_node", route!(DELETE N), Edit::DeleteNode, revised,
+            "Deletes a step and every step inside it. Next: rai_validate_workflow, for references to it."),
+        edit("rai_move_node", route!(POST N "/move"), Edit::MoveNode, with_node,
+            "Moves a step, with all inside it, to the top level, into a loop or into a router's branch. \
+             A step can refer only to steps that run before it."),
+        edit("rai_duplicate_node", route!(POST N "/duplicate"), Edit::DuplicateNode, with_node,
+            "Copies a step, with all inside it, to just after itself. References within the copy follow it. \
+             A copied side effect happens twice until you change it."),
+        edit("rai_add_branch", route!(POST N "/branches"), Edit::AddBranch, with_node,
+            "Adds a branch to the router `nodeId`. The first branch whose `when` is true runs, else the fallback; \
+             then the steps after the router. Fill it with `steps`, `nodeIds` or rai_add_node."),
+        edit("rai_update_branch", route!(PATCH N "/branches/{branchIndex}"), Edit::UpdateBranch, with_node,
+            "Changes the given fields of a router's branch. Branches count from 0."),
+        edit("rai_delete_branch", route!(DELETE N "/branches/{branchIndex}"), Edit::DeleteBranch, with_node,
+            "Deletes a router's branch and its steps; later branches move down one index. \
+             To keep a step, move it out first with rai_move_node."),
+        edit("rai_update_settings", route!(PATCH W "/settings"), Edit::UpdateSettings, with_settings,
+            "Merges the given settings into the workflow's; null removes one. With `exposeToAgents`, any key with \
+             the agentRunner permission can run it once it is deployed.")
+            .operating(),
+        Operation::new("rai_apply_edits", route!(POST W "/edits"), apply,
+            "Applies several edits in order as one revision: all or none, so a deployed workflow is never half \
+             edited. Give a new step an `id` if a later edit names it. rai_preview_edits shows their effect first.")
+            .replay(Replay::AnswerLess(conceal_webhook_key))
+            .operating(),
+        Operation::new("rai_preview_edits", route!(POST W "/preview"), preview,
+            "Shows what edits would have done: replays the last runs against the edited workflow, from their \
+             recorded results, and reports which would take another branch, or send or pay something else. \
+             It saves and sends nothing. Next: rai_apply_edits with the same edits and the reply's `revision`.")
+            .overflow(Overflow::Cut { rest: "Preview fewer runs with `last`, or use the REST API.", unless: &[] })
+            .read_only()
+            .operating(),
+    ]
+}
+
+/// An operation that makes one edit, and that `edits` can therefore name.
+fn edit<Fields, Out>(
+    name: &'static str,
+    route: Route,
+    into_edit: fn(Fields) -> Edit,
+    show: fn(&Call, Saved) -> Out,
+    description: &'static str,
+) -> Operation
+where
+    Fields: Arguments + Send + 'static,
+    Out: Serialize + JsonSchema + 'static,
+{
+    let handler =
+        move |call: Call, OnWorkflow(id, AtRevision(revision, fields)): Changing<Fields>| async move {
+            let saved =
+                call.change(id, revision, Change::Edit(Box::new(into_edit(fields)))).await?;
+            Ok(show(&call, saved))
+        };
+    let schema = Fields::schema();
+    let reader: EditReader = Box::new(move |mut fields, limits| {
+        arguments::check(&schema, &mut fields, limits)?;
+        Fields::decode(into_object(fields)?).map(into_edit)
+    });
+    Operation::new(name, route, handler, description)
+        .replay(Replay::AnswerLess(conceal_webhook_key))
+        .overflow(Overflow::Cut {
+            rest: "All of it was saved: rai_get_workflow with `nodeId` shows a whole step.",
+            unless: &[],
+        })
+        .readable_as_edit(reader)
+}
+
+/// Decodes its two halves apart, so that an error in either has its path.
+struct NewNode(AddNode);
+
+impl Arguments for NewNode {
+    fn schema() -> Value {
+        AddNode::schema()
+    }
+
+    fn decode(object: Object) -> Result<Self> {
+        let placement = Arguments::decode(object.clone())?;
+        Ok(Self(AddNode { step: Arguments::decode(object)?, placement }))
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Revised {
+    revision: Revision,
+}
+
+fn revised(_: &Call, saved: Saved) -> Revised {
+    Revised { revision: saved.revision }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RevisedTrigger {
+    revision: Revision,
+    trigger: Option<TriggerView>,
+}
+
+fn with_trigger(call: &Call, saved: Saved) -> RevisedTrigger {
+    RevisedTrigger { revision: saved.revision, trigger: saved.shown.trigger(call) }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RevisedNode {
+    revision: Revision,
+    node: Option<Step>,
+}
+
+fn with_node(_: &Call, saved: Saved) -> RevisedNode {
+    let node = saved.node.and_then(|id| saved.shown.definition.find(id.as_str()).cloned());
+    RevisedNode { revision: saved.revision, node }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RevisedSettings {
+    revision: Revision,
+    settings: Settings,
+}
+
+fn with_settings(_: &Call, saved: Saved) -> RevisedSettings {
+    RevisedSettings { revision: saved.revision, settings: saved.shown.definition.settings }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NamedEdit {
+    /// A tool that edits a definition, such as rai_add_node or rai_update_settings.
+    tool: String,
+    /// That tool's arguments, without workflowId, revision and idempotencyKey.
+    arguments: Object,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Apply {
+    #[schemars(length(min = 1, max = MOST_EDITS))]
+    edits: Vec<NamedEdit>,
+}
+
+/// Enough to replace every step of a workflow of the default size.
+const MOST_EDITS: usize = 1000;
+
+async fn apply(
+    call: Call,
+    OnWorkflow(id, AtRevision(revision, apply)): Changing<Apply>,
+) -> Result<RevisedTrigger> {
+    let edits = read_edits(&call, id, apply.edits)?;
+    Ok(with_trigger(&call, call.change(id, revision, Change::Edits(edits)).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Trial {
+    #[schemars(length(max = MOST_EDITS))]
+    edits: Vec<NamedEdit>,
+    /// How many of the newest finished runs to replay.
+    #[serde(default = "runs_replayed")]
+    #[schemars(range(min = 1, max = 1000))]
+    last: usize,
+}
+
+fn runs_replayed() -> usize {
+    100
+}
+
+async fn preview(call: Call, OnWorkflow(id, trial): OnWorkflow<Trial>) -> Result<Preview> {
+    let edits = read_edits(&call, id, trial.edits)?;
+    match call.command(id, Action::Preview { edits, last: trial.last }).await? {
+        Reply::Previewed(preview) => Ok(*preview),
+        _ => Err(unexpected()),
+    }
+}
+
+fn read_edits(call: &Call, id: WorkflowId, edits: Vec<NamedEdit>) -> Result<Vec<Edit>> {
+    let read = |NamedEdit { tool, mut arguments }| {
+        let reader = super::find(&tool).and_then(|operation| operation.edit_reader.as_ref());
+        let reader = reader.ok_or_else(|| not_an_edit(&tool))?;
+        // A call that was written to stand alone names its workflow.
+        arguments.retain(|name, value| name != "workflowId" || *value != id.to_string());
+        reader(arguments.into(), call.store().limits()).map_err(|error| error.within("arguments"))
+    };
+    let at_index =
+        |(index, edit)| read(edit).map_err(|error| error.within(&format!("edits[{index}]")));
+    edits.into_iter().enumerate().map(at_index).collect()
+}
+
+fn not_an_edit(tool: &str) -> Error {
+    let editors = super::all().filter(|operation| operation.edit_reader.is_some());
+    let names: Vec<_> = editors.map(|operation| operation.name).collect();
+    Error::invalid(
+        "tool",
+        format!("{} is not an edit. Use one of {}.", arguments::quote(tool), names.join(", ")),
+    )
+}

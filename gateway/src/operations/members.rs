@@ -1,0 +1,87 @@
+//! A tenant's members, and the fields that it keeps for each.
+
+use flumen_shared::protocol::{Page, Permission, Result};
+use flumen_shared::store::{Member, MemberChanges};
+use flumen_shared::workflow::{Field, Object};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::arguments::{OnMember, Paged};
+use super::call::Call;
+use super::operation::{ADMIN, Deleted, Operation, route};
+
+const MEMBERS: &[Permission] = &[Permission::Members];
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new("list_members", route!(GET "/v1/members"), list, "Lists members by email.")
+            .rest_only(MEMBERS),
+        Operation::new("get_member", route!(GET "/v1/members/{member}"), get, "Reads a member.")
+            .rest_only(MEMBERS),
+        Operation::new(
+            "put_member",
+            route!(PUT "/v1/members/{member}"),
+            put,
+            "Sets the given fields of a member. An email that is new creates one.",
+        )
+        .rest_only(MEMBERS),
+        Operation::new(
+            "delete_member",
+            route!(DELETE "/v1/members/{member}"),
+            delete,
+            "Deletes a member, with their fields and scores.",
+        )
+        .rest_only(MEMBERS),
+        Operation::new(
+            "list_fields",
+            route!(GET "/v1/fields"),
+            list_fields,
+            "Lists the fields that members have.",
+        )
+        .rest_only(ADMIN),
+        Operation::new(
+            "create_field",
+            route!(POST "/v1/fields"),
+            create_field,
+            "Adds a field to every member.",
+        )
+        .rest_only(ADMIN),
+    ]
+}
+
+async fn list(call: Call, page: Paged) -> Result<Page<Member>> {
+    call.store().list_members(call.tenant(), page.limit(&call), page.cursor()).await
+}
+
+async fn get(call: Call, OnMember(member, _): OnMember) -> Result<Member> {
+    call.store().member(call.tenant(), &member).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Changes {
+    /// Ignored, so that a member can be sent back as it was read.
+    #[serde(rename = "id")]
+    _id: Option<String>,
+    /// A new address for the member.
+    email: Option<String>,
+    /// By read key or write key. Null unsets a field; one that is left out stays.
+    fields: Option<Object>,
+}
+
+async fn put(call: Call, OnMember(member, changes): OnMember<Changes>) -> Result<Member> {
+    let changes =
+        MemberChanges { email: changes.email, fields: changes.fields.unwrap_or_default() };
+    call.store().put_member(call.tenant(), call.request, &member, changes).await
+}
+
+async fn delete(call: Call, OnMember(member, _): OnMember) -> Result<Deleted> {
+    call.store().delete_member(call.tenant(), &member).await.map(Deleted::after)
+}
+
+async fn list_fields(call: Call, page: Paged) -> Result<Page<Field>> {
+    call.store().list_fields(call.tenant(), page.limit(&call), page.cursor()).await
+}
+
+async fn create_field(call: Call, field: Field) -> Result<Field> {
+    call.store().create_field(call.tenant(), field).await
+}

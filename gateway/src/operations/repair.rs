@@ -1,0 +1,85 @@
+//! Retrying failed runs, one or many.
+
+use flumen_shared::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, StepErrorCode};
+use flumen_shared::store::BulkRetry;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::{OnRun, OnWorkflow};
+use super::call::{Call, unexpected};
+use super::operation::{Operation, Replay, route};
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new("rai_retry_run", route!(POST W "/runs/{runId}/retry"), retry,
+            "Queues a failed run again, live, on the current revision. From \"start\" every step runs again and CAN \
+             PAY TWICE; from \"failed-step\" the steps that succeeded keep their results. Read the run and mend the \
+             cause first. The same idempotencyKey gives the same new run; any other retry within ten minutes is \
+             RETRY_IN_PROGRESS. Next: rai_get_run with the new runId.")
+            .replay(Replay::ByHandler)
+            .destructive(),
+        Operation::new("rai_bulk_retry", route!(POST W "/retries"), retry_all,
+            "Queues again, live, every failed run that matches and has not been retried. From \"failed-step\", steps \
+             that succeeded are not repeated; from \"start\" they are, and CAN PAY TWICE. Mend the cause and try one \
+             with rai_retry_run first. Next: rai_get_stats.")
+            .destructive()
+            .operating(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Retry {
+    /// By default `start`.
+    from: Option<RetryFrom>,
+}
+
+async fn retry(
+    mut call: Call,
+    OnWorkflow(id, OnRun(run, retry)): OnWorkflow<OnRun<Retry>>,
+) -> Result<Retried> {
+    let (from, idempotency_key) =
+        (retry.from.unwrap_or(RetryFrom::Start), call.idempotency_key.take());
+    match call.command(id, Action::Retry { run, from, idempotency_key }).await? {
+        Reply::Retried(retried) => Ok(retried),
+        _ => Err(unexpected()),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Selection {
+    /// Only runs accepted from this time, such as 2027-01-31T09:00:00Z.
+    #[schemars(with = "Option<String>")]
+    since: Option<Timestamp>,
+    /// Only runs accepted up to this time.
+    #[schemars(with = "Option<String>")]
+    until: Option<Timestamp>,
+    batch_id: Option<String>,
+    error_code: Option<StepErrorCode>,
+    /// By default `failed-step`.
+    from: Option<RetryFrom>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Queued {
+    queued: u64,
+}
+
+async fn retry_all(call: Call, OnWorkflow(id, selection): OnWorkflow<Selection>) -> Result<Queued> {
+    let Selection { since, until, batch_id, error_code, from } = selection;
+    if until.is_some() && since > until {
+        return Err(Error::invalid(
+            "until",
+            "`until` is before `since`, so no run could match. Swap them.",
+        ));
+    }
+    let filter = BulkRetry {
+        since,
+        until,
+        batch_id,
+        error_code,
+        from: from.unwrap_or(RetryFrom::FailedStep),
+    };
+    Ok(Queued { queued: call.store().bulk_retry(&call.workflow(id).await?, &filter).await? })
+}

@@ -1,0 +1,59 @@
+//! The caller's own tenant. Its weight, rate limit and quota are the operator's to change.
+
+use flumen_shared::protocol::Result;
+use flumen_shared::store::{Tenant, TenantChanges};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::Nothing;
+use super::call::Call;
+use super::operation::{ADMIN, Operation, route};
+
+pub(super) fn operations() -> Vec<Operation> {
+    vec![
+        Operation::new("get_tenant", route!(GET "/v1/tenant"), get, "Reads the tenant's settings and usage.").rest_only(ADMIN),
+        Operation::new("update_tenant", route!(PATCH "/v1/tenant"), update,
+            "Changes the tenant's settings. The operator changes the others, with `flumen tenant update`.").rest_only(ADMIN),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Tenant")]
+struct TenantView {
+    #[serde(flatten)]
+    settings: Tenant,
+    usage: Usage,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Usage {
+    /// What its workflows, runs and dedupe entries take in Redis.
+    stored_bytes: u64,
+    /// Near this, triggers answer `BACKLOG_FULL`. Null if there is no quota.
+    quota_bytes: Option<u64>,
+}
+
+async fn get(call: Call, _: Nothing) -> Result<TenantView> {
+    show(&call, &call.caller.tenant).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Changes {
+    /// Whether keys with `agentRunner` may use /v1/agents/mcp.
+    agents_enabled: Option<bool>,
+}
+
+async fn update(call: Call, Changes { agents_enabled }: Changes) -> Result<TenantView> {
+    let changes = TenantChanges { agents_enabled, ..TenantChanges::default() };
+    show(&call, &*call.store().update_tenant(call.tenant(), &changes).await?).await
+}
+
+async fn show(call: &Call, tenant: &Tenant) -> Result<TenantView> {
+    let usage = Usage {
+        stored_bytes: call.store().stored_bytes(tenant.id).await?,
+        quota_bytes: tenant.storage.or_else(|| call.store().default_storage_quota()),
+    };
+    Ok(TenantView { settings: tenant.clone(), usage })
+}

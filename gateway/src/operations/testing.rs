@@ -1,0 +1,96 @@
+//! Checking a workflow without running it, and running it as a test.
+
+use std::collections::BTreeMap;
+
+use flumen_shared::protocol::{Action, Mode, Reply, Result, Run, StepId, Test, WorkflowId};
+use flumen_shared::workflow::{self, Object, Surroundings, Warning, Workflow};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::arguments::{OnNode, OnWorkflow};
+use super::call::{Call, unexpected};
+use super::operation::{Operation, Overflow, route};
+use super::runs;
+
+pub(super) fn operations() -> Vec<Operation> {
+    let testing = |operation: Operation| {
+        operation.destructive().overflow(Overflow::Cut { rest: runs::REST, unless: &[] })
+    };
+    vec![
+        Operation::new("rai_validate_workflow", route!(POST W "/validate"), validate,
+            "Checks a workflow without running it: broken references, unknown fields, missing secrets, effects that \
+             could happen twice. `valid` is always true, so read `warnings`: a sound workflow has none. \
+             Next: rai_test_workflow with mode \"dry-run\".")
+            .overflow(Overflow::Cut { rest: "Mend these warnings and validate again.", unless: &[] })
+            .read_only(),
+        testing(Operation::new("rai_test_node", route!(POST N "/test"), test_node,
+            "Runs one step alone and returns that run. Give the outputs of the earlier steps that it refers to in \
+             `mocks`. LIVE BY DEFAULT: it really sends and pays. Use mode \"dry-run\" unless a person asked for \
+             a live run.")),
+        testing(Operation::new("rai_test_workflow", route!(POST W "/test"), test_workflow,
+            "Runs the workflow once, draft or deployed, and returns the run with each step's input and output. It \
+             needs a trigger. LIVE BY DEFAULT: it really sends and pays. Use mode \"dry-run\" unless a person asked \
+             for a live run: reads then execute, while side effects, delays and waits are `simulated` and show their \
+             input. Try each branch with `mocks`: {\"read_xp\": {\"value\": 150}} tries a member with 150 XP who \
+             need not exist. If the run is not finished, poll rai_get_run; do not test again.")),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Validation {
+    /// Always true: an edit that would break the definition is refused.
+    valid: bool,
+    warnings: Vec<Warning>,
+}
+
+async fn validate(call: Call, OnWorkflow(id, _): OnWorkflow) -> Result<Validation> {
+    let workflow = call.workflow(id).await?;
+    Ok(Validation { valid: true, warnings: warnings(&call, &workflow).await? })
+}
+
+pub(super) async fn warnings(call: &Call, workflow: &Workflow) -> Result<Vec<Warning>> {
+    let (store, tenant) = (call.store(), call.tenant());
+    let (fields, secret_names, sample) =
+        tokio::try_join!(store.fields(tenant), store.secret_names(tenant), store.sample(workflow))?;
+    let surroundings =
+        Surroundings { fields: &fields, secret_names: &secret_names, sample: sample.as_ref() };
+    Ok(workflow::validate(&workflow.definition, &surroundings))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Setup {
+    #[serde(default)]
+    mode: Mode,
+    /// The trigger's whole output, such as {"body": {…}} for a webhook or {"record": {…}} for event-ingest. By default the sample; a live test with side effects must give one.
+    payload: Option<Object>,
+    /// Step id to the output that it is taken to give, without running.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    mocks: BTreeMap<StepId, Value>,
+}
+
+async fn test_node(
+    call: Call,
+    OnWorkflow(id, OnNode(node, setup)): OnWorkflow<OnNode<Setup>>,
+) -> Result<Run> {
+    test(call, id, Some(node), setup).await
+}
+
+async fn test_workflow(call: Call, OnWorkflow(id, setup): OnWorkflow<Setup>) -> Result<Run> {
+    test(call, id, None, setup).await
+}
+
+async fn test(call: Call, id: WorkflowId, node: Option<StepId>, setup: Setup) -> Result<Run> {
+    let test = Test {
+        node,
+        mode: setup.mode,
+        payload: setup.payload.map(Value::Object),
+        mocks: setup.mocks,
+    };
+    let Reply::Started(run) = call.command(id, Action::Test(test)).await? else {
+        return Err(unexpected());
+    };
+    let (store, tenant) = (call.store(), call.tenant());
+    call.gateway.wait_for(|patience| store.await_run(tenant, run, patience)).await?;
+    store.run(tenant, run).await
+}

@@ -1,0 +1,191 @@
+//! A workflow as callers see it: with its URL, and with the marker in place of each credential.
+
+use std::sync::Arc;
+
+use flumen_shared::protocol::{Action, Change, Reply, Result, Revision, StepId, WorkflowId};
+use flumen_shared::workflow::{
+    Definition, Settings, Step, Trigger, TriggerOptions, Workflow, WorkflowStatus, catalog,
+    credentials, node_not_in_workflow,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::call::{Call, Face, unexpected};
+use crate::fit;
+
+const WEBHOOK_KEY: &str = "trigger.options.key";
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Workflow")]
+pub(super) struct WorkflowView {
+    id: WorkflowId,
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    pub revision: Revision,
+    status: WorkflowStatus,
+    paused: bool,
+    /// Its name as an agent's tool, once it has been exposed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_name: Option<String>,
+    pub trigger: Option<TriggerView>,
+    steps: Steps,
+    pub settings: Settings,
+    /// Where the marker stands for a stored credential.
+    redacted_paths: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Steps {
+    Whole(Vec<Step>),
+    Outline(Vec<catalog::OutlineStep>),
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Trigger")]
+pub(super) struct TriggerView {
+    #[serde(flatten)]
+    trigger: Trigger,
+    /// Where senders POST.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+}
+
+/// How much of the steps to show.
+#[derive(Clone, Copy)]
+pub(super) enum Detail<'a> {
+    /// All, or their outline if all would be too long for a model.
+    Fitting,
+    Whole,
+    Outline,
+    One(&'a Step),
+}
+
+/// A workflow with its credentials taken out, ready to be shown.
+pub(super) struct Redacted {
+    pub workflow: Arc<Workflow>,
+    pub definition: Definition,
+    paths: Vec<String>,
+}
+
+impl Redacted {
+    pub fn new(workflow: Arc<Workflow>) -> Self {
+        let mut definition = workflow.definition.clone();
+        let paths = credentials::redact(&mut definition).paths();
+        Self { workflow, definition, paths }
+    }
+
+    /// For the one reply that shows a key: that of the call that minted it.
+    fn reveal_webhook_key(&mut self) {
+        let key = self.workflow.definition.trigger.as_ref().and_then(Trigger::webhook);
+        if let Some(Trigger { options: TriggerOptions::Webhook(shown), .. }) =
+            &mut self.definition.trigger
+        {
+            shown.key = key.and_then(|webhook| webhook.key.clone());
+            self.paths.retain(|path| path != WEBHOOK_KEY);
+        }
+    }
+
+    pub fn trigger(&self, call: &Call) -> Option<TriggerView> {
+        let trigger = self.definition.trigger.clone()?;
+        let route = match trigger.options {
+            TriggerOptions::Webhook(_) => Some("hooks"),
+            TriggerOptions::EventIngest(_) => Some("ingest"),
+            TriggerOptions::Schedule(_) | TriggerOptions::Input(_) => None,
+        };
+        let url =
+            route.map(|route| call.gateway.url(format_args!("/v1/{route}/{}", self.workflow.id)));
+        Some(TriggerView { trigger, url })
+    }
+
+    pub fn view(&self, call: &Call, detail: Detail<'_>) -> WorkflowView {
+        let Self { workflow, definition, paths } = self;
+        let outline = || Steps::Outline(catalog::outline(definition));
+        let mut view = WorkflowView {
+            id: workflow.id,
+            name: definition.name.clone(),
+            description: definition.description.clone(),
+            revision: workflow.revision,
+            status: workflow.status,
+            paused: workflow.paused,
+            tool_name: workflow.tool_name.clone(),
+            trigger: self.trigger(call),
+            steps: match detail {
+                Detail::Fitting | Detail::Whole => Steps::Whole(definition.steps.clone()),
+                Detail::Outline => outline(),
+                Detail::One(step) => Steps::Whole(vec![step.clone()]),
+            },
+            settings: definition.settings.clone(),
+            redacted_paths: paths.clone(),
+            note: None,
+        };
+        if matches!(detail, Detail::Fitting)
+            && call.face == Face::Mcp
+            && fit::size(&view) > fit::REPLY_BYTES
+        {
+            view.steps = outline();
+            view.note = Some(
+                "The workflow is too long to show, so `steps` is an outline. rai_get_workflow gives \
+                 one step with `nodeId`, or all of them with view \"full\".",
+            );
+        }
+        view
+    }
+}
+
+pub(super) fn find_step<'a>(definition: &'a Definition, id: &StepId) -> Result<&'a Step> {
+    definition
+        .find(id.as_str())
+        .ok_or_else(|| node_not_in_workflow(definition, id.as_str(), "nodeId"))
+}
+
+/// Makes the answer that is kept for replays show no webhook key.
+pub(super) fn conceal_webhook_key(answer: &mut Value) {
+    let Some(key) = answer.pointer_mut("/trigger/options/key").filter(|key| key.is_string()) else {
+        return;
+    };
+    *key = credentials::marker();
+    if let Some(paths) = answer.get_mut("redactedPaths").and_then(Value::as_array_mut) {
+        paths.insert(0, WEBHOOK_KEY.into());
+    }
+}
+
+/// What a command that made a revision left behind.
+pub(super) struct Saved {
+    pub revision: Revision,
+    pub node: Option<StepId>,
+    pub shown: Redacted,
+}
+
+impl Call {
+    pub async fn change(
+        &self,
+        id: WorkflowId,
+        revision: Option<Revision>,
+        change: Change,
+    ) -> Result<Saved> {
+        self.save(id, Action::Change { revision, change }).await
+    }
+
+    pub async fn save(&self, id: WorkflowId, action: Action) -> Result<Saved> {
+        let Reply::Changed { revision, node, minted_key } = self.command(id, action).await? else {
+            return Err(unexpected());
+        };
+        // A crowd of later edits may already have pushed this revision out of those that are kept.
+        let workflow = match self.store().workflow_at(id, revision).await? {
+            Some(workflow) => workflow,
+            None => self.workflow(id).await?,
+        };
+        let mut shown = Redacted::new(workflow);
+        if minted_key {
+            shown.reveal_webhook_key();
+        }
+        Ok(Saved { revision, node, shown })
+    }
+}

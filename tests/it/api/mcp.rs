@@ -1,0 +1,175 @@
+//! The builder's MCP endpoint: its transport, its list of tools, and replies that a model can read.
+
+use flumen_tests::*;
+use futures::{StreamExt, stream};
+
+use super::{behind_webhook, each, set, text};
+
+const LONGEST_REPLY: usize = 25_000;
+
+#[tokio::test]
+async fn it_lists_27_small_plain_tools() {
+    let fleet = Fleet::builder().workers(0).start().await;
+    let mcp = fleet.api.mcp(BUILDER_MCP);
+    let listed = mcp.rpc("tools/list", json!({})).await;
+    assert!(listed.text.len() < 30_000, "tools/list has {} bytes", listed.text.len());
+    let tools = mcp.tools().await;
+    let hinted = |hint: &str| {
+        assert!(tools.iter().all(|tool| tool["annotations"][hint].is_boolean()));
+        let hinted = tools.iter().filter(|tool| tool["annotations"][hint] == true);
+        let mut names: Vec<_> =
+            hinted.map(|tool| text(&tool["name"]).replace("rai_", "")).collect();
+        names.sort();
+        names.join(" ")
+    };
+    assert_eq!(tools.len(), 27);
+    assert_eq!(
+        hinted("readOnlyHint"),
+        "export_workflow get_node_schema get_run get_workflow list_node_types list_runs list_workflows validate_workflow"
+    );
+    assert_eq!(
+        hinted("destructiveHint"),
+        "delete_branch delete_node delete_workflow deploy_workflow retry_run test_node test_workflow"
+    );
+    for schema in tools.iter().map(|tool| &tool["inputSchema"]) {
+        assert_eq!(schema["type"], "object");
+        assert!(["$ref", "anyOf", "oneOf"].iter().all(|keyword| schema.get(keyword).is_none()));
+    }
+
+    let catalog = mcp.call("rai_list_node_types", json!({})).await;
+    assert!(catalog.text.len() < LONGEST_REPLY && !catalog.text.contains("[cut:"));
+    let operating = mcp.call("rai_get_stats", json!({})).await.refused("NOT_FOUND");
+    assert!(text(&operating["message"]).contains("toolset=full"));
+    mcp.call("create_key", json!({ "name": "x", "permissions": ["admin"] }))
+        .await
+        .refused("NOT_FOUND");
+}
+
+#[tokio::test]
+async fn the_transport_is_stateless_and_knows_its_own_names() {
+    let fleet = Fleet::builder()
+        .workers(0)
+        .env("FLUMEN_PUBLIC_URL", "https://flumen.example.com")
+        .start()
+        .await;
+    let mcp = fleet.api.mcp(BUILDER_MCP);
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
+    let greeted = mcp.rpc("initialize", hello).await;
+    assert_eq!(greeted.header("mcp-session-id"), None);
+    let instructions = greeted.ok()["result"]["instructions"].take();
+    assert!(
+        ["dry-run", "revision", "VERSION_CONFLICT"]
+            .iter()
+            .all(|word| text(&instructions).contains(word))
+    );
+
+    let cases = [
+        ("accept", "*/*", 200),
+        ("host", "flumen.example.com", 200),
+        ("host", "localhost:1234", 200),
+        ("origin", "https://flumen.example.com", 200),
+        ("origin", "http://[::1]:6274", 200),
+        ("host", "other.example.com", 403),
+        ("origin", "http://flumen.example.com", 403),
+        ("origin", "null", 403),
+        ("mcp-session-id", "1", 400),
+    ];
+    let post = |body: &'static str| fleet.api.request(Method::POST, BUILDER_MCP).body(body);
+    for (name, value, status) in cases {
+        let reply =
+            send(post(r#"{"jsonrpc": "2.0", "id": 1, "method": "ping"}"#).header(name, value))
+                .await;
+        assert_eq!(reply.status, status, "{name}: {value} gave {}", reply.text);
+    }
+    for body in ["{", "{}", "[]"] {
+        let reply = send(post(body)).await;
+        assert!(reply.status == 400 && reply.json["error"]["message"].is_string(), "{reply:?}");
+    }
+    assert_eq!(
+        send(post(r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#)).await.status,
+        202
+    );
+    fleet.api.get(BUILDER_MCP).await.refused(405, "METHOD_NOT_ALLOWED");
+}
+
+#[tokio::test]
+async fn json_sent_as_a_string_is_decoded_only_where_no_string_fits() {
+    let fleet = Fleet::start().await;
+    let mcp = fleet.api.mcp(BUILDER_MCP);
+    let steps = json!([set("a", json!(9007199254740993_u64))]);
+    let arguments =
+        json!({ "name": "[1]", "trigger": r#"{"type": "webhook"}"#, "steps": steps.to_string() });
+    let made = mcp.call("rai_create_workflow", arguments).await.ok();
+    assert_eq!((&made["name"], &made["steps"]), (&json!("[1]"), &steps));
+
+    let options = json!({ "value": r#"{"looks": "like JSON"}"# });
+    let arguments = json!({ "workflowId": made["id"], "revision": "1", "type": "set", "options": options.to_string() });
+    assert_eq!(mcp.call("rai_add_node", arguments).await.ok()["node"]["options"], options);
+    let arguments = json!({ "workflowId": made["id"], "payload": r#"{"body": {}}"#, "mocks": r#"{"a": "[2]"}"# });
+    assert_eq!(
+        each(&mcp.call("rai_test_workflow", arguments).await.ok()["steps"], "output"),
+        json!(["[2]", options["value"]])
+    );
+}
+
+#[tokio::test]
+async fn two_hundred_workflows_come_in_short_pages() {
+    let fleet = Fleet::start().await;
+    let create =
+        |index| fleet.api.create(json!({ "name": format!("{index} {}", "long ".repeat(20)) }));
+    stream::iter(0..200).map(create).buffer_unordered(16).count().await;
+    let (mut listed, mut cursor) = (0, json!(""));
+    while !cursor.is_null() {
+        let page = fleet
+            .api
+            .mcp(BUILDER_MCP)
+            .call("rai_list_workflows", json!({ "cursor": cursor }))
+            .await;
+        assert!(page.text.len() < LONGEST_REPLY && !page.text.contains("[cut:"));
+        listed += page.json["items"].as_array().unwrap().len();
+        cursor = page.ok()["nextCursor"].take();
+    }
+    assert_eq!(listed, 200);
+}
+
+#[tokio::test]
+async fn a_long_workflow_or_run_is_cut_and_says_where_the_rest_is() {
+    let fleet = Fleet::start().await;
+    let mcp = fleet.api.mcp(BUILDER_MCP);
+    let short = async |tool, arguments| {
+        let reply = mcp.call(tool, arguments).await;
+        assert!(reply.text.len() < LONGEST_REPLY, "{tool} gave {} bytes", reply.text.len());
+        assert!(text(&reply.json["note"]).contains("nodeId"), "{tool}");
+        reply.ok()
+    };
+    let long = json!("é".repeat(250_000));
+    let made = short(
+        "rai_create_workflow",
+        behind_webhook(json!([set("small", json!(1)), set("large", long.clone())])),
+    )
+    .await;
+    assert!(made["trigger"]["options"]["key"].is_string());
+    let workflow = &made["id"];
+    assert_eq!(
+        each(&short("rai_get_workflow", json!({ "workflowId": workflow })).await["steps"], "id"),
+        json!(["small", "large"])
+    );
+    let step = mcp
+        .call("rai_get_workflow", json!({ "workflowId": workflow, "nodeId": "large" }))
+        .await
+        .ok();
+    assert_eq!(step["steps"][0]["options"]["value"], long);
+
+    let id = short("rai_test_workflow", json!({ "workflowId": workflow })).await["id"].take();
+    let run = short("rai_get_run", json!({ "workflowId": workflow, "runId": id })).await;
+    assert_eq!((&run["status"], &run["steps"][0]["output"]), (&json!("succeeded"), &json!(1)));
+    let step = mcp
+        .call("rai_get_run", json!({ "workflowId": workflow, "runId": id, "nodeId": "large" }))
+        .await
+        .ok();
+    assert_eq!(each(&step["steps"], "output"), json!([long]));
+    assert_eq!(
+        fleet.api.get(&format!("{WORKFLOWS}/{}/runs/{}", text(workflow), text(&id))).await.ok()["output"],
+        long
+    );
+}
