@@ -2,6 +2,7 @@
 
 mod arguments;
 mod data_dir;
+mod dev;
 mod operator;
 mod output;
 mod serve;
@@ -17,13 +18,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "flumen", version, about, max_term_width = 100)]
 #[command(after_help = "New here? Run `flumen dev`.")]
+#[expect(clippy::large_enum_variant, reason = "there is one value, made once")]
 enum Command {
+    /// Run a gateway, a worker and a private Redis on this machine
+    Dev(dev::Arguments),
     /// Serve REST, MCP, triggers and the console
     Gateway(serve::gateway::Arguments),
+    /// Carry out edits, runs and timers
+    Worker(serve::worker::Arguments),
     /// Manage tenants
     Tenant(operator::tenant::Arguments),
     /// Manage tenants' API keys
     Key(operator::key::Arguments),
+    /// Show the workers, their load, the backlog, Redis's health and any unsafe setting
+    Status(operator::status::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -45,8 +53,11 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Dev(arguments) => dev::run(arguments).await,
         Command::Gateway(arguments) => serve::gateway::run(arguments).await,
+        Command::Worker(arguments) => serve::worker::run(arguments).await,
         Command::Tenant(arguments) => operator::tenant::run(arguments).await,
         Command::Key(arguments) => operator::key::run(arguments).await,
+        Command::Status(arguments) => operator::status::run(arguments).await,
     }
 }

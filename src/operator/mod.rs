@@ -1,6 +1,7 @@
 //! The operator's commands. They talk to Redis, and need no gateway.
 
 pub mod key;
+pub mod status;
 pub mod tenant;
 
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 pub mod gateway;
 mod standby;
+pub mod worker;
 
 use std::net::{SocketAddr, TcpListener};
 

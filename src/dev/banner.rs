@@ -1,0 +1,48 @@
+//! What `dev` prints once it is ready. `deploy/quickstart.sh` reads its first line and its curl line.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use flumen_shared::workflow::{TriggerOptions, Workflow, WorkflowStatus};
+use serde_json::json;
+
+use crate::data_dir::{DEV_JSON, DataDir, DevInfo};
+
+const ORDER_BODY: &str = r#"{"id":"A-1","items":[{"price":45,"qty":3}]}"#;
+
+pub fn compose(info: &DevInfo, data: &DataDir, order: Option<&Workflow>) -> Result<String> {
+    let url = &info.url;
+    let mut text = format!(
+        "Flumen is ready at {url}\n\n  \
+         API key      apiKey in {}\n  \
+         Builder MCP  {url}/v1/workflow-builder/data-workflows/mcp\n\n",
+        data.join(DEV_JSON).display()
+    );
+    if let Some(curl) = order.and_then(|order| curl_line(url, order)) {
+        writeln!(text, "Run the sample order workflow:\n  {curl}\n")?;
+    }
+    let server = json!({
+        "command": std::env::current_exe()?.to_string_lossy(),
+        "args": ["mcp", "--builder", "--data-dir", data.path().to_string_lossy()],
+    });
+    let configuration = json!({ "mcpServers": { "flumen": server } });
+    writeln!(
+        text,
+        "To let an agent build workflows, give its MCP client this:\n  {configuration}"
+    )?;
+    Ok(text)
+}
+
+/// `None` once the sample has been undeployed or given another trigger.
+fn curl_line(url: &str, order: &Workflow) -> Option<String> {
+    let TriggerOptions::Webhook(webhook) = &order.definition.trigger.as_ref()?.options else {
+        return None;
+    };
+    let (id, key) = (order.id, webhook.key()?);
+    (order.status == WorkflowStatus::Deployed).then(|| {
+        format!(
+            "curl '{url}/v1/hooks/{id}?wait=true' -H 'Authorization: Bearer {key}' \
+             -H 'Content-Type: application/json' -d '{ORDER_BODY}'"
+        )
+    })
+}

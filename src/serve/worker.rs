@@ -1,0 +1,28 @@
+//! `flumen worker`.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use clap::Args;
+use flumen_shared::store::StoreSettings;
+use flumen_shared::telemetry::{self, LogStyle};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The address for /healthz, /readyz and /metrics; port 0 takes a free one
+    #[arg(long, env = "FLUMEN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7071")]
+    #[arg(value_parser = super::address)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    settings: flumen_worker::Settings,
+    #[command(flatten)]
+    store: StoreSettings,
+}
+
+pub async fn run(Arguments { listen, settings, store }: Arguments) -> Result<()> {
+    let _telemetry = telemetry::init("flumen-worker", LogStyle::Auto)?;
+    super::serve(listen, store, async |store, listener, shutdown| {
+        Ok(flumen_worker::run(settings, store, Some(listener), shutdown).await?)
+    })
+    .await
+}
