@@ -137,7 +137,7 @@ fn reference_unresolvable() {
                 "another branch",
             ),
             (
-                json!([router("r", always(), json!([set("a", "{{steps.r}}")]), json!([]))]),
+                json!([router("r", always(), json!([set("a", "{{steps.r.output}}")]), json!([]))]),
                 "by then",
             ),
             (
@@ -182,6 +182,7 @@ fn reference_unresolvable() {
                     ])
                 )
             ]),
+            json!([router("r", always(), json!([set("a", "{{steps.r.branch}}")]), json!([]))]),
             json!([set("a", "{{run.signalUrls.ok}} {{run.id}}"), wait]),
         ],
     );

@@ -77,6 +77,7 @@ pub fn validate(definition: &Definition, surroundings: &Surroundings<'_>) -> Vec
         signals: references::awaited_signals(definition),
         past: Past::default(),
         loops: Vec::new(),
+        routers: Vec::new(),
         tested_paths: HashSet::new(),
         node: None,
         warnings: Vec::new(),
@@ -97,6 +98,8 @@ struct Validator<'a> {
     past: Past<'a>,
     /// The loops around the current step, outermost first, with the shape of their items.
     loops: Vec<(&'a StepId, Shape<'a>)>,
+    /// The routers around the current step.
+    routers: Vec<&'a StepId>,
     /// The paths that a condition has asked about with `exists` or the like, so may be absent.
     tested_paths: HashSet<String>,
     node: Option<&'a StepId>,
@@ -190,6 +193,7 @@ impl<'a> Validator<'a> {
             }
         }
         let mut afterwards = Past::default();
+        self.routers.push(&router.id);
         for (index, branch) in router.branches.iter().enumerate() {
             self.steps(&branch.steps, &format!("{path}.branches[{index}].steps"));
             let within = self.past.take(&branch.steps);
@@ -197,6 +201,7 @@ impl<'a> Validator<'a> {
                 afterwards.extend(within);
             }
         }
+        self.routers.pop();
         self.past.extend(afterwards);
     }
 

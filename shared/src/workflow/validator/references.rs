@@ -95,7 +95,7 @@ impl<'a> Validator<'a> {
         if self.is_full() {
             return Shape::default();
         }
-        let mut shape = self.root(&reference.root, path).unwrap_or_else(|cause| {
+        let mut shape = self.root(reference, path).unwrap_or_else(|cause| {
             self.warn(
                 WarningCode::ReferenceUnresolvable,
                 path,
@@ -118,10 +118,10 @@ impl<'a> Validator<'a> {
         shape
     }
 
-    fn root(&mut self, root: &Root, path: &str) -> Result<Shape<'a>, String> {
-        match root {
+    fn root(&mut self, reference: &Reference, path: &str) -> Result<Shape<'a>, String> {
+        match &reference.root {
             Root::Trigger => Ok(Shape::of(self.surroundings.sample)),
-            Root::Step(id) => self.output(id),
+            Root::Step(id) => self.output(id, &reference.path),
             Root::LoopItem(id) => self.loop_items(id.as_ref()),
             Root::LoopIndex(id) => self.loop_items(id.as_ref()).map(|_| Shape::number()),
             Root::RunId => Ok(Shape::text()),
@@ -140,9 +140,14 @@ impl<'a> Validator<'a> {
         }
     }
 
-    fn output(&self, id: &StepId) -> Result<Shape<'a>, String> {
+    fn output(&self, id: &StepId, path: &[Segment]) -> Result<Shape<'a>, String> {
+        // Inside a branch, the router's choice is known and its output is not.
+        let reads_choice = self.routers.contains(&id)
+            && !matches!(path, [Segment::Key(key), ..] if key == "output");
         match self.outputs.get(id.as_str()) {
-            Some(examples) if self.past.readable.contains(id.as_str()) => Ok(Shape::of(examples)),
+            Some(examples) if reads_choice || self.past.readable.contains(id.as_str()) => {
+                Ok(Shape::of(examples))
+            }
             Some(_) => Err(format!(
                 "\"{id}\" has not given an output by then. A step can read those that end before it, but not \
                  those in another branch of its router, nor those inside a loop that has ended (read the \
