@@ -126,6 +126,11 @@ impl Execution {
         .boxed()
     }
 
+    pub fn has_begun(&self, steps: &[PlanStep], frame: &Frame<'_>) -> bool {
+        let ledger = self.ledger.lock();
+        steps.iter().any(|step| ledger.journal().get(&step.id, &frame.path).is_some())
+    }
+
     /// The output of the last of `steps`, or the mock that it lacks.
     pub fn last_output(&self, steps: &[PlanStep], frame: &Frame<'_>) -> Result<Value, StepId> {
         let ledger = self.ledger.lock();

@@ -2,8 +2,8 @@
 
 use flumen_shared::protocol::{Difference, DifferenceKind, StepStatus};
 use flumen_shared::store::{Entry, Journal, Outcome};
-use flumen_shared::workflow::StepType;
 use flumen_shared::workflow::scalar::{to_number, to_text};
+use flumen_shared::workflow::{Definition, StepType};
 use serde_json::{Value, json};
 
 use crate::excerpt;
@@ -20,8 +20,30 @@ pub(super) struct Comparison {
     pub paid_after: Vec<(String, i128)>,
 }
 
+/// The definitions that the run had and that the replay has.
+pub(super) struct Branches<'a> {
+    pub before: Option<&'a Definition>,
+    pub after: &'a Definition,
+}
+
+impl Branches<'_> {
+    /// Both took the branch at one position, and neither name exists on the other side.
+    fn is_rename(&self, old: &Entry, new: &Entry) -> bool {
+        let lacks = |definition: &Definition, choice: &Entry| {
+            let router = definition.find(choice.id.as_str());
+            router.is_some_and(|router| {
+                router.branches.iter().all(|branch| choice.output["branch"] != branch.name)
+            })
+        };
+        old.output["branchIndex"] == new.output["branchIndex"]
+            && lacks(self.after, old)
+            && self.before.is_some_and(|before| lacks(before, new))
+    }
+}
+
 impl Comparison {
     pub fn of(
+        branches: &Branches<'_>,
         (before, ended_before): &(Journal, Outcome),
         (after, ended_after): &(Journal, Outcome),
     ) -> Self {
@@ -31,7 +53,7 @@ impl Comparison {
             before.entries().iter().filter(|old| after.get(&old.id, &old.loop_path).is_none());
         let pairs = in_replay.chain(gone.map(|old| (Some(old), None)));
         let mut differences: Vec<_> =
-            pairs.filter_map(|(old, new)| compare_step(old, new)).collect();
+            pairs.filter_map(|(old, new)| compare_step(branches, old, new)).collect();
         // What follows a step with no known answer is not known either.
         if differences.iter().any(|difference| difference.kind == DifferenceKind::Unknown) {
             differences.retain(|difference| difference.kind != DifferenceKind::EffectRemoved);
@@ -43,7 +65,11 @@ impl Comparison {
     }
 }
 
-fn compare_step(old: Option<&Entry>, new: Option<&Entry>) -> Option<Difference> {
+fn compare_step(
+    branches: &Branches<'_>,
+    old: Option<&Entry>,
+    new: Option<&Entry>,
+) -> Option<Difference> {
     let (kind, before, after) = match (old, new, old.and_then(effect), new.and_then(effect)) {
         (_, Some(new), ..) if new.status == StepStatus::Skipped => (
             DifferenceKind::Unknown,
@@ -52,7 +78,8 @@ fn compare_step(old: Option<&Entry>, new: Option<&Entry>) -> Option<Difference> 
         ),
         (Some(old), Some(new), ..) if new.step_type == StepType::Router => {
             let (was, is) = (old.output.get("branch")?, new.output.get("branch")?);
-            (was != is).then(|| (DifferenceKind::Branch, was.clone(), is.clone()))?
+            (was != is && !branches.is_rename(old, new))
+                .then(|| (DifferenceKind::Branch, was.clone(), is.clone()))?
         }
         (.., None, Some(is)) => {
             (DifferenceKind::EffectAdded, Value::Null, narrow(is, &Value::Null))

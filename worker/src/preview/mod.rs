@@ -15,7 +15,7 @@ use flumen_shared::workflow::{Edit, Workflow};
 use futures::StreamExt;
 use tokio::time::sleep;
 
-use self::compare::Comparison;
+use self::compare::{Branches, Comparison};
 use self::report::Report;
 use crate::interpreter::{self, Plan};
 use crate::{Services, actors};
@@ -86,8 +86,13 @@ async fn replay(
     }
     let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
     let before = (past.journal.clone(), past.outcome.clone());
-    let after = interpreter::replay(Arc::clone(services), Arc::clone(plan), past, workflow).await?;
-    Ok((run, Comparison::of(&before, &after)))
+    let after =
+        interpreter::replay(Arc::clone(services), Arc::clone(plan), past, workflow.clone()).await?;
+    let branches = Branches {
+        before: workflow.as_ref().map(|old| &old.definition),
+        after: &plan.workflow.definition,
+    };
+    Ok((run, Comparison::of(&branches, &before, &after)))
 }
 
 /// The newest live runs that ended by themselves. A run that was retried is stood for by its retry.

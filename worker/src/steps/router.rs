@@ -26,11 +26,14 @@ pub(super) async fn perform(call: &mut Call<'_>) -> Result<Value, Fault> {
 
 /// A retry runs the current revision, in which the branch may have moved or been renamed.
 fn chosen_earlier(call: &Call<'_>) -> Option<usize> {
-    let (branches, earlier) = (&call.step.branches, &call.entry.output);
-    let name = earlier.get("branch")?.as_str()?;
-    let index = usize::try_from(earlier.get("branchIndex")?.as_u64()?).ok()?;
-    let has_not_moved = branches.get(index).is_some_and(|branch| branch.name == name);
-    if has_not_moved { Some(index) } else { branches.iter().position(|branch| branch.name == name) }
+    let name = call.entry.output.get("branch")?;
+    let branches = || call.step.branches.iter();
+    let index =
+        call.entry.output["branchIndex"].as_u64().and_then(|index| usize::try_from(index).ok());
+    let begun = branches().position(|branch| call.execution.has_begun(&branch.steps, call.frame));
+    let in_place = index
+        .filter(|index| call.step.branches.get(*index).is_some_and(|branch| *name == branch.name));
+    in_place.or(begun).or_else(|| branches().position(|branch| *name == branch.name))
 }
 
 fn choose(call: &Call<'_>) -> Result<Option<usize>, Fault> {

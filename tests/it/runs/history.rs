@@ -1,0 +1,91 @@
+//! What is kept of finished runs, and that the rest leaves Redis.
+
+use super::*;
+
+async fn key_count(fleet: &Fleet) -> usize {
+    let mut count = 0;
+    for server in &fleet.redis.servers {
+        let keys: Vec<String> = server.query(&["KEYS", "*:{p*"]).await;
+        count += keys
+            .iter()
+            .filter(|key| {
+                !key.contains(":reply:") && !key.contains(":claim:") && !key.ends_with("}:ack")
+            })
+            .count();
+    }
+    count
+}
+
+async fn stored_bytes(fleet: &Fleet) -> Value {
+    fleet.api.get("/v1/tenant").await.ok()["usage"]["storedBytes"].take()
+}
+
+#[tokio::test]
+async fn keys_and_bytes_fall_back_each_time_retention_passes() {
+    let fleet = Fleet::builder().env("FLUMEN_KEEP_RESULT_FOR", "100ms").start().await;
+    let settings = json!({ "retention": { "succeeded": "200ms", "failed": "200ms" }, "concurrency": { "limit": 2 } });
+    let trigger =
+        json!({ "type": "webhook", "options": { "dedupePath": "body.n", "dedupeWindow": "1s" } });
+    let steps = json!([if_over_100("check", "{{trigger.body.score}}", json!([]))]);
+    let flow = fleet
+        .api
+        .deploy(
+            json!({ "name": "Brief", "trigger": trigger, "settings": settings, "steps": steps }),
+        )
+        .await;
+    let bytes_when_empty = stored_bytes(&fleet).await;
+    assert!(bytes_when_empty.as_u64() > Some(0));
+    for round in 0..2 {
+        for n in 0..50 {
+            flow.start(json!({ "n": format!("{round}-{n}"), "score": if n % 2 == 0 { json!(1) } else { json!("bad") } })).await;
+        }
+        until("the bytes to fall back", async || stored_bytes(&fleet).await == bytes_when_empty)
+            .await;
+        // The workflow, its revisions and log, the tenant's count and the clock of turns.
+        until("the keys to fall back", async || {
+            key_count(&fleet).await <= 5 * fleet.redis.servers.len()
+        })
+        .await;
+    }
+    assert_eq!(flow.get("/stats").await.ok()["failed"], 50);
+    let sample =
+        fleet.api.get(&format!("{WORKFLOWS}/node-types/set?workflowId={}", flow.id)).await.ok();
+    assert_eq!(sample["triggerOutput"]["sample"]["body"]["n"], "1-49");
+}
+
+#[tokio::test]
+async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() {
+    let fleet = Fleet::builder().env("FLUMEN_KEEP_SUCCEEDED_RUNS", 5).start().await;
+    let flow = deploy_ingest(&fleet.api, json!([set("echo", json!("{{trigger.record.n}}"))])).await;
+    flow.post("/pause", json!({})).await.ok();
+    ingest_numbered(&flow, 600).await;
+    let queued = flow.runs().await;
+    let records: Vec<_> =
+        queued.iter().map(|run| text(&run["recordId"]).parse::<usize>().unwrap()).collect();
+    assert_eq!(records, (0..600).rev().collect::<Vec<_>>());
+    flow.post("/resume", json!({})).await.ok();
+    until("the history to be trimmed", async || flow.runs().await.len() == 5).await;
+    let trimmed = flow.run(text(&queued[500]["id"])).await;
+    assert_eq!(
+        (&trimmed["status"], &trimmed["output"], &trimmed["steps"]),
+        (&json!("succeeded"), &json!(99), &json!([]))
+    );
+    assert_eq!(flow.get("/batches/b").await.ok()["counts"]["succeeded"], 600);
+}
+
+#[tokio::test]
+async fn deleting_a_workflow_removes_its_runs_wherever_they_are() {
+    let fleet = Fleet::start().await;
+    let (receiver, _closed) = holding("/hang");
+    let hang = if_over_100("check", "{{trigger.body.n}}", json!([post("hang", &receiver)]));
+    let settings = json!({ "concurrency": { "limit": 3 }, "rate": { "limit": 100, "per": "1h" } });
+    let flow = deploy_with(&fleet.api, settings, json!([hang, wait("hold")])).await;
+    flow.call(json!({})).await;
+    let running = flow.start(json!({ "n": 101 })).await;
+    start_numbered(&flow, 10).await;
+    await_stat(&flow, "waiting", 2).await;
+    fleet.api.delete(&flow.path("")).await.ok();
+    flow.get(&format!("/runs/{running}")).await.refused(404, "NOT_FOUND");
+    until("its keys to go", async || key_count(&fleet).await <= fleet.redis.servers.len()).await;
+    assert_eq!(stored_bytes(&fleet).await, 0);
+}
