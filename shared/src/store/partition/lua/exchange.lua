@@ -20,8 +20,7 @@ end
 
 local function ending(status)
   return function(run, result, spilled_output, error_code)
-    if spilled_output ~= '' then write(run, 'output', spilled_output) end
-    finish(run, status, result, error_code ~= '' and error_code or nil)
+    finish(run, status, result, error_code ~= '' and error_code or nil, spilled_output ~= '' and spilled_output)
   end
 end
 
