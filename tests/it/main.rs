@@ -1,4 +1,8 @@
 //! Black-box tests on real processes and a real Redis.
 
 mod api;
+mod code;
+mod email;
+mod http;
 mod runs;
+mod sandbox;

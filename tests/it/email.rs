@@ -1,0 +1,106 @@
+//! The `email` step, against a real SMTP server and without one.
+
+use std::process::Command;
+
+use flumen_tests::*;
+
+const DEBIAN_PYTHON: &str = "/usr/bin/python3";
+
+struct MailServer {
+    process: Process,
+    port: Port,
+}
+
+impl MailServer {
+    /// Uses the system's aiosmtpd where there is one, else the one that tests/install.sh installs.
+    async fn start() -> Self {
+        let probe = Command::new(DEBIAN_PYTHON).args(["-c", "import aiosmtpd"]).output();
+        let is_packaged = probe.is_ok_and(|probe| probe.status.success());
+        let mut command = if is_packaged { Command::new(DEBIAN_PYTHON) } else { tool("python3") };
+        let port = Port::reserve();
+        command.arg(repository("tests/clients/smtp_server.py")).arg(port.number().to_string());
+        let mut process = Process::spawn("the mail server", command);
+        process.logged_after(0, "listening").await;
+        Self { process, port }
+    }
+
+    async fn fleet(&self) -> Fleet {
+        let url = format!("smtp://me:p%40ss@{}", self.port.address());
+        let builder = Fleet::builder().env("FLUMEN_SMTP_URL", url);
+        builder.env("FLUMEN_SMTP_FROM", "Rewards <rewards@example.com>").start().await
+    }
+
+    async fn await_message(&self) -> Value {
+        let first = || self.process.log().lines().find_map(|line| serde_json::from_str(line).ok());
+        eventually("a message at the mail server", async || first()).await
+    }
+}
+
+/// Sends to whoever the webhook's body names.
+async fn mailer(api: &Api) -> Flow {
+    let options = json!({
+        "to": "{{trigger.body.to}}",
+        "cc": ["boss@example.com"],
+        "subject": "Für {{trigger.body.name}}",
+        "text": "Hi {{trigger.body.name}}",
+        "html": "<b>{{trigger.body.name}}</b>",
+    });
+    api.deploy_steps(json!([{ "type": "email", "options": options }])).await
+}
+
+#[tokio::test]
+async fn a_message_arrives_and_data_adds_no_header_or_markup() {
+    let server = MailServer::start().await;
+    let fleet = server.fleet().await;
+    let name = "<i>\r\nBcc: spy@example.com\r\n.\r\n";
+    let to = "Ann <ann@example.com>, bo@example.com";
+    let result = mailer(&fleet.api).await.call(json!({ "to": to, "name": name })).await;
+    assert_eq!(result["status"], "succeeded", "{result}");
+
+    let message = server.await_message().await;
+    let headers = &message["headers"];
+    assert_eq!(
+        message["recipients"],
+        json!(["ann@example.com", "bo@example.com", "boss@example.com"])
+    );
+    assert_eq!(headers["message-id"], result["output"]["messageId"]);
+    assert_eq!(headers["from"], "Rewards <rewards@example.com>");
+    assert!(
+        headers["subject"].as_str().unwrap().starts_with("Für <i>  Bcc:")
+            && headers["bcc"].is_null()
+    );
+    assert_eq!(message["parts"]["text/plain"], format!("Hi {}", name.trim()));
+    assert!(message["parts"]["text/html"].as_str().unwrap().starts_with("<b>&lt;i&gt;"));
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_go_says_why() {
+    let mut server = MailServer::start().await;
+    let fleet = server.fleet().await;
+    let flow = mailer(&fleet.api).await;
+    let check = async |to: Value, says: &str| {
+        let error = flow.call(json!({ "to": to, "name": "Ann" })).await["error"].take();
+        let message = error["message"].as_str().unwrap_or_default();
+        assert!(error["code"] == "EMAIL_FAILED" && message.contains(says), "{to}: {error}");
+    };
+    check(json!("gone@example.com"), "No such mailbox").await;
+    check(json!("ann"), "not an email address").await;
+    check(json!("ann@example.com\r\nBcc: spy@example.com"), "not an email address").await;
+    check(json!([]), "nobody").await;
+    server.process.kill();
+    check(json!("ann@example.com"), "refused").await;
+}
+
+#[tokio::test]
+async fn without_a_server_dev_saves_the_message_and_a_worker_names_the_setting() {
+    let body = json!({ "to": "ann@example.com", "name": "Ann" });
+    let (dev, fleet) = tokio::join!(Dev::start(&[]), Fleet::start());
+
+    let output = mailer(&dev.api).await.call(body.clone()).await["output"].take();
+    let file = output["file"].as_str().unwrap();
+    assert!(file.ends_with(".eml") && output["note"].as_str().unwrap().contains("not sent"));
+    assert!(std::fs::read_to_string(file).unwrap().contains(output["messageId"].as_str().unwrap()));
+
+    let error = mailer(&fleet.api).await.call(body).await["error"].take();
+    assert!(error["message"].as_str().unwrap().contains("FLUMEN_SMTP_URL"), "{error}");
+}
