@@ -1,8 +1,10 @@
 //! The `flumen` binary: one subcommand a module.
 
+mod agents;
 mod arguments;
 mod data_dir;
 mod dev;
+mod mcp;
 mod operator;
 mod output;
 mod serve;
@@ -32,6 +34,10 @@ enum Command {
     Key(operator::key::Arguments),
     /// Show the workers, their load, the backlog, Redis's health and any unsafe setting
     Status(operator::status::Arguments),
+    /// Serve MCP tools over stdio, for an assistant's client
+    Mcp(mcp::Arguments),
+    /// Manage assistants' access to a local `flumen dev`
+    Agents(agents::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -59,5 +65,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Tenant(arguments) => operator::tenant::run(arguments).await,
         Command::Key(arguments) => operator::key::run(arguments).await,
         Command::Status(arguments) => operator::status::run(arguments).await,
+        Command::Mcp(arguments) => mcp::run(arguments).await,
+        Command::Agents(arguments) => agents::run(arguments).await,
     }
 }

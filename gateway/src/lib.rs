@@ -1,7 +1,9 @@
 //! Flumen's stateless HTTP front: REST, MCP, triggers and the console.
 
+mod agents;
 mod auth;
 mod body;
+mod docs_tools;
 mod faces;
 mod fit;
 mod fleet;

@@ -190,3 +190,21 @@ impl<T: Tools> ServerHandler for Handler<T> {
         Ok(tool_result(outcome).into())
     }
 }
+
+/// A tool whose arguments are `schema`.
+pub(crate) fn tool(name: &str, description: &str, schema: Value, read_only: bool) -> Tool {
+    let Value::Object(schema) = schema else { unreachable!("an input schema is an object") };
+    Tool::new(name.to_owned(), description.to_owned(), schema)
+        .with_annotations(rmcp::model::ToolAnnotations::new().read_only(read_only))
+}
+
+/// Reads arguments strictly, against their type's schema.
+pub(crate) fn read<T>(mut given: Value, limits: &Limits) -> Result<T>
+where
+    T: schemars::JsonSchema + serde::de::DeserializeOwned,
+{
+    use flumen_shared::protocol::arguments;
+
+    arguments::check(&arguments::schema_of::<T>(), &mut given, limits)?;
+    arguments::decode(given)
+}

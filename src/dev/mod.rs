@@ -36,6 +36,9 @@ const DECIDED_BY_DEV: [&str; 7] = [
 pub struct Arguments {
     #[command(flatten)]
     data_dir: DataDirArgument,
+    /// Let assistants run exposed workflows, through `flumen mcp`
+    #[arg(long, env = "FLUMEN_AGENTS", value_parser = clap::builder::BoolishValueParser::new())]
+    agents: bool,
     #[command(flatten)]
     gateway: serve::gateway::Arguments,
     #[command(flatten)]
@@ -71,7 +74,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 
 async fn serve_on(
     redis: &mut PrivateRedis,
-    Arguments { gateway, mut worker, .. }: Arguments,
+    Arguments { agents, gateway, mut worker, .. }: Arguments,
     data: &DataDir,
     listener: TcpListener,
     shutdown: CancellationToken,
@@ -86,6 +89,7 @@ async fn serve_on(
         };
         let store = store?;
         let tenant = state.ensure_tenant_and_key(&store, data).await?;
+        crate::agents::on_start(data, &store, tenant, agents).await?;
         let url = flumen_gateway::own_url(listener.local_addr()?).origin().ascii_serialization();
         let info = DevInfo { url, api_key: state.api_key.clone() };
         gateway.operator_key.get_or_insert_with(|| info.api_key.clone());

@@ -10,6 +10,7 @@ mod webhook;
 
 use actix_web::http::Method;
 
+pub(crate) use self::start::{no_workflow, start};
 use crate::routes::Routes;
 
 /// The router tries routes in order, so the webhook, which is the hot path, comes first.

@@ -57,11 +57,11 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
 }
 
 /// The current revision, of whichever tenant.
-pub(crate) async fn find_workflow(gateway: &Gateway, id: WorkflowId) -> Result<Arc<Workflow>> {
+pub(super) async fn find_workflow(gateway: &Gateway, id: WorkflowId) -> Result<Arc<Workflow>> {
     gateway.store.reload_workflow(id).await?.ok_or_else(|| no_workflow(id))
 }
 
-pub(super) fn no_workflow(id: WorkflowId) -> Error {
+pub(crate) fn no_workflow(id: WorkflowId) -> Error {
     Error::not_found(format_args!("workflow {id}"))
 }
 

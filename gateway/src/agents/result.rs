@@ -1,0 +1,98 @@
+//! What a run's caller is told: the output and each step's status, and nothing of the trace.
+
+use flumen_shared::protocol::{Run, RunId, RunResult, StepError, StepId, StepRecord, StepStatus};
+use flumen_shared::workflow::scalar;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+const OUTPUT_BYTES: usize = 16_384;
+/// How much of a longer output comes before its marker.
+const EXCERPT_BYTES: usize = 4096;
+const SPILLED: &str = "…[spilled blob — use get_run]";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node {
+    id: StepId,
+    status: StepStatus,
+    duration_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<StepError>,
+}
+
+pub(super) fn finished(run: Run) -> Value {
+    let output = if run.output_spilled { SPILLED.into() } else { capped(run.output) };
+    let mut result = lean(run.summary.id, run.summary.status, output, run.summary.error);
+    result["output_source"] = run.output_source.into();
+    result["nodes"] = json!(nodes(run.steps));
+    result
+}
+
+/// For a run whose steps could not be read.
+pub(super) fn without_steps(ending: RunResult) -> Value {
+    lean(ending.run_id, ending.status, capped(json!(ending.output)), ending.error)
+}
+
+pub(super) fn running(id: RunId) -> Value {
+    pending(id, "running", "The run has not ended yet, and goes on.")
+}
+
+pub(super) fn already_running(id: RunId) -> Value {
+    pending(id, "already_running", "The same call is still running, so no second run was started.")
+}
+
+fn pending(id: RunId, status: &str, news: &str) -> Value {
+    let mut result = lean(id, status, Value::Null, None);
+    let advice = "Do not call it again: poll get_run with this run_id and wait: true.";
+    result["message"] = format!("{news} {advice}").into();
+    result
+}
+
+fn lean(id: RunId, status: impl Serialize, output: Value, error: Option<StepError>) -> Value {
+    let mut result = json!({ "run_id": id, "status": status, "output": output, "output_source": null, "nodes": [] });
+    if let Some(error) = error {
+        result["error"] = json!(error);
+    }
+    result
+}
+
+fn capped(output: Value) -> Value {
+    let text = scalar::to_text(&output);
+    if text.len() <= OUTPUT_BYTES {
+        return output;
+    }
+    let excerpt = &text[..text.floor_char_boundary(EXCERPT_BYTES)];
+    format!("{excerpt}…[truncated: {} bytes in all — use get_run]", text.len()).into()
+}
+
+/// One for each step. In a loop, its passes' time is summed and its first failure is kept.
+fn nodes(steps: Vec<StepRecord>) -> Vec<Node> {
+    let mut nodes = Vec::<Node>::new();
+    for StepRecord { id, status, duration_ms, error, .. } in steps {
+        match nodes.iter_mut().rfind(|node| node.id == id) {
+            Some(node) => {
+                node.duration_ms += duration_ms;
+                if node.error.is_none() {
+                    (node.status, node.error) = (status, error);
+                }
+            }
+            None => nodes.push(Node { id, status, duration_ms, error }),
+        }
+    }
+    nodes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_is_whole_up_to_the_cap_and_then_cut_between_characters() {
+        let whole = Value::from("x".repeat(OUTPUT_BYTES));
+        assert_eq!(capped(whole.clone()), whole);
+        let cut = capped(format!("a{}", "😀".repeat(4096)).into());
+        assert!(
+            cut.as_str().unwrap().ends_with("😀…[truncated: 16385 bytes in all — use get_run]")
+        );
+    }
+}

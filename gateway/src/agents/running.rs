@@ -1,0 +1,112 @@
+//! The tools that start a run, and the owner's say in which may.
+
+use std::future::ready;
+
+use flumen_shared::crypto::fingerprint;
+use flumen_shared::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId, arguments};
+use flumen_shared::store::{Dedupe, NewRun};
+use flumen_shared::workflow::{Object, Step, StepType, Workflow, WorkflowStatus};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Runner, input, result};
+use crate::request::parse_id;
+use crate::triggers::{no_workflow, start};
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct RunWorkflow {
+    workflow_id: String,
+    /// The trigger's output, passed on as it is.
+    #[serde(default)]
+    payload: Object,
+}
+
+impl Runner {
+    pub(super) async fn run_workflow(&self, given: RunWorkflow) -> Result<Value> {
+        let (id, payload) = (parse_id("workflow", &given.workflow_id)?, Value::from(given.payload));
+        self.run(id, json!({ "payload": payload }), |_| Ok(payload.clone())).await
+    }
+
+    pub(super) async fn run_by_name(&self, name: &str, given: Value) -> Result<Value> {
+        let Some(workflow) = self.store().workflow_by_tool(self.caller.tenant.id, name).await?
+        else {
+            let name = arguments::quote(name);
+            let message = format!("There is no tool {name}. list_workflows gives each toolName.");
+            return Err(Error::new(ErrorCode::NotFound, message));
+        };
+        let limits = self.store().limits();
+        let expand = |workflow: &Workflow| input::expand(workflow, given.clone(), limits);
+        self.run(workflow.id, given.clone(), expand).await
+    }
+
+    /// `call` tells this call from the key's others; the order of its keys does not count.
+    async fn run(
+        &self,
+        id: WorkflowId,
+        mut call: Value,
+        trigger: impl Fn(&Workflow) -> Result<Value> + Sync,
+    ) -> Result<Value> {
+        call.sort_all_objects();
+        let key = fingerprint(&[self.caller.key.id.to_string(), call.to_string()]);
+        let check = |workflow: &Workflow| {
+            if workflow.tenant != self.caller.tenant.id {
+                return Err(no_workflow(id));
+            }
+            require_runnable(workflow)?;
+            let dedupe = Some(Dedupe::WhileRunning { key: key.clone() });
+            Ok(NewRun {
+                trigger: trigger(workflow)?,
+                source: RunSource::Agent,
+                dedupe,
+                batch: None,
+            })
+        };
+        let started = start(&self.gateway, id, true, |workflow| ready(check(&workflow))).await?;
+        let run_id = started.run_id;
+        if started.is_duplicate() {
+            return Ok(result::already_running(run_id));
+        }
+        let Some(ending) = started.wait(&self.gateway).await else {
+            return Ok(result::running(run_id));
+        };
+        // An error now would read as if nothing had run, and invite a second call.
+        Ok(match self.store().run(self.caller.tenant.id, run_id).await {
+            Ok(run) => result::finished(run),
+            Err(_) => result::without_steps(ending),
+        })
+    }
+}
+
+pub(super) fn require_runnable(workflow: &Workflow) -> Result<()> {
+    let expose = "set settings.exposeToAgents to true (rai_update_settings, or PATCH …/settings)";
+    let deploy = "deploy it (rai_deploy_workflow)";
+    let is_deployed = workflow.status == WorkflowStatus::Deployed;
+    let (code, fault, remedy) = match (workflow.definition.settings.expose_to_agents, is_deployed) {
+        (true, true) => return Ok(()),
+        (true, false) => (ErrorCode::NotDeployed, "is exposed but not deployed", deploy.to_owned()),
+        (false, true) => (ErrorCode::NotExposed, "is not exposed to agents", expose.to_owned()),
+        (false, false) => (
+            ErrorCode::NotExposed,
+            "is neither exposed nor deployed",
+            format!("{expose} and {deploy}"),
+        ),
+    };
+    let name = arguments::quote(&workflow.definition.name);
+    let mut message = format!(
+        "The workflow {name} {fault}, so nothing ran. Its owner can {remedy}. Agents can run a \
+         deployed workflow that has exposeToAgents."
+    );
+    let is_risky = |step: &&Step| step.step_type == StepType::Code || step.has_side_effect();
+    let describe = |step: &Step| match step.step_type {
+        StepType::Code => format!("{} (a code step)", step.id),
+        kind => format!("{} ({}, with a side effect)", step.id, kind.name()),
+    };
+    let risks: Vec<_> = workflow.definition.walk().filter(is_risky).map(describe).collect();
+    if !risks.is_empty() {
+        let risks = arguments::list(&risks);
+        message +=
+            &format!(" Warning: any agent could then run these with input of its own: {risks}.");
+    }
+    Err(Error::new(code, message))
+}

@@ -1,0 +1,152 @@
+//! The documentation endpoint: tools that search and read the manual and the OpenAPI document.
+
+mod library;
+
+use std::sync::OnceLock;
+
+use actix_web::HttpRequest;
+use actix_web::http::Method;
+use actix_web::web::Payload;
+use flumen_shared::protocol::arguments::{did_you_mean, quote, schema_of};
+use flumen_shared::protocol::{Error, ErrorCode, Page, Permission, Result};
+use rmcp::model::Tool;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::library::{Document, OPENAPI};
+use crate::State;
+use crate::auth::Caller;
+use crate::faces::openapi;
+use crate::mcp::{self, Tools};
+use crate::respond::Response;
+use crate::routes::Routes;
+
+/// Escaped as JSON, this much text still fits a reply that clients show whole.
+const READ_BYTES: usize = 16_000;
+
+pub(crate) fn routes(routes: &mut Routes) {
+    routes.add(Method::POST, "/v1/docs/mcp", answer);
+}
+
+async fn answer(gateway: State, request: HttpRequest, payload: Payload) -> Response {
+    let caller = Caller::authenticate(&gateway, &request).await?;
+    caller.require(Permission::ApiDocs)?;
+    mcp::serve(&gateway, &request, payload, Manual { gateway: gateway.clone(), caller }).await
+}
+
+struct Manual {
+    gateway: State,
+    caller: Caller,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct List {}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// A few keywords, such as "webhook signature".
+    #[schemars(length(min = 1, max = 300))]
+    query: String,
+    #[schemars(range(min = 1, max = 30))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Read {
+    /// Such as triggers.md, or openapi.json.
+    page: String,
+    /// A heading. In openapi.json, an operation's id or a schema's name.
+    section: Option<String>,
+    /// The nextOffset of the last reply.
+    #[serde(default)]
+    offset: usize,
+}
+
+impl Tools for Manual {
+    const NAME: &'static str = "flumen-docs";
+    const INSTRUCTIONS: &'static str = "Flumen's manual and OpenAPI document, for the version that \
+        this server runs. Start with search_docs, then read_doc. Nothing here builds or runs a workflow.";
+
+    async fn list(&self, _cursor: Option<String>) -> Result<Page<Tool>> {
+        let search = "Finds sections of the manual and the OpenAPI document, best first. \
+                      Pass a result's page and section to read_doc.";
+        let read = "Reads a page, or one section of it. While nextOffset is not null, send it \
+                    as offset for more.";
+        let items = vec![
+            mcp::tool("search_docs", search, schema_of::<Search>(), true),
+            mcp::tool("read_doc", read, schema_of::<Read>(), true),
+            mcp::tool(
+                "list_docs",
+                "Lists the pages and their sections.",
+                schema_of::<List>(),
+                true,
+            ),
+        ];
+        Ok(Page { items, next_cursor: None })
+    }
+
+    async fn call(&self, name: &str, given: Value) -> Result<Value> {
+        static DOCUMENTS: OnceLock<Vec<Document>> = OnceLock::new();
+
+        self.caller.take_turn(&self.gateway).await?;
+        let documents = DOCUMENTS.get_or_init(|| library::load(&openapi::document(&self.gateway)));
+        let limits = self.gateway.store.limits();
+        match name {
+            "search_docs" => Ok(search(documents, mcp::read(given, limits)?)),
+            "read_doc" => read(documents, mcp::read(given, limits)?),
+            "list_docs" => mcp::read(given, limits).map(|List {}| list(documents)),
+            _ => Err(missing("tool", name, &["search_docs", "read_doc", "list_docs"])),
+        }
+    }
+}
+
+fn list(documents: &[Document]) -> Value {
+    let entry =
+        |document: &Document| json!({ "page": document.name, "sections": headings(document) });
+    json!({ "items": documents.iter().map(entry).collect::<Value>(), "nextCursor": null })
+}
+
+fn search(documents: &[Document], Search { query, limit }: Search) -> Value {
+    let words = library::words(&query);
+    let found = library::search(documents, &words).into_iter().take(limit.unwrap_or(8));
+    let results = found.map(|(document, section)| {
+        json!({ "page": document.name, "section": section.heading, "excerpt": section.excerpt(&words) })
+    });
+    json!({ "results": results.collect::<Value>() })
+}
+
+fn read(documents: &[Document], Read { page, section, offset }: Read) -> Result<Value> {
+    // A link in the manual is a fine way to name a page.
+    let name = page.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let name = if name == "openapi" { OPENAPI } else { name.trim_end_matches(".md") };
+    let document = documents.iter().find(|document| document.name.trim_end_matches(".md") == name);
+    let document = document.ok_or_else(|| {
+        let names: Vec<_> = documents.iter().map(|document| document.name).collect();
+        missing("page", &page, &names).at("page")
+    })?;
+    let text = match &section {
+        None => &document.text,
+        Some(heading) => {
+            let mut sections = document.sections.iter();
+            let found = sections.find(|section| section.heading.eq_ignore_ascii_case(heading));
+            &found
+                .ok_or_else(|| missing("section", heading, &headings(document)).at("section"))?
+                .text
+        }
+    };
+    let start = text.floor_char_boundary(offset);
+    let end = text.floor_char_boundary(start + READ_BYTES);
+    let next = (end < text.len()).then_some(end);
+    Ok(json!({ "page": document.name, "text": &text[start..end], "nextOffset": next }))
+}
+
+fn headings(document: &Document) -> Vec<&str> {
+    document.sections.iter().map(|section| section.heading.as_str()).collect()
+}
+
+fn missing(kind: &str, name: &str, known: &[&str]) -> Error {
+    let message = format!("There is no {kind} {}.{}", quote(name), did_you_mean(name, known));
+    Error::new(ErrorCode::NotFound, message)
+}
