@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use flumen_shared::crypto::same_secret;
 use flumen_shared::duration::millis;
 use flumen_shared::protocol::{Error, ErrorCode};
-use flumen_shared::store::{StoreHealth, WorkerInfo};
+use flumen_shared::store::{Store, StoreHealth, WorkerInfo};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -23,18 +23,18 @@ pub(crate) fn routes(routes: &mut Routes) {
 
 /// `workers` and `backlog` are null while Redis is out of reach.
 #[derive(Serialize, JsonSchema)]
-pub(crate) struct Fleet {
-    workers: Option<Vec<WorkerInfo>>,
-    backlog: Option<Backlog>,
-    redis: StoreHealth,
+pub struct Fleet {
+    pub workers: Option<Vec<WorkerInfo>>,
+    pub backlog: Option<Backlog>,
+    pub redis: StoreHealth,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Backlog {
+pub struct Backlog {
     /// Runs that another worker could start.
-    queued: u64,
-    oldest_queued_ms: u64,
+    pub queued: u64,
+    pub oldest_queued_ms: u64,
 }
 
 async fn show(gateway: State, request: HttpRequest) -> Response {
@@ -47,13 +47,18 @@ async fn show(gateway: State, request: HttpRequest) -> Response {
             unauthorized("Send the operator's key. No tenant's key opens this route.").into()
         );
     }
-    let store = &gateway.store;
-    let (workers, backlog, redis) =
-        tokio::join!(store.live_workers(), store.backlog(), store.health());
-    let backlog = backlog.ok().map(|backlog| Backlog {
-        queued: backlog.queued,
-        oldest_queued_ms: millis(backlog.oldest),
-    });
-    let workers = workers.ok().map(|workers| workers.to_vec());
-    Ok(HttpResponse::Ok().json(Fleet { workers, backlog, redis }))
+    Ok(HttpResponse::Ok().json(Fleet::read(&gateway.store).await))
+}
+
+impl Fleet {
+    pub async fn read(store: &Store) -> Self {
+        let (workers, backlog, redis) =
+            tokio::join!(store.live_workers(), store.backlog(), store.health());
+        let backlog = backlog.ok().map(|backlog| Backlog {
+            queued: backlog.queued,
+            oldest_queued_ms: millis(backlog.oldest),
+        });
+        let workers = workers.ok().map(|workers| workers.to_vec());
+        Self { workers, backlog, redis }
+    }
 }

@@ -21,6 +21,7 @@ mod trace;
 mod triggers;
 
 pub use faces::reference::reference;
+pub use fleet::Fleet;
 pub use server::{own_url, run};
 pub use settings::Settings;
 use state::{Gateway, State};

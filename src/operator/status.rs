@@ -1,10 +1,10 @@
 //! `flumen status`.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
+use flumen_gateway::Fleet;
 use flumen_shared::store::{NodeHealth, WorkerInfo};
-use serde_json::json;
 
 use super::Common;
 use crate::output::{print, print_json, print_table};
@@ -17,28 +17,29 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { common }: Arguments) -> Result<()> {
-    let store = common.connect().await?;
-    let (workers, backlog) = tokio::try_join!(store.live_workers(), store.backlog())?;
-    let redis = store.health().await;
-    let (queued, oldest) = (backlog.queued, backlog.oldest.as_secs_f64());
-    if common.json {
-        let backlog = json!({ "queued": queued, "oldestQueuedSeconds": oldest });
-        print_json(&json!({ "workers": workers, "backlog": backlog, "redis": redis }))?;
-    } else {
-        print_table(["WORKER", "VERSION", "RUNS HELD", "STATE"], workers.iter().map(worker_row))?;
-        print(format_args!("\nBacklog: {queued} queued; the oldest has waited {oldest:.1} s\n"))?;
-        let headings = ["REDIS", "VERSION", "REPLICAS", "MEMORY", "APPEND-ONLY FILE"];
-        print_table(headings, redis.nodes.iter().map(node_row))?;
-        print(format_args!(
-            "\nTopology: {:?}; partitions: {}; replica acknowledgements: {}",
-            redis.topology, redis.partitions, redis.replica_acks
-        ))?;
-        redis.warnings.iter().try_for_each(|warning| print(format_args!("Warning: {warning}")))?;
-    }
-    ensure!(redis.connected, "A Redis primary cannot be reached.");
+    let fleet = Fleet::read(&common.connect().await?).await;
+    if common.json { print_json(&fleet) } else { print_for_people(&fleet) }?;
+    let workers = fleet.workers.filter(|_| fleet.redis.connected);
+    let workers = workers.context("A Redis primary cannot be reached.")?;
     let is_served = workers.iter().any(|worker| !worker.draining);
     ensure!(is_served, "No worker takes runs or edits. Start one with `flumen worker`.");
     Ok(())
+}
+
+fn print_for_people(Fleet { workers, backlog, redis }: &Fleet) -> Result<()> {
+    let headings = ["WORKER", "VERSION", "RUNS HELD", "STATE"];
+    print_table(headings, workers.iter().flatten().map(worker_row))?;
+    let backlog = backlog.as_ref().map_or("unknown".into(), |backlog| {
+        format!("{} queued, the oldest for {} ms", backlog.queued, backlog.oldest_queued_ms)
+    });
+    print(format_args!("\nBacklog: {backlog}\n"))?;
+    let headings = ["REDIS", "VERSION", "REPLICAS", "MEMORY", "APPEND-ONLY FILE"];
+    print_table(headings, redis.nodes.iter().map(node_row))?;
+    print(format_args!(
+        "\nTopology: {:?}; partitions: {}; replica acknowledgements: {}",
+        redis.topology, redis.partitions, redis.replica_acks
+    ))?;
+    redis.warnings.iter().try_for_each(|warning| print(format_args!("Warning: {warning}")))
 }
 
 fn worker_row(worker: &WorkerInfo) -> [String; 4] {

@@ -2,9 +2,14 @@
 
 mod agents;
 mod api;
+mod cli;
+mod clients;
 mod code;
+mod dev;
 mod email;
+mod examples;
 mod http;
 mod runs;
 mod sandbox;
+mod startup;
 mod triggers;
