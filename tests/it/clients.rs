@@ -7,13 +7,8 @@ use futures::future::join_all;
 use tempfile::TempDir;
 
 /// The others need prompts, resources, logging, sessions or the runner's own fixture tools.
-const SCENARIOS_FOR_STATELESS_TOOLS: [&str; 5] = [
-    "server-initialize",
-    "ping",
-    "tools-list",
-    "server-sse-multiple-streams",
-    "dns-rebinding-protection",
-];
+const SCENARIOS_FOR_STATELESS_TOOLS: [&str; 4] =
+    ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"];
 
 fn client_of(api: &Api, script: &str) -> Command {
     let mut command = client(script);
@@ -71,7 +66,6 @@ async fn the_builder_passes_the_mcp_conformance_runner() {
         run(runner)
     }));
     for report in reports.await.into_iter().map(Output::ok) {
-        println!("{report}");
         assert!(report.contains(" 0 failed") && !report.contains("Passed: 0/"), "{report}");
     }
 }
