@@ -12,4 +12,7 @@ mod http;
 mod runs;
 mod sandbox;
 mod startup;
+mod store;
+mod telemetry;
+mod topologies;
 mod triggers;

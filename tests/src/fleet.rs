@@ -117,6 +117,9 @@ impl FleetBuilder {
     /// Starts on a Redis that the test has set up itself.
     pub async fn start_on(mut self, redis: Redis) -> Fleet {
         self.settings.0.entry("FLUMEN_REDIS".into()).or_insert_with(|| redis.url.clone());
+        for (name, value) in &redis.settings {
+            self.settings.0.entry((*name).into()).or_insert_with(|| value.clone());
+        }
         let settings = self.settings;
         let start = |role, count| join_all((0..count).map(|_| Node::start(role, &settings, &[])));
         let (gateways, workers) =

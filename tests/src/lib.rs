@@ -20,6 +20,8 @@ mod port;
 mod process;
 mod receiver;
 mod redis;
+mod topology;
+mod upheaval;
 mod wait;
 
 use std::path::{Path, PathBuf};
@@ -38,6 +40,8 @@ pub use receiver::{Answer, Gate, Received, Receiver};
 pub use redis::{Redis, RedisServer};
 pub use reqwest::Method;
 pub use serde_json::{Value, json};
+pub use topology::{Security, Topology};
+pub use upheaval::SlotMove;
 pub use wait::{DEADLINE, eventually, eventually_within, until};
 
 /// A path in the repository.

@@ -10,6 +10,7 @@ use super::fields::{describe_unknown, from_stored, to_stored};
 use super::leaderboards::{RANK, parse_id};
 use super::members::{MEMBER, normalized};
 use crate::duration::millis;
+use crate::protocol::arguments::quote;
 use crate::protocol::{Result, StepError, StepErrorCode, TenantId};
 use crate::store::link::Link;
 use crate::store::records::CLOCK;
@@ -214,9 +215,9 @@ fn member_change(
 }
 
 fn no_such_member(reference: &str) -> StepError {
-    let reference: String = reference.chars().take(100).collect();
+    let reference = quote(reference);
     let message = format!(
-        "This tenant has no member {reference:?}. Create one with PUT /v1/members/{{email}}. In a \
+        "This tenant has no member {reference}. Create one with PUT /v1/members/{{email}}. In a \
          test, `mocks` can try a member who need not exist: give this step's output under its id, \
          such as {{\"read_xp\": {{\"value\": 150}}}}."
     );

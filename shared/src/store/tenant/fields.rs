@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::amount::{self, Amount};
+use crate::protocol::arguments::{did_you_mean, list, quote};
 use crate::protocol::{Error, Page, Result, StepError, StepErrorCode, TenantId};
 use crate::store::records::{MOST_OF_A_KIND, check_identifier, decode, encode, page, too_many};
 use crate::store::{Access, Script, Store, Tag, args};
@@ -85,19 +86,16 @@ fn taken(field: &Field, other: &Field) -> Error {
     Error::invalid(path, format!("The field {read_key}/{write_key} has this key. Choose another."))
 }
 
-/// Says that none of `keys` is `key`, and lists the nearest. `kind` is "read" or "write".
+/// Says that none of `keys` is `key`, and lists them. `kind` is "read" or "write".
 pub(super) fn describe_unknown<'a>(
     key: &str,
     kind: &str,
     keys: impl Iterator<Item = &'a str>,
 ) -> String {
-    let key: String = key.chars().take(60).collect();
-    let mut keys: Vec<_> = keys.collect();
-    keys.sort_by_cached_key(|known| strsim::levenshtein(known, &key));
-    keys.truncate(10);
+    let keys: Vec<_> = keys.collect();
+    let (key, hint, keys) = (quote(key), did_you_mean(key, &keys), list(&keys));
     format!(
-        "No field has the {kind} key {key:?}. Use one of: {}; or add it with POST /v1/fields.",
-        keys.join(", ")
+        "No field has the {kind} key {key}.{hint} Use one of {keys}, or add it with POST /v1/fields."
     )
 }
 
