@@ -78,8 +78,6 @@ impl Metrics {
 /// While Redis is out of reach the backlog is left out: a zero would make an autoscaler shrink.
 pub(crate) async fn render(store: &Store) -> String {
     let mut fleet = Registry::with_prefix("flumen");
-    let connected = ConstGauge::new(i64::from(store.is_connected()));
-    fleet.register("gateway_redis_up", "Whether this gateway reaches Redis", connected);
     if store.is_connected()
         && let Ok((backlog, workers)) = tokio::try_join!(store.backlog(), store.live_workers())
     {

@@ -152,6 +152,18 @@ async fn tracing_that_is_off_exports_and_propagates_nothing() {
 }
 
 #[tokio::test]
+async fn a_failing_collector_is_reported_once_and_holds_nothing_up() {
+    let collector = Receiver::answering(|_| Answer::status(400));
+    let fleet = traced(&collector).env("OTEL_BSP_SCHEDULE_DELAY", 10).workers(0).start().await;
+    until("several exports to fail", async || {
+        fleet.api.get("/v1/tenant").await.ok();
+        collector.count() >= 3
+    })
+    .await;
+    assert_eq!(fleet.logs().matches("dropping spans").count(), 1, "{}", fleet.logs());
+}
+
+#[tokio::test]
 async fn a_wrong_telemetry_setting_is_refused_by_name() {
     let fleet = Fleet::builder().gateways(0).workers(0).start().await;
     let collector = Receiver::start();

@@ -223,7 +223,7 @@ async fn a_process_started_while_redis_is_down_waits_for_it() {
     let mut fleet = fleet().workers(0).start_on(single("").await).await;
     fleet.redis.stop().await;
     let worker = Process::spawn("a worker", fleet.command(&["worker", "--listen", "127.0.0.1:0"]));
-    until("the worker to wait", async || worker.log().contains("Waiting for Redis")).await;
+    until("the worker to wait", async || worker.log().contains("waiting for Redis")).await;
     fleet.redis.restart().await;
     until("the worker to join", async || fleet.cli(&["status"]).await.code == Some(0)).await;
     place_order(&fleet.api).await;

@@ -7,7 +7,7 @@ use std::io::{IsTerminal, stderr};
 
 use tracing::{Event, Subscriber};
 use tracing_subscriber::Layer as _;
-use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::filter::{FilterExt, LevelFilter, Targets, filter_fn};
 use tracing_subscriber::fmt::format::{Format, Json, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
@@ -15,8 +15,7 @@ use tracing_subscriber::registry::LookupSpan;
 use super::{Layer, traces, variable};
 use crate::protocol::{Error, Result};
 
-/// The MCP library's own warnings quote requests.
-const DEFAULT_LEVELS: &str = "warn,flumen=info,rmcp=off";
+const DEFAULT_LEVELS: &str = "warn,flumen=info";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogStyle {
@@ -30,6 +29,8 @@ pub(super) fn layer(style: LogStyle) -> Result<Layer> {
     let levels: Targets = levels.parse().map_err(|error| {
         Error::internal(format!("RUST_LOG is not a list such as {DEFAULT_LEVELS}: {error}."))
     })?;
+    // The MCP library's own warnings quote requests.
+    let levels = levels.with_target("rmcp", LevelFilter::OFF);
     let filter = levels.and(filter_fn(|metadata| metadata.is_event()));
     let is_terminal = stderr().is_terminal();
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);

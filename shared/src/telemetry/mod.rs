@@ -28,7 +28,7 @@ pub fn init(service: &'static str, style: LogStyle) -> Result<Guard> {
 impl Drop for Guard {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.0.as_ref().map(SdkTracerProvider::shutdown) {
-            tracing::warn!(%error, "The last spans were not exported");
+            tracing::warn!(%error, "the last spans were not exported");
         }
     }
 }

@@ -8,8 +8,9 @@ use opentelemetry::trace::{SpanContext, TraceContextExt, TracerProvider};
 use opentelemetry::{Context, Key, KeyValue};
 use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData};
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::Layer as _;
@@ -72,7 +73,32 @@ pub(super) fn provider(service: &'static str) -> Result<Option<SdkTracerProvider
     })?;
     IS_ENABLED.store(true, Ordering::Relaxed);
     let provider = SdkTracerProvider::builder().with_resource(resource(service));
-    Ok(Some(provider.with_batch_exporter(exporter).build()))
+    Ok(Some(provider.with_batch_exporter(Reporting { exporter, is_failing: false.into() }).build()))
+}
+
+/// Says once that exports fail, and once that they work again.
+#[derive(Debug)]
+struct Reporting {
+    exporter: SpanExporter,
+    is_failing: AtomicBool,
+}
+
+impl opentelemetry_sdk::trace::SpanExporter for Reporting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let outcome = self.exporter.export(batch).await;
+        match (&outcome, self.is_failing.swap(outcome.is_err(), Ordering::Relaxed)) {
+            (Err(error), false) => {
+                tracing::warn!(%error, "dropping spans: the collector does not take them")
+            }
+            (Ok(()), true) => tracing::info!("the collector takes spans again"),
+            _ => {}
+        }
+        outcome
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
+    }
 }
 
 /// Only our own spans: libraries put URLs and bodies in theirs.

@@ -68,7 +68,7 @@ async fn without_redis_it_says_so_and_then_recovers() {
     fleet.api.get("/healthz").await.ok();
     let metrics = fleet.api.get("/metrics").await.text;
     assert_eq!(
-        (metric(&metrics, "flumen_gateway_redis_up"), metric(&metrics, "flumen_runs_queued")),
+        (metric(&metrics, "flumen_redis_up"), metric(&metrics, "flumen_runs_queued")),
         (Some(0.0), None)
     );
 

@@ -102,7 +102,7 @@ impl Keeper {
         let (kept, deposed): (Vec<_>, Vec<_>) =
             self.link.nodes().into_iter().partition(|node| addresses.contains(&&node.address));
         for node in deposed {
-            tracing::info!(address = %node.address, "This Redis is no longer a primary");
+            tracing::info!(address = %node.address, "this Redis is no longer a primary");
             self.link.discard(&node);
         }
         let mut nodes = Vec::new();
@@ -148,7 +148,7 @@ impl Outage {
         self.began.get_or_insert_with(Instant::now);
         if self.reported.is_none_or(|reported| reported.elapsed() >= REMINDER) {
             self.reported = Some(Instant::now());
-            tracing::warn!(%cause, "Waiting for Redis");
+            tracing::warn!(%cause, "waiting for Redis");
         }
     }
 

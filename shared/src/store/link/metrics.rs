@@ -12,7 +12,7 @@ pub(super) struct Metrics {
     pub calls: Counter,
     pub unavailable: Counter,
     pub disconnects: Counter,
-    up: Gauge,
+    pub up: Gauge,
     used_memory: Gauge,
     max_memory: Gauge,
 }

@@ -102,6 +102,7 @@ impl Link {
         if node.mark_broken() {
             self.generation.fetch_add(1, Ordering::Relaxed);
             metrics::METRICS.disconnects.inc();
+            metrics::METRICS.up.set(0);
             self.trouble.notify_one();
         }
     }
