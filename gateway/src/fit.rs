@@ -23,7 +23,8 @@ pub(crate) fn reply(reply: &mut Value, rest: &str) {
 
 fn add_note(reply: &mut Value, note: &str) {
     if let Value::Object(fields) = reply {
-        fields.insert("note".into(), note.into());
+        let earlier = fields.get("note").and_then(Value::as_str).map(|text| format!("{text} "));
+        fields.insert("note".into(), (earlier.unwrap_or_default() + note).into());
     }
 }
 

@@ -10,10 +10,18 @@ use crate::respond::Response;
 use crate::routes::Routes;
 use crate::{State, metrics};
 
+const ALIVE: &str = "/healthz";
+const READY: &str = "/readyz";
+const METRICS: &str = "/metrics";
+
 pub(crate) fn routes(routes: &mut Routes) {
-    routes.add(Method::GET, "/healthz", alive);
-    routes.add(Method::GET, "/readyz", ready);
-    routes.add(Method::GET, "/metrics", scrape);
+    routes.add(Method::GET, ALIVE, alive);
+    routes.add(Method::GET, READY, ready);
+    routes.add(Method::GET, METRICS, scrape);
+}
+
+pub(crate) fn is_probe(path: &str) -> bool {
+    [ALIVE, READY, METRICS].contains(&path)
 }
 
 async fn alive() -> HttpResponse {

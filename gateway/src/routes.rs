@@ -5,7 +5,7 @@ use std::future::ready;
 use actix_web::http::Method;
 use actix_web::http::header::{ALLOW, HeaderValue};
 use actix_web::web::{self, ServiceConfig};
-use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Route};
+use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Route, guard};
 use flumen_shared::protocol::{Error, ErrorCode};
 
 use crate::respond::refuse;
@@ -33,7 +33,12 @@ impl Routes {
         H::Output: Responder + 'static,
         Extracted: FromRequest + 'static,
     {
-        let route = (method.clone(), web::method(method).to(handler));
+        // Some load balancers probe with HEAD.
+        let guard = match method {
+            Method::GET => guard::Any(guard::Get()).or(guard::Head()),
+            _ => guard::Any(guard::Method(method.clone())),
+        };
+        let route = (method, web::route().guard(guard).to(handler));
         match self.0.iter_mut().find(|(known, _)| *known == path) {
             Some((_, routes)) => routes.push(route),
             None => self.0.push((path, vec![route])),

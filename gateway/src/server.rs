@@ -78,6 +78,8 @@ fn serve(gateway: State, listener: TcpListener, stop: CancellationToken) -> io::
     };
     let server = HttpServer::new(application)
         .keep_alive(KEEP_ALIVE)
+        // A pool may open a connection well before it has a request for it.
+        .client_request_timeout(KEEP_ALIVE)
         .tcp_nodelay(true)
         .shutdown_signal(stop.cancelled_owned())
         .shutdown_timeout(drain);

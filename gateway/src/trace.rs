@@ -5,11 +5,12 @@ use flumen_shared::telemetry;
 use tracing::Span;
 use tracing::field::Empty;
 
+use crate::health;
 use crate::request::header;
 
 /// Named after the route's pattern: the path itself may hold a signed link or an email address.
 pub(crate) fn span(request: &HttpRequest) -> Span {
-    if !telemetry::tracing_enabled() {
+    if !telemetry::tracing_enabled() || health::is_probe(request.path()) {
         return Span::none();
     }
     let (method, route) = (request.method(), request.match_pattern().unwrap_or_default());

@@ -31,8 +31,7 @@ pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
     );
     let accepted = json!({ "type": "object", "properties": { "runId": text, "duplicate": { "type": "boolean" }, "statusUrl": text } });
     let started = json!({ "200": result, "202": json_content("The run is stored.", accepted) });
-    let page =
-        json!({ "200": { "description": "A page for a person.", "content": { "text/html": {} } } });
+    let page = json!({ "description": "A page for a person.", "content": { "text/html": {} } });
     let wait = parameter("query", "wait", json!({ "type": "boolean" }));
     let mcp = |name, path, key, description| OtherRoute {
         name,
@@ -140,14 +139,14 @@ pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
             description: "The link in `{{run.signalUrls.NAME}}`: a page on which to approve or decline.",
             parameters: Vec::new(),
             bodies: Vec::new(),
-            responses: page.clone(),
+            responses: json!({ "200": page, "4XX": page }),
         },
         OtherRoute {
             name: "use_signal_link",
             method: Method::POST,
             path: SIGNAL_LINK,
             key: None,
-            description: "Signals the run, once.",
+            description: "Signals the run, once. A request that accepts `text/html` gets a page.",
             parameters: Vec::new(),
             bodies: vec![(JSON, json!({})), ("application/x-www-form-urlencoded", object.clone())],
             responses: json!({ "200": { "description": "The signal is stored." } }),

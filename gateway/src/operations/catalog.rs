@@ -19,7 +19,7 @@ pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new("rai_list_node_types", route!(GET B "/node-types"), list,
             "Start here, once: every step and trigger type with its options' schema and a working example, how to \
-             write references, the limits, and this tenant's member fields. About 20 KB.")
+             write references, the limits, and this tenant's member fields. About 14 KB.")
             .overflow(Overflow::Whole),
         Operation::new("rai_get_node_schema", route!(GET B "/node-types/{type}"), get,
             "Gives one step or trigger type's schema and example; for platform-action the field keys, for leaderboard \

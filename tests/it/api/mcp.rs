@@ -173,3 +173,15 @@ async fn a_long_workflow_or_run_is_cut_and_says_where_the_rest_is() {
         long
     );
 }
+
+#[tokio::test]
+async fn a_run_of_many_steps_and_a_workflow_of_many_still_fit() {
+    let fleet = Fleet::start().await;
+    let mcp = fleet.api.mcp(BUILDER_MCP);
+    let step = |index| json!({ "name": "A step with a fairly long name", "type": "set", "options": { "value": index } });
+    let made = mcp.call("rai_create_workflow", behind_webhook((0..500).map(step).collect())).await;
+    assert!(made.text.len() < LONGEST_REPLY && text(&made.json["note"]).contains("outline"));
+    let run = mcp.call("rai_test_workflow", json!({ "workflowId": made.json["id"] })).await;
+    assert!(run.text.len() < LONGEST_REPLY);
+    assert_eq!(run.json["steps"].as_array().unwrap().last().unwrap()["output"], 499);
+}

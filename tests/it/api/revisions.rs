@@ -102,3 +102,19 @@ async fn edits_land_together_or_not_at_all_and_can_be_rolled_back() {
     assert!(text(&log[1]["author"]).contains("Night shift"));
     assert_eq!(log[1]["changes"].as_array().unwrap().len(), 2, "{log:#}");
 }
+
+#[tokio::test]
+async fn settings_merge_and_null_gives_a_default_back() {
+    let fleet = Fleet::start().await;
+    let flow = fleet.api.create(behind_webhook(json!([]))).await;
+    let change = async |settings| flow.patch("/settings", settings).await.ok()["settings"].take();
+    change(json!({ "exposeToAgents": true, "maxBacklog": 5 })).await;
+    assert_eq!(
+        change(json!({ "timeout": "5s" })).await,
+        json!({ "exposeToAgents": true, "maxBacklog": 5, "timeout": "5s" })
+    );
+    assert_eq!(
+        change(json!({ "exposeToAgents": null, "maxBacklog": null })).await,
+        json!({ "exposeToAgents": false, "timeout": "5s" })
+    );
+}

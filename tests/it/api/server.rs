@@ -112,6 +112,7 @@ async fn probes_can_move_and_the_fleet_route_is_off_by_default() {
     let probes = Api::new(&format!("http://{}", port.address()), &fleet.api.key);
     for path in ["/healthz", "/readyz", "/metrics"] {
         probes.get(path).await.ok();
+        send(probes.request(Method::HEAD, path)).await.ok();
         fleet.api.get(path).await.refused(404, "NOT_FOUND");
     }
     probes.get(WORKFLOWS).await.refused(404, "NOT_FOUND");

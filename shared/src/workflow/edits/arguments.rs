@@ -144,6 +144,11 @@ impl JsonSchema for UpdateSettings {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Settings::json_schema(generator)
+        let mut schema = Settings::json_schema(generator);
+        // The one setting that is not optional. A null that its schema forbade would be dropped.
+        if let Some(types) = schema.pointer_mut("/properties/exposeToAgents/type") {
+            *types = serde_json::json!(["boolean", "null"]);
+        }
+        schema
     }
 }
