@@ -99,3 +99,11 @@ async fn fuzz(flow: &Flow, run_id: &str, selection: Vec<String>) {
     // Had it lost its key or its workflow, the fuzzer would have seen only refusals.
     flow.get("").await.ok();
 }
+
+#[tokio::test]
+async fn the_configuration_that_dev_prints_works_as_pasted() {
+    let dev = Dev::start(&[]).await;
+    let mut script = client("pasted_configuration.mjs");
+    script.arg(dev.log().lines().find(|line| line.contains("mcpServers")).unwrap());
+    assert!(run(script).await.ok().lines().any(|name| name == "Order"));
+}
