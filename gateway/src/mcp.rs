@@ -8,11 +8,12 @@ use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, ErrorCode, Page, Result};
+use flumen_shared::protocol::{Error, ErrorCode, Page, Result, arguments};
 use http_body_util::{BodyExt, Full};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -195,7 +196,7 @@ impl<T: Tools> ServerHandler for Handler<T> {
 pub(crate) fn tool(name: &str, description: &str, schema: Value, read_only: bool) -> Tool {
     let Value::Object(schema) = schema else { unreachable!("an input schema is an object") };
     Tool::new(name.to_owned(), description.to_owned(), schema)
-        .with_annotations(rmcp::model::ToolAnnotations::new().read_only(read_only))
+        .with_annotations(ToolAnnotations::new().read_only(read_only))
 }
 
 /// Reads arguments strictly, against their type's schema.
@@ -203,8 +204,6 @@ pub(crate) fn read<T>(mut given: Value, limits: &Limits) -> Result<T>
 where
     T: schemars::JsonSchema + serde::de::DeserializeOwned,
 {
-    use flumen_shared::protocol::arguments;
-
     arguments::check(&arguments::schema_of::<T>(), &mut given, limits)?;
     arguments::decode(given)
 }

@@ -18,13 +18,12 @@ pub(super) fn tool(workflow: &Workflow) -> Tool {
     if let Some(purpose) = &definition.description {
         description = format!("{purpose:.1000}\n{description}");
     }
-    let has_side_effects = definition.has_side_effects();
-    if has_side_effects {
+    if definition.has_side_effects() {
         description += " It has side effects, which happen for real on each call.";
     }
     let name = workflow.tool_name.as_deref().unwrap_or_default();
-    mcp::tool(name, &description, schema(workflow), !has_side_effects)
-        .with_title(definition.name.clone())
+    // Never read-only: a client keeps the hint, and the owner may add a side effect meanwhile.
+    mcp::tool(name, &description, schema(workflow), false).with_title(definition.name.clone())
 }
 
 /// The trigger's output for a call of the workflow's tool. The saved example has no part in it.

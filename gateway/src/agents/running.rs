@@ -94,8 +94,8 @@ pub(super) fn require_runnable(workflow: &Workflow) -> Result<()> {
     };
     let name = arguments::quote(&workflow.definition.name);
     let mut message = format!(
-        "The workflow {name} {fault}, so nothing ran. Its owner can {remedy}. Agents can run a \
-         deployed workflow that has exposeToAgents."
+        "The workflow {name} {fault}. Agents can run only a deployed workflow that has \
+         exposeToAgents. Its owner can {remedy}."
     );
     let is_risky = |step: &&Step| step.step_type == StepType::Code || step.has_side_effect();
     let describe = |step: &Step| match step.step_type {

@@ -1,6 +1,7 @@
 //! `POST …/{workflowId}/runs`: a tenant's key starts any deployed workflow.
 
 use std::future::ready;
+use std::sync::LazyLock;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Path, Payload};
@@ -36,8 +37,7 @@ pub(super) async fn receive(
     id: Path<String>,
     payload: Payload,
 ) -> Response {
-    static SCHEMA: std::sync::LazyLock<Value> =
-        std::sync::LazyLock::new(arguments::schema_of::<Arguments>);
+    static SCHEMA: LazyLock<Value> = LazyLock::new(arguments::schema_of::<Arguments>);
 
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require_any(&PERMISSIONS)?;

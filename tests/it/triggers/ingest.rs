@@ -144,6 +144,8 @@ async fn corrected_rows_resume_failed_runs_and_pay_nobody_twice() {
     upload(&flow, "?batchId=b", "text/csv", file).await.ok();
     tokio::join!(flow.await_runs("failed", 1), flow.await_runs("succeeded", 1));
 
+    let unnamed = upload(&flow, "?redo=failed", "text/csv", file.replace("bbo", "bob")).await;
+    assert_eq!(unnamed.refused(400, "VALIDATION_FAILED")["path"], "batchId");
     let redo = || upload(&flow, "?batchId=b&redo=failed", "text/csv", file.replace("bbo", "bob"));
     assert_eq!(tally(redo().await), (1, 1, 0));
     assert_eq!(tally(redo().await), (0, 2, 0));

@@ -19,6 +19,8 @@ const CHUNK_BYTES: usize = 1 << 20;
 
 pub(super) struct Batch {
     pub id: String,
+    /// The sender gave no id, so `id` is the content's hash.
+    pub is_unnamed: bool,
     pub metadata: Value,
     pub warnings: Vec<String>,
     text: Text,
@@ -57,7 +59,13 @@ impl Batch {
         wanted.extend(id_field.map(str::to_owned));
         let mut format = Format::survey(&text, media_type.as_ref(), &wanted, limits)?;
 
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(text.guessed.map(|encoding| {
+            format!(
+                "The file is not UTF-8, and was read as {}. To be sure of its accents, save it \
+                 as UTF-8 or name its charset in Content-Type.",
+                encoding.name()
+            )
+        }));
         if let Format::Table(table) = &format {
             for name in wanted.iter().filter(|name| !table.has_field(name)) {
                 let header = table.describe_header();
@@ -78,12 +86,13 @@ impl Batch {
         let path = options.batch_id_path.as_ref();
         let stated = path.and_then(|path| path.find(&message));
         let id = match (given_id.or(batch_id), path) {
-            (Some(given), _) => checked_id("batchId", Some(&given.into()))?,
+            (Some(given), _) => Some(checked_id("batchId", Some(&given.into()))?),
             (None, Some(path)) if is_message || stated.is_some() => {
-                checked_id(&path.to_string(), stated)?
+                Some(checked_id(&path.to_string(), stated)?)
             }
-            (None, _) => text.hash.clone(),
+            (None, _) => None,
         };
+        let (is_unnamed, id) = (id.is_none(), id.unwrap_or_else(|| text.hash.clone()));
         let is_unstated = stated.is_none();
         let mut metadata = match message["metadata"].take() {
             Value::Null => Object::new(),
@@ -98,7 +107,7 @@ impl Batch {
         {
             metadata.insert(name.to_owned(), id.as_str().into());
         }
-        Ok(Self { id, metadata: metadata.into(), warnings, text, format })
+        Ok(Self { id, is_unnamed, metadata: metadata.into(), warnings, text, format })
     }
 
     /// Blocks. Gives `store` the sound records in order, and returns the others.

@@ -16,12 +16,13 @@ mod upload;
 
 use std::io;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use flumen_shared::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
 use flumen_shared::store::{Admission, BatchRecord, Dedupe, NewRun};
-use flumen_shared::workflow::{EventIngestOptions, TriggerOptions, Workflow};
+use flumen_shared::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -98,6 +99,15 @@ pub(super) async fn receive(
         });
         opening.await.map_err(Error::internal)??
     };
+    if redo.is_some()
+        && batch.is_unnamed
+        && options.dedupe == DedupeBy::Batch
+        && gateway.store.batch(&workflow, &batch.id).await?.is_none()
+    {
+        let message = "A corrected file has another hash, so all of its records would run again. \
+                       Add ?batchId= with the id that the first upload was given.";
+        return Err(Error::invalid("batchId", message).into());
+    }
     let receipt = Receipt {
         batch_id: batch.id.clone(),
         redone: redo.map(|Redo::Failed| 0),
@@ -140,7 +150,7 @@ struct Intake<'a> {
     gateway: &'a Gateway,
     workflow: Arc<Workflow>,
     batch: Arc<Batch>,
-    window: std::time::Duration,
+    window: Duration,
     receipt: Receipt,
 }
 

@@ -54,7 +54,7 @@ impl Format {
         wanted: &BTreeSet<String>,
         limits: &Limits,
     ) -> Result<Self> {
-        let start = text.excerpt(0, BLOCK)?;
+        let start = text.excerpt(0, limits.max_body + BLOCK)?;
         let lines: Vec<&str> =
             start.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
         let first = lines.first().copied().unwrap_or_default();
@@ -64,31 +64,30 @@ impl Format {
         let says_lines = declared.is_some_and(|declared| {
             ["ndjson", "jsonl"].iter().any(|name| declared.essence_str().contains(name))
         });
-        let is_object =
-            |line: &&str| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok();
-        // A broken line of JSON Lines costs no other, but a broken document is refused whole.
-        let opens_document = matches!(first, "{" | "[") || first.contains("\"data\"");
-        let is_lines = match lines[..] {
-            [first, _, ..] if is_object(&first) => true,
-            [_, second, third] if is_object(&second) && is_object(&third) => !opens_document,
-            _ => says_lines && !opens_document && lines.iter().skip(1).any(is_object),
-        };
+        let later_line_is_record = || lines.iter().skip(1).any(|line| is_object(line));
         let opens_list = first
             .strip_prefix('[')
             .is_some_and(|rest| says_json || !rest.trim_start().starts_with(char::is_alphabetic));
+        // A broken line of JSON Lines costs no other, but a broken document is refused whole.
+        let opens_document = first == "{" || lines.iter().any(|line| line.contains("\"data\""));
 
-        let format = if is_lines {
+        let format = if lines.len() > 1 && is_object(first) {
             Self::Lines
         } else if first.starts_with('{') || opens_list {
             match message::read(text, limits, &mut counter(limits)) {
                 Ok(message::Shape::Message(envelope)) => return Ok(Self::Message(envelope)),
                 Ok(message::Shape::List) => return Ok(Self::List),
-                // One line of JSON Lines, or a first line too long for `start`.
-                _ if says_lines && first.starts_with("{\"") => Self::Lines,
-                Ok(message::Shape::Other) if is_object(&first) && !says_json => Self::Lines,
+                Ok(message::Shape::Other) if is_object(first) && !says_json => Self::Lines,
                 Ok(message::Shape::Other) => return Err(message::without_data()),
+                Err(error) if error.code == ErrorCode::LimitExceeded && opens_document => {
+                    return Err(error);
+                }
+                Err(_) if later_line_is_record() && !opens_document && !opens_list => Self::Lines,
+                Err(_) if says_lines && is_object(first) => Self::Lines,
                 Err(error) => return Err(error),
             }
+        } else if later_line_is_record() && !opens_document {
+            Self::Lines
         } else if lines.get(1).is_some_and(|line| line.starts_with('{')) {
             return Err(invalid(format!(
                 "The upload starts with \"{first:.40}\", which is not JSON. Remove that line."
@@ -139,6 +138,15 @@ pub(super) fn too_large(limits: &Limits) -> String {
     limits::describe_excess("The record", "maxBody", format_args!("{} bytes", limits.max_body))
 }
 
+fn is_object(line: &str) -> bool {
+    line.starts_with('{') && serde_json::from_str::<IgnoredAny>(without_comma(line)).is_ok()
+}
+
+/// Lines that were copied out of a list keep their commas.
+fn without_comma(line: &str) -> &str {
+    line.trim_end().trim_end_matches(',')
+}
+
 fn refuse_foreign(first_line: &str, text: &Text) -> Result<()> {
     let fault = match FOREIGN.iter().find(|(start, _)| first_line.starts_with(start)) {
         Some((_, fault)) => fault,
@@ -187,7 +195,7 @@ fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
             }
             // Files joined with `cat` keep each one's byte-order mark.
             let text = str::from_utf8(&bytes).map_err(|_| NOT_TEXT)?.trim_start_matches('\u{feff}');
-            let record = parse_json(text.trim_end(), limits)?;
+            let record = parse_json(without_comma(text), limits)?;
             if record["data"].is_array() && record["metadata"].is_object() {
                 return Err("The line is a whole message. Send each one by itself.".to_owned());
             }

@@ -12,6 +12,8 @@ use super::text::Text;
 use super::{BLOCK, disk_error};
 use crate::triggers::media::invalid;
 
+/// As many as a spreadsheet has columns. A cell takes far more memory than its separator.
+const MOST_CELLS: usize = 16_384;
 const BROKEN_QUOTE: &str = "A cell opens with a quote that is not closed. Close it, and write \
                             a quote inside a cell as two.";
 
@@ -131,6 +133,12 @@ fn reader<R: Read>(separator: u8, source: R) -> Reader<R> {
 }
 
 fn cells(record: &ByteRecord) -> Result<Vec<String>, String> {
+    if record.as_slice().trim_ascii().is_empty() {
+        return Ok(Vec::new());
+    }
+    if record.len() > MOST_CELLS {
+        return Err(format!("The row has more than {MOST_CELLS} cells."));
+    }
     let cell = |bytes| str::from_utf8(bytes).map(|text| text.trim().to_owned());
     record.iter().map(cell).collect::<Result<_, _>>().map_err(|_| NOT_TEXT.to_owned())
 }

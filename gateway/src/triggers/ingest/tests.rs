@@ -81,7 +81,8 @@ fn a_file_saved_another_way_reads_as_the_clean_one() {
         format!("Trades, March, all desks\n{}", separated(";")),
         CLEAN.replace("trade_id,email,note", " Trade ID ,EMAIL\u{a0},\"Note\""),
         format!("{first}\r\n\r\n{second}"),
-        format!("[{first},\n{second}]"),
+        format!("{first},\n{second},\n"),
+        format!("[{first},\n{second}\n]"),
         format!("{:#}", json!({ "data": [first, second], "metadata": {} })),
     ];
     let encoded: [Vec<u8>; 3] = [
@@ -137,6 +138,30 @@ fn an_unclosed_quote_does_not_reach_the_next_quoted_cell() {
         read(CLEAN.replace("\nT1", "\n\nT0,x@example.com,\"oops\nT1")).unwrap();
     assert_eq!(records, clean_records());
     assert!(rejected[0].starts_with("0 3 "), "{rejected:?}");
+}
+
+#[test]
+fn a_broken_first_line_of_json_lines_costs_no_other() {
+    for first in ["{\"trade_id\": NaN}", "{\"trade_id\": 1", "// exported"] {
+        let (records, rejected) = read(format!("{first}\n{}\n", clean_records()[0])).unwrap();
+        assert_eq!((&records[..], rejected.len()), (&clean_records()[..1], 1), "{first}");
+    }
+}
+
+#[test]
+fn a_legacy_encoding_is_guessed_or_declared() {
+    let cases = [
+        (encoding_rs::WINDOWS_1252, None, "£5"),
+        (encoding_rs::WINDOWS_1252, None, "naïve"),
+        (encoding_rs::WINDOWS_1251, None, "Спасибо за ваш заказ"),
+        (encoding_rs::SHIFT_JIS, None, "ご注文ありがとうございます"),
+        (encoding_rs::WINDOWS_1250, Some("text/csv; charset=windows-1250"), "Łódź"),
+    ];
+    for (encoding, media_type, note) in cases {
+        let file = format!("note\n{note}\n");
+        let (records, _) = read_as(json!({}), media_type, &encoding.encode(&file).0).unwrap();
+        assert_eq!(records, [json!({ "note": note })]);
+    }
 }
 
 #[test]

@@ -12,11 +12,16 @@ use sha2::{Digest, Sha256};
 
 use super::{BLOCK, disk_error};
 
+/// Leans the detector towards Windows-1252. Unaided, it takes a lone £ for a Polish Ł.
+const WESTERN_DOMAIN: &[u8] = b"uk";
+
 pub(super) struct Text {
     file: File,
     pub size: u64,
     /// The start of the SHA-256 of the upload's bytes, in hex.
     pub hash: String,
+    /// The legacy encoding that it was taken to be in, if it named none.
+    pub guessed: Option<&'static Encoding>,
 }
 
 impl Text {
@@ -24,9 +29,10 @@ impl Text {
         let decode = || {
             let (hash, guessed) = examine(upload)?;
             // Many clients say UTF-8 of whatever they are given.
-            let encoding = declared.filter(|declared| *declared != UTF_8).unwrap_or(guessed);
-            let file = transcode(upload, encoding)?;
-            Ok(Self { size: file.metadata()?.len(), file, hash })
+            let declared = declared.filter(|declared| *declared != UTF_8);
+            let guessed = guessed.filter(|_| declared.is_none());
+            let file = transcode(upload, declared.or(guessed))?;
+            Ok(Self { size: file.metadata()?.len(), file, hash, guessed })
         };
         decode().map_err(disk_error)
     }
@@ -44,7 +50,8 @@ impl Text {
     }
 }
 
-fn examine(mut upload: &File) -> io::Result<(String, &'static Encoding)> {
+/// Gives the hash, and an encoding unless the file is UTF-8 or has a byte-order mark.
+fn examine(mut upload: &File) -> io::Result<(String, Option<&'static Encoding>)> {
     let mut hash = Sha256::new();
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     // The detector is slow, so it gets only the first blocks that can tell it anything.
@@ -52,6 +59,9 @@ fn examine(mut upload: &File) -> io::Result<(String, &'static Encoding)> {
     let mut block = Vec::with_capacity(BLOCK);
     upload.rewind()?;
     let mut reader = BufReader::new(upload);
+    if Encoding::for_bom(reader.fill_buf()?).is_some() {
+        blocks_wanted = 0;
+    }
     while (&mut reader).take(BLOCK as u64).read_to_end(&mut block)? > 0 {
         // Ending on a line's end keeps a character whole.
         (&mut reader).take(BLOCK as u64).read_until(b'\n', &mut block)?;
@@ -62,14 +72,16 @@ fn examine(mut upload: &File) -> io::Result<(String, &'static Encoding)> {
         }
         block.clear();
     }
-    Ok((hex::encode(&hash.finalize()[..16]), detector.guess(None, Utf8Detection::Allow)))
+    let guessed = Some(detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Allow))
+        .filter(|guess| *guess != UTF_8);
+    Ok((hex::encode(&hash.finalize()[..16]), guessed))
 }
 
 /// Invalid UTF-8 passes through, so that only the record that holds it is rejected.
-fn transcode(mut upload: &File, encoding: &'static Encoding) -> io::Result<File> {
+fn transcode(mut upload: &File, encoding: Option<&'static Encoding>) -> io::Result<File> {
     upload.rewind()?;
     let mut decoded = DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding).filter(|encoding| *encoding != UTF_8))
+        .encoding(encoding)
         .bom_override(true)
         .utf8_passthru(true)
         .strip_bom(true)
