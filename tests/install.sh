@@ -22,7 +22,7 @@ apt_install() {
 
 install_system_packages() {
     local missing=() pair
-    for pair in cc:build-essential curl:curl openssl:openssl ps:procps \
+    for pair in cc:build-essential chromium:chromium curl:curl openssl:openssl ps:procps \
         redis-server:redis-server shellcheck:shellcheck; do
         has "${pair%:*}" || missing+=("${pair#*:}")
     done

@@ -21,6 +21,10 @@ impl Caller {
         let token = presented_key(request).ok_or_else(|| {
             unauthorized("Send a key as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
         })?;
+        Self::holding(gateway, request, token).await
+    }
+
+    pub async fn holding(gateway: &Gateway, request: &HttpRequest, token: &str) -> Result<Self> {
         let Some(Identity { tenant, key }) = gateway.store.authenticate(token).await? else {
             return Err(unauthorized(
                 "The key is unknown or was revoked. An admin makes one with POST /v1/keys, \

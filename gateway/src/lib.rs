@@ -3,6 +3,7 @@
 mod agents;
 mod auth;
 mod body;
+mod console;
 mod docs_tools;
 mod faces;
 mod fit;
@@ -20,6 +21,7 @@ mod state;
 mod trace;
 mod triggers;
 
+pub use console::sign_in_link;
 pub use faces::reference::reference;
 pub use fleet::Fleet;
 pub use server::{own_url, run};

@@ -9,7 +9,7 @@ use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Rout
 use flumen_shared::protocol::{Error, ErrorCode};
 
 use crate::respond::refuse;
-use crate::{agents, docs_tools, faces, fleet, triggers};
+use crate::{agents, console, docs_tools, faces, fleet, triggers};
 
 /// What the public address serves.
 pub(crate) fn public() -> Routes {
@@ -17,6 +17,7 @@ pub(crate) fn public() -> Routes {
     triggers::routes(&mut routes);
     faces::routes(&mut routes);
     fleet::routes(&mut routes);
+    console::routes(&mut routes);
     agents::routes(&mut routes);
     docs_tools::routes(&mut routes);
     routes

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use flumen_shared::crypto::Keyring;
 use flumen_shared::workflow::{TriggerOptions, Workflow, WorkflowStatus};
 use serde_json::json;
 
@@ -10,14 +11,21 @@ use crate::data_dir::{DEV_JSON, DataDir, DevInfo};
 
 const ORDER_BODY: &str = r#"{"id":"A-1","items":[{"price":45,"qty":3}]}"#;
 
-pub fn compose(info: &DevInfo, data: &DataDir, order: Option<&Workflow>) -> Result<String> {
+pub fn compose(
+    info: &DevInfo,
+    keyring: &Keyring,
+    data: &DataDir,
+    order: Option<&Workflow>,
+) -> Result<String> {
     let url = &info.url;
+    let link = flumen_gateway::sign_in_link(url, keyring, &info.api_key);
     let mut text = format!(
         "Flumen is ready at {url}\n\n  \
          API key      apiKey in {}\n  \
          Builder MCP  {url}/v1/workflow-builder/data-workflows/mcp\n\n",
         data.join(DEV_JSON).display()
     );
+    writeln!(text, "Open the console (this link signs you in for the next hour):\n  {link}\n")?;
     if let Some(curl) = order.and_then(|order| curl_line(url, order)) {
         writeln!(text, "Run the sample order workflow:\n  {curl}\n")?;
     }

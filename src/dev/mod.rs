@@ -100,7 +100,7 @@ async fn serve_on(
         let welcome = async {
             let order = samples::ensure(&store, tenant, &mut state, data).await?;
             data.write_json(DEV_JSON, &info)?;
-            output::print(banner::compose(&info, data, order.as_deref())?)
+            output::print(banner::compose(&info, store.keyring()?, data, order.as_deref())?)
         };
         tokio::try_join!(
             async {

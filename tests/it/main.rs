@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod clients;
 mod code;
+mod console;
 mod dev;
 mod email;
 mod examples;

@@ -125,7 +125,7 @@ impl<T> Paged<T> {
     pub fn limit(&self, call: &Call) -> usize {
         self.0.unwrap_or(match call.face {
             Face::Rest => 100,
-            Face::Mcp => 25,
+            Face::Mcp | Face::Console => 25,
         })
     }
 

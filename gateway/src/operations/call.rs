@@ -20,6 +20,8 @@ pub(crate) enum Face {
     Rest,
     /// A model, so long replies are cut.
     Mcp,
+    /// A person, who watches a test on its page rather than waiting for it.
+    Console,
 }
 
 /// Checks the permission, the rate limit and the arguments, in that order, then does the work.

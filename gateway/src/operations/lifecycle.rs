@@ -1,6 +1,6 @@
 //! Whether a workflow takes events and starts runs, and which of its revisions is in force.
 
-use flumen_shared::protocol::{Change, Page, Result, Revision};
+use flumen_shared::protocol::{Change, Error, Page, Permission, Result, Revision};
 use flumen_shared::store::RevisionEntry;
 use flumen_shared::workflow::{Warning, WorkflowStatus};
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use super::arguments::{AtRevision, Changing, OnWorkflow, Paged};
 use super::call::Call;
 use super::operation::{Operation, Overflow, Replay, route};
 use super::testing::warnings;
-use super::view::{Detail, Saved, WorkflowView, conceal_webhook_key};
+use super::view::{Detail, Redacted, Saved, WorkflowView, conceal_webhook_key};
 
 pub(super) fn operations() -> Vec<Operation> {
     let switching = |change: Change| move |call, target| switch(call, target, change.clone());
@@ -34,6 +34,9 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("rai_list_revisions", route!(GET W "/revisions"), list_revisions,
             "Lists a workflow's revisions, newest first: which key changed what, and when. The last hundred are kept.")
             .operating(),
+        Operation::new("get_revision", route!(GET W "/revisions/{atRevision}"), get_revision,
+            "Reads a workflow as it was at one of its kept revisions, such as the one that a run used.")
+            .rest_only(&[Permission::WorkflowBuilder]),
         Operation::new("rai_restore_revision", route!(POST W "/revisions/{toRevision}/restore"), restore,
             "Rolls back: saves the definition of `toRevision` as a new revision. A deployed workflow stays deployed \
              and uses it from the next event.")
@@ -85,6 +88,21 @@ async fn list_revisions(
 ) -> Result<Page<RevisionEntry>> {
     let workflow = call.workflow(id).await?;
     call.store().list_revisions(&workflow, page.limit(&call), page.cursor()).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Past {
+    at_revision: Revision,
+}
+
+async fn get_revision(call: Call, OnWorkflow(id, past): OnWorkflow<Past>) -> Result<WorkflowView> {
+    // Only this read checks whose workflow it is.
+    call.workflow(id).await?;
+    let kept = call.store().workflow_at(id, past.at_revision).await?;
+    let missing =
+        || Error::not_found(format_args!("revision {} of this workflow", past.at_revision));
+    Ok(Redacted::new(kept.ok_or_else(missing)?).view(&call, Detail::Whole))
 }
 
 #[derive(Deserialize, JsonSchema)]

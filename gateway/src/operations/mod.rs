@@ -13,6 +13,7 @@ mod leaderboards;
 mod lifecycle;
 mod members;
 mod operation;
+mod overview;
 mod repair;
 mod runs;
 mod tenant;
@@ -25,6 +26,7 @@ use std::sync::LazyLock;
 pub(crate) use call::{Face, call};
 pub(crate) use idempotency::ARGUMENT as IDEMPOTENCY_KEY;
 pub(crate) use operation::{Effect, Operation, Toolset};
+pub(crate) use overview::Overview;
 
 /// The operations on one subject.
 pub(crate) struct Section {
@@ -40,6 +42,7 @@ pub(crate) static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Checking and testing", testing::operations()),
         ("Deploying", lifecycle::operations()),
         ("Runs", runs::operations()),
+        ("Overviews", overview::operations()),
         ("Repair", repair::operations()),
         ("Members and fields", members::operations()),
         ("Leaderboards", leaderboards::operations()),

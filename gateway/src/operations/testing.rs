@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnNode, OnWorkflow};
-use super::call::{Call, unexpected};
+use super::call::{Call, Face, unexpected};
 use super::operation::{Operation, Overflow, route};
 use super::runs;
 
@@ -91,6 +91,8 @@ async fn test(call: Call, id: WorkflowId, node: Option<StepId>, setup: Setup) ->
         return Err(unexpected());
     };
     let (store, tenant) = (call.store(), call.tenant());
-    call.gateway.wait_for(|patience| store.await_run(tenant, run, patience)).await?;
+    if call.face != Face::Console {
+        call.gateway.wait_for(|patience| store.await_run(tenant, run, patience)).await?;
+    }
     store.run(tenant, run).await
 }

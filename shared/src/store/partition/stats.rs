@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::run_hash::timestamp;
 use crate::crypto::fingerprint;
@@ -15,7 +15,7 @@ use crate::protocol::Result;
 use crate::store::{Args, Store, args};
 use crate::workflow::Workflow;
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
     pub queued: u64,
     pub running: u64,
@@ -42,7 +42,7 @@ impl Counts {
 }
 
 /// Finished runs are counted since the workflow was made, tests aside.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stats {
     #[serde(flatten)]
@@ -53,7 +53,7 @@ pub struct Stats {
     pub latency: Option<Latency>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Latency {
     pub p50_ms: u64,
@@ -62,7 +62,7 @@ pub struct Latency {
 }
 
 /// The kept runs that were accepted in one period.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Period {
     #[schemars(with = "String")]
     pub start: Timestamp,
@@ -71,7 +71,7 @@ pub struct Period {
 }
 
 /// Each record counts once, by its newest run.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchProgress {
     pub batch_id: String,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fields::{describe_unknown, from_stored, has_key, to_stored};
@@ -25,7 +25,7 @@ static PUT: Script =
 static DELETE: Script =
     Script::new(Access::Finish, &[ONCE, MEMBER, include_str!("lua/delete_member.lua")]);
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     pub id: MemberId,
     pub email: String,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Collection;
 use crate::limits;
@@ -14,7 +14,7 @@ use crate::store::{Store, Tag};
 const SECRETS: Collection = Collection { key: "secrets", plural: "secrets" };
 const LONGEST_SECRET: usize = 64 << 10;
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretName {
     pub name: String,
 }

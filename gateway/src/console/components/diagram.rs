@@ -1,0 +1,246 @@
+//! A workflow drawn from top to bottom: branches side by side, loops as frames.
+//!
+//! The browser lays out the boxes. Only the curves into and out of branches are worked out here,
+//! from widths that the stylesheet shares.
+
+use flumen_shared::protocol::RunStatus;
+use flumen_shared::workflow::{Branch, Clause, Group, Operator, Step, StepType, Warning};
+use maud::{Markup, html};
+
+use super::icon::icon;
+use super::trace::Trace;
+use super::values::{counted, duration, plain, shorten};
+use super::workflow_frame::Workflow;
+use crate::console::Visit;
+
+/// In pixels: `.flow`, `.bypass`, and what `.frame` adds to its contents.
+const COLUMN: usize = 256;
+const BYPASS: usize = 112;
+const FRAME: usize = 24;
+
+/// The `step` in an address that means the trigger. No step's id has a capital.
+pub const TRIGGER: &str = "Trigger";
+
+/// Options that say what a step does, in the order in which they read well.
+const TELLING_OPTIONS: [&str; 12] = [
+    "method", "url", "action", "value", "field", "to", "signal", "for", "until", "items", "status",
+    "message",
+];
+
+pub struct Diagram<'a> {
+    pub visit: &'a Visit,
+    pub workflow: &'a Workflow,
+    pub selected: Option<&'a str>,
+    pub warnings: &'a [Warning],
+    pub trace: Option<&'a Trace<'a>>,
+}
+
+/// One way through a router.
+struct Lane<'a> {
+    /// `None` is the way past a router that has no fallback.
+    branch: Option<&'a Branch>,
+    width: usize,
+    is_taken: bool,
+}
+
+impl Diagram<'_> {
+    pub fn draw(&self) -> Markup {
+        let has_ended =
+            self.trace.is_some_and(|trace| trace.run.summary.status == RunStatus::Succeeded);
+        html! {
+            section.canvas aria-label="Diagram" {
+                div #diagram .diagram.traced[self.trace.is_some()] data-region {
+                    (self.trigger())
+                    (self.flow(&self.workflow.definition.steps))
+                    span.end.taken[has_ended] { "End" }
+                }
+            }
+        }
+    }
+
+    fn trigger(&self) -> Markup {
+        let trigger = self.workflow.trigger.as_ref();
+        let name = trigger.map_or("No trigger".into(), |trigger| trigger.kind.to_string());
+        let cron = trigger.and_then(|trigger| trigger.options["cron"].as_str());
+        let warnings = self.warnings.iter().filter(|warning| {
+            warning.node_id.is_none()
+                && warning.path.as_ref().is_none_or(|path| path.starts_with("trigger"))
+        });
+        let content = html! {
+            span.glyph { (icon(trigger.map_or("trigger", |_| &name))) }
+            strong { "Trigger" }
+            small { (name) @if let Some(cron) = cron { " · " (cron) } }
+            (flags(warnings))
+        };
+        self.link(TRIGGER, "trigger", content)
+    }
+
+    fn flow(&self, steps: &[Step]) -> Markup {
+        html! {
+            ol.flow {
+                @for step in steps {
+                    li.taken[self.has_run(step)] {
+                        @match step.step_type {
+                            StepType::Router => { (self.node(step)) (self.branches(step)) }
+                            StepType::Loop => div.frame { (self.node(step)) (self.flow(&step.steps)) span.again { (icon("loop")) "next item" } },
+                            _ => (self.node(step)),
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn node(&self, step: &Step) -> Markup {
+        let id = step.id.as_str();
+        let record = self.trace.and_then(|trace| trace.telling_pass(id)).map(|(_, record)| record);
+        let passes = self.trace.map_or(0, |trace| trace.passes(id).len());
+        let state = match record {
+            Some(record) => record.status.to_string(),
+            None if self.trace.is_some() => "unreached".into(),
+            None => String::new(),
+        };
+        let warnings =
+            self.warnings.iter().filter(|warning| warning.node_id.as_ref() == Some(&step.id));
+        let content = html! {
+            span.glyph.effect[step.has_side_effect()] title=(step.step_type) { (icon(step.step_type.name())) }
+            strong { (shorten(step.name.as_deref().unwrap_or(id), 80)) }
+            @if let Some(record) = record {
+                small {
+                    (state)
+                    @if passes > 1 { " · " (counted(passes, "pass", "passes")) }
+                    @else if record.status.is_finished() { " · " (duration(record.duration_ms)) }
+                }
+                span.mark { (icon(&state)) }
+            } @else if self.trace.is_some() {
+                small { "not run" }
+            } @else {
+                small { (shorten(&summary(step), 80)) }
+            }
+            (flags(warnings))
+        };
+        self.link(id, &state, content)
+    }
+
+    fn link(&self, id: &str, class: &str, content: Markup) -> Markup {
+        let href = self.visit.link(&[("step", id), ("pass", "")]);
+        let current = (self.selected == Some(id)).then_some("true");
+        html! { a.node.(class) id={ "node-" (id) } href=(href) aria-current=[current] data-swap { (content) } }
+    }
+
+    fn branches(&self, router: &Step) -> Markup {
+        let chose = |index| self.trace.is_some_and(|trace| trace.chose(&router.id, index));
+        let mut lanes: Vec<_> = (router.branches.iter().enumerate())
+            .map(|(index, branch)| Lane {
+                branch: Some(branch),
+                width: width(&branch.steps),
+                is_taken: chose(Some(index)) || branch.steps.iter().any(|step| self.has_run(step)),
+            })
+            .collect();
+        if !has_fallback(router) {
+            lanes.push(Lane { branch: None, width: BYPASS, is_taken: chose(None) });
+        }
+        let is_through = self
+            .trace
+            .and_then(|trace| trace.telling_pass(router.id.as_str()))
+            .is_some_and(|(_, record)| record.status.is_finished() && record.error.is_none());
+        html! {
+            div.router.through[is_through] {
+                (curves(&lanes, "fork"))
+                div.lanes {
+                    @for lane in &lanes {
+                        div.lane.bypass[lane.branch.is_none()].taken[lane.is_taken] {
+                            @if let Some(branch) = lane.branch {
+                                @let rule = branch.when.as_ref().map_or("otherwise".into(), condition);
+                                p.rule title=(shorten(&rule, 400)) { strong { (shorten(&branch.name, 80)) } small { (shorten(&rule, 100)) } }
+                                (self.flow(&branch.steps))
+                            } @else {
+                                p.rule { small { "otherwise" } }
+                            }
+                        }
+                    }
+                }
+                (curves(&lanes, "join"))
+            }
+        }
+    }
+
+    fn has_run(&self, step: &Step) -> bool {
+        self.trace.is_some_and(|trace| !trace.passes(step.id.as_str()).is_empty())
+    }
+}
+
+/// From the middle to each lane. The stylesheet turns a join upside down.
+fn curves(lanes: &[Lane<'_>], class: &str) -> Markup {
+    let total: usize = lanes.iter().map(|lane| lane.width).sum();
+    let mut edge = 0;
+    let mut ends: Vec<_> = (lanes.iter())
+        .map(|lane| {
+            edge += lane.width;
+            (lane.is_taken, edge - lane.width / 2)
+        })
+        .collect();
+    // The path taken is drawn last, over the others.
+    ends.sort_unstable();
+    html! {
+        svg.curves.(class) viewBox={ "0 0 " (total) " 36" } preserveAspectRatio="none" aria-hidden="true" {
+            @for (is_taken, x) in ends {
+                path.taken[is_taken] d=(format!("M{middle} 0C{middle} 30 {x} 6 {x} 36", middle = total / 2)) {}
+            }
+        }
+    }
+}
+
+fn width(steps: &[Step]) -> usize {
+    let own = |step: &Step| match step.step_type {
+        StepType::Router => {
+            let lanes: usize = step.branches.iter().map(|branch| width(&branch.steps)).sum();
+            lanes + if has_fallback(step) { 0 } else { BYPASS }
+        }
+        StepType::Loop => width(&step.steps) + FRAME,
+        _ => COLUMN,
+    };
+    steps.iter().map(own).fold(COLUMN, usize::max)
+}
+
+fn has_fallback(router: &Step) -> bool {
+    router.branches.iter().any(|branch| branch.fallback)
+}
+
+fn flags<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Markup {
+    html! {
+        @for warning in warnings.take(3) {
+            span.flag title=(warning.message) { (icon("warning")) span { (shorten(&warning.message, 120)) } }
+        }
+    }
+}
+
+fn summary(step: &Step) -> String {
+    let options = TELLING_OPTIONS.iter().filter_map(|key| step.options.get(*key));
+    let words: Vec<_> = options.filter(|value| !value.is_object()).map(plain).collect();
+    match words.is_empty() {
+        true => step.step_type.to_string(),
+        false => format!("{} · {}", step.step_type, bare(&words.join(" "))),
+    }
+}
+
+fn condition(group: &Group) -> String {
+    let clause = |clause: &Clause| match clause {
+        Clause::Group(inner) => format!("({})", condition(inner)),
+        Clause::Comparison(comparison) => {
+            let name = comparison.op.to_string();
+            let signs =
+                [("eq", "="), ("ne", "≠"), ("gt", ">"), ("gte", "≥"), ("lt", "<"), ("lte", "≤")];
+            let op = signs.iter().find(|(op, _)| *op == name).map_or(&*name, |(_, sign)| sign);
+            let right = comparison.right.as_ref().map(plain).unwrap_or_default();
+            bare(format!("{} {op} {right}", plain(&comparison.left)).trim_end())
+        }
+    };
+    let joint = if group.operator == Operator::Or { " or " } else { " and " };
+    group.conditions.iter().map(clause).collect::<Vec<_>>().join(joint)
+}
+
+/// References without their braces, which a small box has no room for.
+fn bare(text: &str) -> String {
+    text.replace("{{steps.", "").replace("{{", "").replace("}}", "")
+}

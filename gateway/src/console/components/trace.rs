@@ -1,0 +1,46 @@
+//! What a run did at each step, summed over the passes of its loops.
+
+use std::collections::{HashMap, HashSet};
+
+use flumen_shared::protocol::{Run, StepId, StepRecord, StepStatus};
+
+pub struct Trace<'a> {
+    pub run: &'a Run,
+    /// Where each step's records stand in the run's list.
+    passes: HashMap<&'a StepId, Vec<usize>>,
+    /// Each router with the branches that it chose; `None` when none matched.
+    choices: HashSet<(&'a StepId, Option<u64>)>,
+}
+
+impl<'a> Trace<'a> {
+    pub fn of(run: &'a Run) -> Self {
+        let mut trace = Self { run, passes: HashMap::new(), choices: HashSet::new() };
+        for (index, record) in run.steps.iter().enumerate() {
+            trace.passes.entry(&record.id).or_default().push(index);
+            if let Some(branch) = record.output.get("branchIndex") {
+                trace.choices.insert((&record.id, branch.as_u64()));
+            }
+        }
+        trace
+    }
+
+    pub fn passes(&self, step: &str) -> &[usize] {
+        self.passes.get(&StepId::from(step)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The pass that stands for all of a step's: the first that needs attention, else the first.
+    pub fn telling_pass(&self, step: &str) -> Option<(usize, &'a StepRecord)> {
+        let records = self.passes(step).iter().map(|index| &self.run.steps[*index]);
+        records.enumerate().min_by_key(|(_, record)| match record.status {
+            StepStatus::Failed => 0,
+            StepStatus::Waiting => 1,
+            StepStatus::Running => 2,
+            StepStatus::Cancelled => 3,
+            _ => 4,
+        })
+    }
+
+    pub fn chose(&self, router: &StepId, branch: Option<usize>) -> bool {
+        self.choices.contains(&(router, branch.map(|index| index as u64)))
+    }
+}

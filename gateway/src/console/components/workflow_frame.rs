@@ -1,0 +1,105 @@
+//! The heading, the switches and the tabs that a workflow's pages share.
+
+use actix_web::HttpResponse;
+use flumen_shared::protocol::{Error, Result, Revision};
+use flumen_shared::workflow::{Definition, TriggerType, WorkflowStatus};
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::forms::{Confirm, hidden};
+use super::layout::{self, tab};
+use super::values::shorten;
+use super::widgets::standing;
+use crate::console::Visit;
+
+/// What `rai_get_workflow` answers.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workflow {
+    pub revision: Revision,
+    pub status: WorkflowStatus,
+    pub paused: bool,
+    pub tool_name: Option<String>,
+    /// Read here, with its URL, and so absent from `definition`.
+    pub trigger: Option<Trigger>,
+    #[serde(flatten)]
+    pub definition: Definition,
+}
+
+#[derive(Deserialize)]
+pub struct Trigger {
+    #[serde(rename = "type")]
+    pub kind: TriggerType,
+    pub options: Value,
+    pub url: Option<String>,
+}
+
+impl Workflow {
+    pub async fn read(visit: &Visit) -> Result<Self> {
+        visit.call("rai_get_workflow", json!({})).await
+    }
+
+    pub fn page(&self, visit: &Visit, failure: Option<&Error>, content: Markup) -> HttpResponse {
+        let name = &self.definition.name;
+        let tabs =
+            [("", "Diagram"), ("/runs", "Runs"), ("/test", "Test"), ("/revisions", "Revisions")];
+        let framed = html! {
+            header #heading .heading data-region {
+                div {
+                    p.crumbs { a href="/" { "Workflows" } }
+                    div.title { h1 { (name) } (standing(self.status, self.paused)) span.muted { "Revision " (self.revision) } }
+                }
+                (self.switches(visit))
+            }
+            nav.tabs aria-label="Workflow" {
+                @for (rest, label) in tabs {
+                    @let href = visit.in_workflow(rest);
+                    (tab(&href, label, href == visit.request.path()))
+                }
+            }
+            (content)
+        };
+        layout::page(visit, name, failure, framed)
+    }
+
+    fn switches(&self, visit: &Visit) -> Markup {
+        let switch = |to: &str, label: &str, class: &str| html! { button class=(class) name="switch" value=(to) { (label) } };
+        html! {
+            form.actions method="post" action=(visit.in_workflow("/switch")) {
+                (hidden("revision", self.revision))
+                @if self.paused { (switch("resume", "Resume", "primary")) }
+                @if self.status == WorkflowStatus::Deployed {
+                    @if !self.paused { (switch("pause", "Pause", "")) }
+                    (Confirm { id: "undeploy", label: "Undeploy", class: "", question: "Undeploy this workflow?" }.ask(
+                        html! { p { "New events will be refused. To keep them for later, pause instead." } },
+                        switch("undeploy", "Yes, undeploy", "danger"),
+                    ))
+                } @else {
+                    (Confirm { id: "deploy", label: "Deploy", class: "primary", question: "Deploy this workflow?" }.ask(
+                        html! { p { "Its trigger will start live runs, and each later edit applies to the next event." } (self.effects()) },
+                        switch("deploy", "Yes, deploy", "primary"),
+                    ))
+                }
+            }
+        }
+    }
+
+    /// The steps that act on the world, for a person who is about to let them.
+    pub fn effects(&self) -> Markup {
+        const MOST_LISTED: usize = 8;
+
+        let steps: Vec<_> = self.definition.walk().filter(|step| step.has_side_effect()).collect();
+        html! {
+            @if steps.is_empty() { p { "No step sends or pays anything." } } @else {
+                p { "These steps really send or pay:" }
+                ul.bullets {
+                    @for step in steps.iter().take(MOST_LISTED) {
+                        li { strong { (shorten(step.name.as_deref().unwrap_or(step.id.as_str()), 80)) } " (" (step.step_type) ")" }
+                    }
+                    @if steps.len() > MOST_LISTED { li { "and " (steps.len() - MOST_LISTED) " more" } }
+                }
+            }
+        }
+    }
+}

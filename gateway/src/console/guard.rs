@@ -1,0 +1,44 @@
+//! Keeping other sites from posting to the console, framing it or running script in it.
+
+use actix_web::HttpResponse;
+use actix_web::http::Method;
+use actix_web::http::header::{self as names, HeaderValue};
+use flumen_shared::protocol::{Error, ErrorCode, Result};
+
+use super::Visit;
+use crate::request::header;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// The cookie's SameSite is not enough: it counts other ports and sibling domains as ours.
+pub(super) fn refuse_other_sites(visit: &Visit) -> Result<()> {
+    let request = &visit.request;
+    let is_ours = match (header(request, "sec-fetch-site"), header(request, names::ORIGIN)) {
+        _ if request.method() == Method::GET => true,
+        (Some(site), _) => site == "same-origin",
+        // Over plain HTTP to another machine, browsers send only the origin.
+        (None, Some(origin)) => {
+            let host = origin.split_once("://").map(|(_, host)| host);
+            host.is_some() && host == header(request, names::HOST)
+                || origin == visit.gateway.public_url.origin().ascii_serialization()
+        }
+        (None, None) => false,
+    };
+    let message = "This form was not sent from the console, so nothing was done. \
+                   Programs use the API, with a key.";
+    if is_ours { Ok(()) } else { Err(Error::new(ErrorCode::HostNotAllowed, message)) }
+}
+
+pub(super) fn protect(mut response: HttpResponse) -> HttpResponse {
+    for (name, value) in [
+        (names::CONTENT_SECURITY_POLICY, POLICY),
+        (names::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // Under `no-referrer`, our own forms would come with `Origin: null`.
+        (names::REFERRER_POLICY, "same-origin"),
+        (names::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,87 @@
+//! The workers, the backlog and Redis, for the operator.
+
+use actix_web::HttpResponse;
+use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_shared::store::{StoreHealth, WorkerInfo};
+use maud::{Markup, html};
+use serde_json::json;
+
+use crate::console::Visit;
+use crate::console::components::layout;
+use crate::console::components::values::{bytes, count, duration, percent, plain, short_id};
+use crate::console::components::widgets::{empty, tile};
+use crate::fleet::Fleet;
+
+pub const PATH: &str = "/fleet";
+
+pub async fn show(visit: &Visit) -> Result<HttpResponse> {
+    if !visit.session.is_operator {
+        let message = "The fleet needs the operator's key, FLUMEN_OPERATOR_KEY. No tenant's permission opens it.";
+        return Err(Error::new(ErrorCode::ApiKeyPermissionDenied, message));
+    }
+    let Fleet { workers, backlog, redis } = Fleet::read(&visit.gateway.store).await;
+    let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "–".into());
+    let content = html! {
+        header.heading { h1 { "Fleet" } }
+        div #fleet .stack data-region data-refresh="3" {
+            dl.card.tiles {
+                (tile("Workers", or_unknown(workers.as_ref().map(|workers| count(workers.len() as u64)))))
+                (tile("Ready to start", or_unknown(backlog.as_ref().map(|backlog| count(backlog.queued)))))
+                (tile("Longest wait", or_unknown(backlog.as_ref().map(|backlog| duration(backlog.oldest_queued_ms)))))
+                (tile("Redis", if redis.connected { "Connected" } else { "Unreachable" }))
+            }
+            @for warning in &redis.warnings { p.notice.warning { (warning) } }
+            @if let Some(workers) = &workers { div.card { (worker_table(workers)) } }
+            (redis_table(&redis))
+        }
+    };
+    Ok(layout::page(visit, "Fleet", None, content))
+}
+
+fn worker_table(workers: &[WorkerInfo]) -> Markup {
+    if workers.is_empty() {
+        return empty(
+            "No worker is alive",
+            html! { p { "Events are accepted, but nothing runs. Start one with " code { "flumen worker" } "." } },
+        );
+    }
+    html! {
+        table {
+            thead { tr { th { "Worker" } th { "State" } th.wide { "Load" } th.number { "Runs held" } } }
+            tbody {
+                @for worker in workers {
+                    tr {
+                        td { span.mono { (short_id(worker.id)) } small { "version " (worker.version) } }
+                        td { @if worker.draining { span.badge.dotted.waiting { "draining" } } @else { span.badge.dotted.succeeded { "working" } } }
+                        td.track.wide { svg.meter aria-hidden="true" { rect.running width=(percent(worker.held as u64, worker.capacity as u64)) height="100%" {} } }
+                        td.number { (count(worker.held as u64)) " of " (count(worker.capacity as u64)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn redis_table(redis: &StoreHealth) -> Markup {
+    html! {
+        section.card {
+            header.spread.padded {
+                h2 { "Redis" }
+                span.muted { (plain(&json!(redis.topology))) " · partitions: " (redis.partitions) " · replica acknowledgements: " (redis.replica_acks) }
+            }
+            table {
+                thead { tr { th { "Primary" } th { "Persistence" } th.number.wide { "Replicas" } th.number { "Memory" } } }
+                tbody {
+                    @for node in &redis.nodes {
+                        tr {
+                            td { span.mono { (node.address) } small { "version " (node.version) } }
+                            td { (node.persistence) }
+                            td.number.wide { (node.replicas) }
+                            td.number { (bytes(node.used_memory)) @if let Some(most) = node.max_memory { " of " (bytes(most)) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

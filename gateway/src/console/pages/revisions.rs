@@ -1,0 +1,60 @@
+//! Who changed what in a workflow, and going back.
+
+use actix_web::HttpResponse;
+use flumen_shared::protocol::{Page, Result, Revision};
+use flumen_shared::store::RevisionEntry;
+use maud::{Markup, html};
+use serde_json::json;
+
+use crate::console::Visit;
+use crate::console::components::forms::{Confirm, hidden};
+use crate::console::components::values::time;
+use crate::console::components::widgets::pager;
+use crate::console::components::workflow_frame::Workflow;
+use crate::console::visit::redirect;
+
+pub async fn show(visit: &Visit) -> Result<HttpResponse> {
+    let workflow = Workflow::read(visit).await?;
+    let page: Page<RevisionEntry> =
+        visit.call("rai_list_revisions", json!({ "cursor": visit.field("cursor") })).await?;
+    let content = html! {
+        div.card {
+            table {
+                thead { tr { th { "Revision" } th { "What changed" } th { "By" } th { span.unseen { "Restore" } } } }
+                tbody {
+                    @for entry in &page.items {
+                        tr {
+                            td { strong { (entry.revision) } }
+                            td { @for change in &entry.changes { p { (change) } } }
+                            td { (entry.author) small { (time(entry.created_at)) } }
+                            td.number {
+                                @if entry.revision == workflow.revision { span.badge.running { "current" } }
+                                @else { (restorer(entry.revision, workflow.revision)) }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        (pager(visit, page.next_cursor.as_deref()))
+    };
+    Ok(workflow.page(visit, None, content))
+}
+
+fn restorer(revision: Revision, current: Revision) -> Markup {
+    let (id, question) = (format!("restore-{revision}"), format!("Restore revision {revision}?"));
+    html! {
+        form method="post" {
+            (hidden("revision", current))
+            (Confirm { id: &id, label: "Restore", class: "small", question: &question }.ask(
+                html! { p { "Its definition is saved as a new revision, so this can be undone. A deployed workflow uses it from the next event." } },
+                html! { button.primary name="toRevision" value=(revision) { "Yes, restore" } },
+            ))
+        }
+    }
+}
+
+pub async fn restore(visit: &Visit) -> Result<HttpResponse> {
+    visit.perform("rai_restore_revision", json!({ "revision": visit.field("revision") })).await?;
+    Ok(redirect(visit.in_workflow("/revisions?done=restored")))
+}

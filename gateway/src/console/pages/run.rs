@@ -1,0 +1,175 @@
+//! One run, on the diagram of the revision that it used, with what a person can do about it.
+
+use actix_web::HttpResponse;
+use actix_web::http::header::ContentDisposition;
+use flumen_shared::protocol::{
+    ErrorCode, Mode, Result, Retried, Run, RunId, RunSource, RunStatus, RunSummary, StepStatus,
+};
+use flumen_shared::workflow::StepType;
+use maud::{Markup, html};
+use serde_json::json;
+
+use super::{run_inspector, run_timeline};
+use crate::console::Visit;
+use crate::console::components::diagram::Diagram;
+use crate::console::components::forms::{Confirm, hidden};
+use crate::console::components::layout;
+use crate::console::components::trace::Trace;
+use crate::console::components::values::{duration, millis_between, short_id, shorten, time};
+use crate::console::components::widgets::{status, step_error};
+use crate::console::components::workflow_frame::Workflow;
+use crate::console::visit::redirect;
+
+pub async fn show(visit: &Visit) -> Result<HttpResponse> {
+    let run: Run = visit.call("rai_get_run", json!({})).await?;
+    let summary = &run.summary;
+    let workflow = match visit.call("get_revision", json!({ "atRevision": summary.revision })).await
+    {
+        Err(error) if error.code == ErrorCode::NotFound => Workflow::read(visit).await?,
+        outcome => outcome?,
+    };
+    let trace = Trace::of(&run);
+    let failed_at = summary.error.as_ref().and_then(|error| error.node_id.as_ref());
+    let selected = visit.field("step").or(failed_at.map(|id| id.as_str()));
+    let diagram =
+        Diagram { visit, workflow: &workflow, selected, warnings: &[], trace: Some(&trace) };
+    let title = format!("Run {}", short_id(summary.id));
+    let content = html! {
+        div #state .stack data-region data-refresh=[(!summary.status.is_finished()).then_some(1)] {
+            header.heading {
+                div {
+                    p.crumbs {
+                        a href="/" { "Workflows" }
+                        a href=(visit.in_workflow("")) { (workflow.definition.name) }
+                        a href=(visit.in_workflow("/runs")) { "Runs" }
+                    }
+                    div.title { h1 { (title) } (status(summary.status)) (facts(summary)) }
+                }
+                (actions(visit, summary))
+            }
+            (notices(visit, summary, &workflow))
+            (approvals(visit, &run))
+        }
+        div.split {
+            (diagram.draw())
+            aside #inspector .card.padded.stack tabindex="-1" data-region { (run_inspector::panel(visit, &trace, selected)) }
+        }
+        div #timeline data-region { (run_timeline::card(visit, &trace)) }
+    };
+    Ok(layout::page(visit, &title, None, content))
+}
+
+fn address(visit: &Visit, run: RunId, rest: &str) -> String {
+    visit.in_workflow(format_args!("/runs/{run}{rest}"))
+}
+
+fn facts(run: &RunSummary) -> Markup {
+    html! {
+        span.muted {
+            (run.source) " · revision " (run.revision) " · " (time(run.created_at))
+            @if let Some(end) = run.finished_at { " · " (duration(millis_between(run.created_at, end))) }
+        }
+    }
+}
+
+fn actions(visit: &Visit, run: &RunSummary) -> Markup {
+    let is_retried = run.retried_by.is_some();
+    html! {
+        div.actions {
+            a.button href=(address(visit, run.id, "/download")) { "Download JSON" }
+            @if run.source == RunSource::Test {
+                a.button href=(visit.in_workflow("/test")) { "Test again" }
+            } @else if run.status == RunStatus::Failed {
+                form method="post" action=(address(visit, run.id, "/retry")) {
+                    (Confirm { id: "retry", label: "Retry…", class: if is_retried { "" } else { "primary" }, question: "Retry this run?" }.ask(
+                        html! {
+                            p { "It runs live, on the workflow's current revision." }
+                            @if !is_retried { p { "From the failed step, the steps that succeeded keep their results." } }
+                            p { "From the start, every step runs again and " strong { "can pay twice" } "." }
+                        },
+                        html! {
+                            button name="from" value="start" { "From the start" }
+                            @if !is_retried { button.primary name="from" value="failed-step" { "From the failed step" } }
+                        },
+                    ))
+                }
+            }
+            @if !run.status.is_finished() {
+                form method="post" action=(address(visit, run.id, "/cancel")) {
+                    (Confirm { id: "cancel", label: "Cancel run…", class: "", question: "Cancel this run?" }.ask(
+                        html! { p { "No further step starts. What it has already sent or paid stays." } },
+                        html! { button.danger { "Yes, cancel it" } },
+                    ))
+                }
+            }
+        }
+    }
+}
+
+fn notices(visit: &Visit, run: &RunSummary, drawn: &Workflow) -> Markup {
+    let link =
+        |other: RunId| html! { a.mono href=(address(visit, other, "")) { (short_id(other)) } };
+    html! {
+        @if let Some(error) = &run.error { p.notice.failed { (step_error(error)) } }
+        @if run.mode == Mode::DryRun {
+            p.notice.simulated { strong { "Dry run." } " Nothing was sent or paid. Choose a simulated step to see the input that it would have used." }
+        }
+        @if let Some(first) = run.retry_of { p.notice { "This is a retry of run " (link(first)) "." } }
+        @if let Some(next) = run.retried_by { p.notice { "It was retried as run " (link(next)) "." } }
+        @if drawn.revision != run.revision {
+            p.notice { "Revision " (run.revision) " is no longer kept, so the diagram shows the current one." }
+        }
+    }
+}
+
+fn approvals(visit: &Visit, run: &Run) -> Markup {
+    const MOST_SHOWN: usize = 5;
+
+    let waits = run.steps.iter().filter(|record| {
+        record.status == StepStatus::Waiting && *record.step_type == *StepType::Wait.name()
+    });
+    let signals = waits.filter_map(|record| Some((&record.id, record.input["signal"].as_str()?)));
+    html! {
+        @for (step, signal) in signals.take(MOST_SHOWN) {
+            form.notice.warning.spread method="post" action=(address(visit, run.summary.id, "/signal")) {
+                (hidden("signal", signal))
+                p { strong { "Waiting for an answer." } " Step " code { (step) } " goes on once it gets " code { (shorten(signal, 80)) } "." }
+                div.actions {
+                    button name="approved" value="false" { "Decline" }
+                    button.primary name="approved" value="true" { "Approve" }
+                }
+            }
+        }
+    }
+}
+
+pub async fn download(visit: &Visit) -> Result<HttpResponse> {
+    let run = visit.perform("rai_get_run", json!({})).await?;
+    let name = format!("run-{}.json", run["id"].as_str().unwrap_or_default());
+    Ok(HttpResponse::Ok().insert_header(ContentDisposition::attachment(name)).json(run))
+}
+
+pub async fn retry(visit: &Visit) -> Result<HttpResponse> {
+    let retried: Retried =
+        visit.call("rai_retry_run", json!({ "from": visit.field("from") })).await?;
+    Ok(redirect(address(visit, retried.run_id, "?done=retried")))
+}
+
+pub async fn cancel(visit: &Visit) -> Result<HttpResponse> {
+    visit.perform("rai_cancel_run", json!({})).await?;
+    Ok(back(visit, ""))
+}
+
+/// Sends what an approval link would.
+pub async fn signal(visit: &Visit) -> Result<HttpResponse> {
+    let data = json!({ "approved": visit.field("approved") == Some("true") });
+    visit
+        .perform("rai_signal_run", json!({ "signal": visit.sent("signal"), "data": data }))
+        .await?;
+    Ok(back(visit, "?done=signalled"))
+}
+
+fn back(visit: &Visit, query: &str) -> HttpResponse {
+    let run = visit.field("runId").unwrap_or_default();
+    redirect(visit.in_workflow(format_args!("/runs/{run}{query}")))
+}

@@ -1,0 +1,112 @@
+//! API keys, and documentation tokens, which are keys that can only read the manual.
+
+use actix_web::HttpResponse;
+use flumen_shared::protocol::{Error, Page, Permission, RequestId, Result};
+use flumen_shared::store::ApiKey;
+use maud::{Markup, html};
+use serde_json::json;
+
+use crate::auth::join_permissions;
+use crate::console::Visit;
+use crate::console::components::forms::{field, hidden, remover};
+use crate::console::components::values::time;
+use crate::console::components::widgets::{copyable, empty, pager, refusal};
+
+pub const KEYS: &str = "/settings/keys";
+pub const TOKENS: &str = "/settings/tokens";
+
+const GRANTS: [(Permission, &str); 5] = [
+    (Permission::WorkflowBuilder, "Build, test, deploy and repair workflows"),
+    (Permission::AgentRunner, "Run exposed workflows as tools"),
+    (Permission::EventIngest, "Send events and batches"),
+    (Permission::Members, "Read and change members"),
+    (Permission::Admin, "Manage keys, secrets and the tenant"),
+];
+
+pub async fn show(visit: &Visit) -> Result<HttpResponse> {
+    Ok(super::page(visit, None, content(visit, None, None).await))
+}
+
+fn is_for_tokens(visit: &Visit) -> bool {
+    visit.request.path() == TOKENS
+}
+
+async fn content(visit: &Visit, minted: Option<&str>, failure: Option<&Error>) -> Result<Markup> {
+    let mut page: Page<ApiKey> =
+        visit.call("list_keys", json!({ "limit": 100, "cursor": visit.field("cursor") })).await?;
+    let tokens = is_for_tokens(visit);
+    page.items.retain(|key| (key.permissions == [Permission::ApiDocs]) == tokens);
+    let noun = if tokens { "token" } else { "key" };
+    Ok(html! {
+        @if let Some(minted) = minted {
+            div #minted .notice.succeeded role="status" { strong { "Copy the new " (noun) " now. It is never shown again." } (copyable(noun, minted)) }
+        }
+        div.split {
+            div {
+                div.card {
+                    @if page.items.is_empty() {
+                        (empty(&format!("No {noun}s here"), html! { p { "Give each agent or program its own, so that you can revoke it alone." } }))
+                    } @else { (table(visit, &page.items)) }
+                }
+                (pager(visit, page.next_cursor.as_deref()))
+            }
+            form.card.padded.stack method="post" {
+                h2 { "New " (noun) }
+                (refusal(failure))
+                (hidden("once", RequestId::mint().to_string()))
+                (field("Name", "Who or what will use it.", html! { input name="name" required value=[failure.and(visit.field("name"))]; }))
+                @if tokens {
+                    (hidden(&Permission::ApiDocs.to_string(), "on"))
+                    p.muted { "A token lets an agent search the manual and the API reference at this MCP address, and do nothing else." }
+                    (copyable("the address", &visit.gateway.url("/v1/docs/mcp")))
+                } @else {
+                    fieldset.stack {
+                        legend { "Permissions" }
+                        @for (permission, meaning) in GRANTS {
+                            label.check { input type="checkbox" name=(permission); span { (permission) small { (meaning) } } }
+                        }
+                    }
+                }
+                div.actions { button.primary { "Create " (noun) } }
+            }
+        }
+    })
+}
+
+fn table(visit: &Visit, keys: &[ApiKey]) -> Markup {
+    let own = visit.session.caller.as_ref().map(|caller| caller.key.id);
+    html! {
+        table {
+            thead { tr { th { "Name" } th { "Permissions" } th.wide { "Created" } th { span.unseen { "Revoke" } } } }
+            tbody {
+                @for (row, key) in keys.iter().enumerate() {
+                    @let consequence = match own == Some(key.id) {
+                        true => "You are signed in with this key, and will be signed out.",
+                        false => "Whatever uses it stops working within two seconds.",
+                    };
+                    tr {
+                        td { strong { (key.name) } small.mono { "…" (key.hint) } }
+                        td { (join_permissions(&key.permissions, ", ")) }
+                        td.wide { (time(key.created_at)) }
+                        td.number { (remover(row, "Revoke", &key.name, &key.id.to_string(), consequence)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub async fn change(visit: &Visit) -> Result<HttpResponse> {
+    if let Some(id) = visit.field("remove") {
+        visit.perform("revoke_key", json!({ "id": id })).await?;
+        return Ok(super::finished(visit));
+    }
+    let is_ticked = |permission: &Permission| visit.field(&permission.to_string()).is_some();
+    let permissions: Vec<_> = Permission::ALL.into_iter().filter(is_ticked).collect();
+    // The answer is this page, so reloading it must not mint another key.
+    let grant = json!({ "permissions": permissions, "idempotencyKey": visit.field("once") });
+    let outcome = visit.perform("create_key", grant).await;
+    let minted = outcome.as_ref().ok().and_then(|answer| answer["key"].as_str());
+    let failure = outcome.as_ref().err();
+    Ok(super::page(visit, failure, content(visit, minted, failure).await))
+}

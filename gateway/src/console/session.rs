@@ -1,0 +1,101 @@
+//! Who is signed in. The key travels sealed, in a cookie or a link, so no gateway keeps a session.
+
+use actix_web::cookie::{Cookie, SameSite};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use flumen_shared::crypto::{Keyring, same_secret};
+use flumen_shared::protocol::Result;
+use jiff::Timestamp;
+
+use super::Visit;
+use crate::auth::{Caller, unauthorized};
+
+pub(super) const SIGN_IN: &str = "/sign-in";
+
+/// One use of a sealed key. What was sealed for one use opens for no other.
+pub(super) struct Pass {
+    name: &'static str,
+    seconds: i64,
+}
+
+pub(super) const COOKIE: Pass = Pass { name: "flumen_session", seconds: 12 * 3600 };
+pub(super) const LINK: Pass = Pass { name: "flumen_link", seconds: 3600 };
+
+/// A link that signs in with `key` for the next hour. The key is encrypted, and stands in the
+/// fragment, which browsers put in no request and no `Referer`.
+pub fn sign_in_link(url: &str, keyring: &Keyring, key: &str) -> String {
+    format!("{url}{SIGN_IN}#{}", LINK.seal(keyring, key))
+}
+
+/// Under `flumen dev`, one key is both a tenant's and the operator's.
+#[derive(Default)]
+pub(super) struct Session {
+    pub caller: Option<Caller>,
+    pub is_operator: bool,
+}
+
+pub(super) async fn resume(visit: &Visit) -> Result<Session> {
+    let keyring = visit.gateway.store.keyring()?;
+    let cookie = visit.request.cookie(COOKIE.name);
+    let key = cookie.and_then(|cookie| COOKIE.open(keyring, cookie.value()));
+    open(visit, &key.ok_or_else(|| unauthorized("Your session has ended. Sign in again."))?).await
+}
+
+pub(super) async fn open(visit: &Visit, key: &str) -> Result<Session> {
+    let operator_key = visit.gateway.settings.operator_key.as_ref();
+    let is_operator = operator_key.is_some_and(|operator_key| same_secret(key, operator_key));
+    match Caller::holding(&visit.gateway, &visit.request, key).await {
+        Ok(caller) => Ok(Session { caller: Some(caller), is_operator }),
+        // The operator needs the fleet's page most when Redis is down.
+        Err(_) if is_operator => Ok(Session { caller: None, is_operator }),
+        Err(error) => Err(error),
+    }
+}
+
+/// Without a key, the cookie signs out.
+pub(super) fn cookie(visit: &Visit, key: Option<&str>) -> Result<Cookie<'static>> {
+    let mut cookie = Cookie::build(COOKIE.name, "")
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Lax)
+        .secure(visit.gateway.public_url.scheme() == "https")
+        .finish();
+    match key {
+        Some(key) => cookie.set_value(COOKIE.seal(visit.gateway.store.keyring()?, key)),
+        None => cookie.make_removal(),
+    }
+    Ok(cookie)
+}
+
+pub(super) fn has_cookie(visit: &Visit) -> bool {
+    visit.request.cookie(COOKIE.name).is_some()
+}
+
+impl Pass {
+    fn seal(&self, keyring: &Keyring, key: &str) -> String {
+        let expires = Timestamp::now().as_second() + self.seconds;
+        let sealed = keyring.seal(self.name, format!("{expires} {key}").as_bytes());
+        URL_SAFE_NO_PAD.encode(STANDARD.decode(sealed).expect("a sealed value is base64"))
+    }
+
+    pub fn open(&self, keyring: &Keyring, text: &str) -> Option<String> {
+        let sealed = STANDARD.encode(URL_SAFE_NO_PAD.decode(text).ok()?);
+        let plain = String::from_utf8(keyring.open(self.name, &sealed).ok()?).ok()?;
+        let (expires, key) = plain.split_once(' ')?;
+        (Timestamp::now().as_second() < expires.parse().ok()?).then(|| key.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pass_opens_only_for_its_own_use_and_in_its_time() {
+        let keyring: Keyring = Keyring::generate_key().parse().unwrap();
+        let link = LINK.seal(&keyring, "a key");
+        assert_eq!(LINK.open(&keyring, &link).as_deref(), Some("a key"));
+        assert_eq!(COOKIE.open(&keyring, &link), None);
+        assert_eq!(LINK.open(&keyring, &Pass { seconds: 0, ..LINK }.seal(&keyring, "a key")), None);
+    }
+}

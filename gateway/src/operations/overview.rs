@@ -1,0 +1,109 @@
+//! What a dashboard needs in one call: many workflows with their counts, and runs over time.
+
+use std::time::Duration;
+
+use flumen_shared::protocol::{Page, Permission, Result, WorkflowId};
+use flumen_shared::store::{Period, Stats};
+use flumen_shared::workflow::{Trigger, TriggerType, Workflow, WorkflowStatus};
+use futures::future::try_join_all;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::{OnWorkflow, Paged};
+use super::call::Call;
+use super::operation::{Operation, route};
+
+pub(super) fn operations() -> Vec<Operation> {
+    let operations = [
+        Operation::new(
+            "list_overviews",
+            route!(GET "/v1/overviews"),
+            list,
+            "Lists workflows, oldest first, each with the counts of its runs. A page of a search can be short \
+             and still have a `nextCursor`.",
+        ),
+        Operation::new(
+            "get_timeline",
+            route!(GET W "/timeline"),
+            timeline,
+            "Counts the succeeded and failed runs in a workflow's history by when they arrived, oldest period first.",
+        ),
+    ];
+    operations.map(|operation| operation.rest_only(&[Permission::WorkflowBuilder])).into()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Filter {
+    status: Option<WorkflowStatus>,
+    /// Part of the name, in any letter case.
+    search: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Overview {
+    pub id: WorkflowId,
+    pub name: String,
+    pub status: WorkflowStatus,
+    pub paused: bool,
+    pub agent_runnable: bool,
+    pub trigger_type: Option<TriggerType>,
+    pub stats: Stats,
+}
+
+async fn list(call: Call, page: Paged<Filter>) -> Result<Page<Overview>> {
+    /// Bounds the work of a search that finds little.
+    const MOST_READS: usize = 200;
+
+    let (Filter { status, search }, limit) = (page.filter(), page.limit(&call));
+    let search = search.as_deref().unwrap_or_default().to_lowercase();
+    let (mut found, mut cursor) = (Vec::new(), page.cursor().map(str::to_owned));
+    for _ in 0..MOST_READS {
+        let room = limit - found.len();
+        let read = call.store().list_workflows(call.tenant(), *status, room, cursor.as_deref());
+        let Page { items, next_cursor } = read.await?;
+        let named = items.into_iter();
+        found.extend(named.filter(|each| each.definition.name.to_lowercase().contains(&search)));
+        cursor = next_cursor;
+        if cursor.is_none() || found.len() >= limit {
+            break;
+        }
+    }
+    let items = try_join_all(found.iter().map(|workflow| overview(&call, workflow))).await?;
+    Ok(Page { items, next_cursor: cursor })
+}
+
+async fn overview(call: &Call, workflow: &Workflow) -> Result<Overview> {
+    Ok(Overview {
+        id: workflow.id,
+        name: workflow.definition.name.clone(),
+        status: workflow.status,
+        paused: workflow.paused,
+        agent_runnable: workflow.is_agent_runnable(),
+        trigger_type: workflow.definition.trigger.as_ref().map(Trigger::trigger_type),
+        stats: call.store().stats(workflow).await?,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Periods {
+    /// The length of a period; by default an hour.
+    #[schemars(range(min = 1, max = 86_400))]
+    period_seconds: Option<u64>,
+    /// How many periods, the last of which holds the present; by default 24.
+    #[schemars(range(min = 1, max = 200))]
+    count: Option<u8>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Timeline {
+    periods: Vec<Period>,
+}
+
+async fn timeline(call: Call, OnWorkflow(id, asked): OnWorkflow<Periods>) -> Result<Timeline> {
+    let period = Duration::from_secs(asked.period_seconds.unwrap_or(3600));
+    let workflow = call.workflow(id).await?;
+    let periods = call.store().timeline(&workflow, period, asked.count.unwrap_or(24)).await?;
+    Ok(Timeline { periods })
+}
