@@ -1,7 +1,7 @@
 //! Finding the `flumen` binary, and running a command to its end.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -21,7 +21,11 @@ pub fn binary() -> PathBuf {
 
 /// `flumen ARGUMENTS`, with none of the developer's own settings.
 pub fn flumen(arguments: &[&str]) -> Command {
-    let mut command = Command::new(binary());
+    bare_command(&binary(), arguments)
+}
+
+pub(crate) fn bare_command(program: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
     command
 }

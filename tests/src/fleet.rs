@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 use std::process::Command;
 
 use base64::Engine;
@@ -9,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use futures::future::join_all;
 
 use crate::api::{Api, http};
-use crate::binary::{Output, flumen, run};
+use crate::binary::{Output, bare_command, binary, run};
 use crate::port::Port;
 use crate::process::Process;
 use crate::redis::Redis;
@@ -41,7 +42,7 @@ impl Fleet {
             ("FLUMEN_SECRET_KEY".into(), STANDARD.encode(rand::random::<[u8; 32]>())),
             ("FLUMEN_EGRESS_ALLOW".into(), "127.0.0.0/8".into()),
         ];
-        let settings = Settings(settings.into());
+        let settings = Settings { program: binary(), variables: settings.into() };
         FleetBuilder { gateways: 1, workers: 1, redis_arguments: Vec::new(), settings }
     }
 
@@ -97,9 +98,15 @@ impl FleetBuilder {
         Self { workers, ..self }
     }
 
+    /// Another build of `flumen`.
+    pub fn program(mut self, program: PathBuf) -> Self {
+        self.settings.program = program;
+        self
+    }
+
     /// Sets a variable for every process; an empty value unsets it.
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
-        self.settings.0.insert(name.into(), value.to_string());
+        self.settings.variables.insert(name.into(), value.to_string());
         self
     }
 
@@ -116,9 +123,9 @@ impl FleetBuilder {
 
     /// Starts on a Redis that the test has set up itself.
     pub async fn start_on(mut self, redis: Redis) -> Fleet {
-        self.settings.0.entry("FLUMEN_REDIS".into()).or_insert_with(|| redis.url.clone());
+        self.settings.variables.entry("FLUMEN_REDIS".into()).or_insert_with(|| redis.url.clone());
         for (name, value) in &redis.settings {
-            self.settings.0.entry((*name).into()).or_insert_with(|| value.clone());
+            self.settings.variables.entry((*name).into()).or_insert_with(|| value.clone());
         }
         let settings = self.settings;
         let start = |role, count| join_all((0..count).map(|_| Node::start(role, &settings, &[])));
@@ -131,12 +138,15 @@ impl FleetBuilder {
     }
 }
 
-struct Settings(BTreeMap<String, String>);
+struct Settings {
+    program: PathBuf,
+    variables: BTreeMap<String, String>,
+}
 
 impl Settings {
     fn command(&self, arguments: &[&str], overrides: &[(&str, &str)]) -> Command {
-        let mut command = flumen(arguments);
-        let shared = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut command = bare_command(&self.program, arguments);
+        let shared = self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in shared.chain(overrides.iter().copied()) {
             if value.is_empty() {
                 command.env_remove(name)

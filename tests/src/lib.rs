@@ -12,6 +12,8 @@
 mod api;
 mod binary;
 mod dev;
+#[path = "../faults/mod.rs"]
+pub mod faults;
 mod fleet;
 mod flow;
 mod mcp;

@@ -12,6 +12,8 @@ use crate::port::Port;
 use crate::process::Process;
 use crate::topology::{Security, Topology};
 
+pub(crate) const DATA_SERVER: &str = "save \"\"\nappendonly yes";
+
 /// What `FLUMEN_REDIS` points at. It dereferences to its first server, which starts as a primary.
 pub struct Redis {
     pub url: String,
@@ -64,7 +66,7 @@ pub struct RedisServer {
 
 impl RedisServer {
     pub async fn start(arguments: &[String]) -> Self {
-        Self::start_from("save \"\"\nappendonly yes", arguments).await
+        Self::start_from(DATA_SERVER, arguments).await
     }
 
     /// Sentinel keeps its state in a file, so every server gets one, beginning as `configuration`.
@@ -129,7 +131,12 @@ impl RedisServer {
 
     /// Sends one command, such as `["DBSIZE"]`.
     pub async fn query<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        let answer = Self::ask(&self.port, &self.password, words).await;
+        let ask = || Self::ask(&self.port, &self.password, words);
+        let answer = match ask().await {
+            // Sentinel drops every client of a server whose role it changes.
+            Err(error) if error.is_connection_dropped() => ask().await,
+            answer => answer,
+        };
         answer.unwrap_or_else(|error| panic!("Redis refused {words:?}: {error}"))
     }
 

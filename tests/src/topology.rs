@@ -8,7 +8,7 @@ use futures::future::join_all;
 use tempfile::TempDir;
 
 use crate::binary::run;
-use crate::redis::{Redis, RedisServer};
+use crate::redis::{DATA_SERVER, Redis, RedisServer};
 use crate::wait::until;
 
 pub(crate) const SERVICE: &str = "main";
@@ -22,7 +22,7 @@ const LOGIN: &str = "flumen:flumen%2Fpass%40word@";
 /// The rules that docs/redis.md gives.
 const RULES: &str = "~flumen:* &flumen:* +@all -@dangerous +info +config|get";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Topology {
     Single,
     /// A primary, two replicas and three Sentinels.
@@ -88,8 +88,9 @@ impl Topology {
 async fn start_sentinel(common: &[String], tls: &[String]) -> (Vec<RedisServer>, Vec<RedisServer>) {
     let mut servers = vec![RedisServer::start(common).await];
     let port = servers[0].public_port();
-    let replica = [common, &words(&format!("--replicaof 127.0.0.1 {port}"))].concat();
-    servers.extend(join_all((0..2).map(|_| RedisServer::start(&replica))).await);
+    // In the file, which Sentinel rewrites, so that a promoted replica restarts as a primary.
+    let replica = format!("{DATA_SERVER}\nreplicaof 127.0.0.1 {port}");
+    servers.extend(join_all((0..2).map(|_| RedisServer::start_from(&replica, common))).await);
     servers[0].await_replicas(2).await;
 
     let mut configuration = format!(

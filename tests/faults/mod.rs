@@ -1,0 +1,138 @@
+//! The fault test: a fleet takes payments and edits while it is being broken, and is then judged by
+//! what its clients and its receiver saw.
+
+mod bank;
+mod checker;
+mod clients;
+mod proxy;
+mod report;
+mod saboteur;
+mod workflows;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tempfile::TempDir;
+
+use self::bank::Bank;
+use self::clients::Clients;
+use self::proxy::Proxy;
+pub use self::report::{Breach, Report};
+pub use self::saboteur::Fault;
+use self::saboteur::Saboteur;
+use self::workflows::Workflows;
+use crate::{Fleet, Redis, Security, Topology, binary};
+
+/// Breaks two gateways, three workers and their Redis under load, and checks that nothing was lost,
+/// paid twice or stuck. Everything runs on loopback and ends with the test.
+#[derive(Debug, Parser)]
+#[command(name = "faults")]
+pub struct Options {
+    /// Decides the payments, and the faults' order and victims [default: random]
+    #[arg(long, default_value_t = rand::random::<u32>().into(), hide_default_value = true)]
+    seed: u64,
+    #[arg(long, value_enum, default_value = "single")]
+    topology: Topology,
+    /// Payments to send at least; more follow for as long as faults remain
+    #[arg(long, default_value_t = 5_000)]
+    runs: usize,
+    /// Payments a second
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    rate: u32,
+    /// Faults to apply, one after another, spread over the payments
+    #[arg(long, default_value_t = 20)]
+    faults: usize,
+    /// Only these kinds of fault [default: all that the topology has]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Fault>,
+    /// Redis's setting of that name
+    #[arg(long, default_value = "always", value_parser = ["always", "everysec", "no"])]
+    appendfsync: String,
+    /// FLUMEN_REPLICA_ACKS [default: every replica, so 2 on Sentinel and 1 on Cluster]
+    #[arg(long)]
+    replica_acks: Option<usize>,
+    /// FLUMEN_LEASE, in milliseconds
+    #[arg(long, default_value_t = 2_000)]
+    lease_ms: u64,
+    /// Tests a copy of the binary whose commits ignore the lease's token. The test must then fail
+    #[arg(long)]
+    without_fencing: bool,
+}
+
+pub async fn run(options: &Options) -> Report {
+    eprintln!("seed {}", options.seed);
+    allow_many_connections();
+    let scratch = TempDir::new().expect("a directory");
+    let program = if options.without_fencing { unfenced(scratch.path()).await } else { binary() };
+    let durability = ["--appendfsync".into(), options.appendfsync.clone()];
+    let redis = options.topology.start(Security::None, &durability).await;
+    let proxy = Proxy::start(&redis).await;
+    let replica_acks = options.replica_acks.unwrap_or(replicas_of_each_primary(&redis));
+    let mut fleet = Fleet::builder()
+        .gateways(2)
+        .workers(3)
+        .program(program)
+        .env("FLUMEN_REDIS", &proxy.url)
+        .env("FLUMEN_REPLICA_ACKS", replica_acks)
+        .env("FLUMEN_LEASE", format!("{}ms", options.lease_ms))
+        .start_on(redis)
+        .await;
+    let bank = Bank::open();
+    let workflows = Workflows::deploy(&fleet.api, &bank).await;
+    let clients = Clients::new(&fleet, &workflows);
+
+    let began = Instant::now();
+    let saboteur = Saboteur::new(options, &mut fleet, &proxy, &bank, &workflows).await;
+    let harm = clients.work_during(options, saboteur.strike_all(&clients)).await;
+    checker::await_quiet(&workflows).await;
+    clients.pay_every_account().await;
+    checker::await_quiet(&workflows).await;
+
+    let mut report = Report::new(options, replica_acks, began.elapsed(), harm.counts);
+    checker::check(&mut report, &clients.into_records(), &bank.calls(), &harm.freezes, &workflows)
+        .await;
+    if !report.breaches.is_empty() {
+        report.logs = fleet.logs();
+    }
+    report
+}
+
+impl Options {
+    /// From words as the command takes them, such as `--runs 100`.
+    pub fn from_words(words: &str) -> Self {
+        Self::parse_from(["faults"].into_iter().chain(words.split_whitespace()))
+    }
+
+    fn lease(&self) -> Duration {
+        Duration::from_millis(self.lease_ms)
+    }
+}
+
+fn replicas_of_each_primary(redis: &Redis) -> usize {
+    match redis.topology {
+        Topology::Single => 0,
+        Topology::Sentinel => redis.servers.len() - 1,
+        Topology::Cluster => 1,
+    }
+}
+
+/// Each run that a worker holds may have a connection to the bank.
+fn allow_many_connections() {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).expect("there is a limit");
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).expect("it can be raised");
+}
+
+/// Overwrites the token check in the embedded `exchange.lua` with as many bytes that are never true.
+async fn unfenced(directory: &Path) -> PathBuf {
+    const PATCH: &str = r#"LC_ALL=C sed 's/run\.state\.lease ~= /false and 00000 ~= /g' "$0" >"$1"
+        chmod +x "$1"
+        if cmp -s "$0" "$1"; then echo "the binary has no such token check" >&2; exit 1; fi"#;
+    let copy = directory.join("flumen");
+    let mut patch = Command::new("/bin/sh");
+    patch.args(["-ec", PATCH]).arg(binary()).arg(&copy);
+    crate::run(patch).await.ok();
+    copy
+}

@@ -1,0 +1,120 @@
+//! A TCP proxy before every Redis server, which can lose the reply to a write.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use crate::{Port, Redis, until};
+
+const BUFFER_BYTES: usize = 64 << 10;
+/// The first reply may be to an earlier command, so the cut waits for those behind it.
+const SWALLOW_FOR: Duration = Duration::from_millis(50);
+
+pub struct Proxy {
+    /// `FLUMEN_REDIS` by way of the proxy.
+    pub url: String,
+    shared: Arc<Shared>,
+    _listeners: JoinSet<()>,
+}
+
+struct Shared {
+    /// Each server's port and ours. All have five digits, so swapping them keeps a reply's length.
+    ports: Vec<(u16, Port)>,
+    watchword: Mutex<Option<&'static str>>,
+}
+
+impl Proxy {
+    pub async fn start(redis: &Redis) -> Self {
+        let servers = redis.servers.iter().chain(&redis.sentinels);
+        let ports = servers.map(|server| (server.public_port(), Port::reserve())).collect();
+        let shared = Arc::new(Shared { ports, watchword: Mutex::default() });
+        let mut listeners = JoinSet::new();
+        for (server, ours) in &shared.ports {
+            let listener = TcpListener::bind(ours.address()).await.expect("the port is ours");
+            let server = (Ipv4Addr::LOCALHOST, *server).into();
+            listeners.spawn(accept(listener, server, Arc::clone(&shared)));
+        }
+        Self { url: shared.redirect(&redis.url, ""), shared, _listeners: listeners }
+    }
+
+    /// Lets the next command that holds `watchword` reach Redis, and cuts it off from its reply.
+    pub async fn cut_after(&self, watchword: &'static str) {
+        *self.shared.watchword.lock() = Some(watchword);
+        let what = format!("a command that holds {watchword:?}");
+        until(&what, async || self.shared.watchword.lock().is_none()).await;
+    }
+}
+
+impl Shared {
+    fn redirect(&self, text: &str, ending: &str) -> String {
+        self.ports.iter().fold(text.to_owned(), |text, (server, ours)| {
+            text.replace(&format!("{server}{ending}"), &format!("{}{ending}", ours.number()))
+        })
+    }
+
+    fn springs_on(&self, command: &[u8]) -> bool {
+        self.watchword.lock().take_if(|word| holds(command, word)).is_some()
+    }
+}
+
+async fn accept(listener: TcpListener, server: SocketAddr, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let (client, _) = listener.accept().await.expect("a connection can be accepted");
+        connections.spawn(relay(client, server, Arc::clone(&shared)));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn relay(
+    mut client: TcpStream,
+    server: SocketAddr,
+    shared: Arc<Shared>,
+) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(server).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+        (client.split(), server.split());
+    let (is_doomed, asks_for_addresses) = (AtomicBool::new(false), AtomicBool::new(false));
+    let commands = async {
+        let mut bytes = Vec::with_capacity(BUFFER_BYTES);
+        while from_client.read_buf(&mut bytes).await? > 0 {
+            let start = &bytes[..bytes.len().min(20)];
+            let is_asking = holds(start, "\nSENTINEL\r") || holds(start, "\nCLUSTER\r");
+            asks_for_addresses.fetch_or(is_asking, Relaxed);
+            is_doomed.fetch_or(shared.springs_on(&bytes), Relaxed);
+            to_server.write_all(&bytes).await?;
+            bytes.clear();
+        }
+        Ok(())
+    };
+    let replies = async {
+        let mut bytes = Vec::with_capacity(BUFFER_BYTES);
+        while from_server.read_buf(&mut bytes).await? > 0 {
+            if is_doomed.load(Relaxed) {
+                tokio::time::sleep(SWALLOW_FOR).await;
+                break;
+            }
+            // Sentinel and Cluster would otherwise send their clients past the proxy.
+            if asks_for_addresses.load(Relaxed) {
+                let redirected = shared.redirect(&String::from_utf8_lossy(&bytes), "\r\n");
+                to_client.write_all(redirected.as_bytes()).await?;
+            } else {
+                to_client.write_all(&bytes).await?;
+            }
+            bytes.clear();
+        }
+        Ok(())
+    };
+    tokio::select! { ended = commands => ended, ended = replies => ended }
+}
+
+fn holds(bytes: &[u8], word: &str) -> bool {
+    String::from_utf8_lossy(bytes).contains(word)
+}

@@ -1,0 +1,102 @@
+//! What a fault test did and found.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use super::{Fault, Options};
+
+const EXAMPLES_SHOWN: usize = 4;
+const LOG_LINES_SHOWN: usize = 30;
+
+/// A way in which the promise was broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Breach {
+    /// An acknowledged payment never reached the bank.
+    LostRun,
+    SecondRun,
+    /// A run has not ended. A leaked concurrency slot shows as this.
+    StuckRun,
+    /// The runs that succeeded are not one for each payment.
+    WrongEnding,
+    WrongBalance,
+    /// A call came again under another key, or two calls shared one.
+    WrongKey,
+    /// A run went on from two different results of one step.
+    TwoResults,
+    RecordedStepRepeated,
+    /// Two runs held one concurrency key.
+    SharedSlot,
+    /// An acknowledged edit is missing, or was applied twice.
+    LostEdit,
+    /// Neither an acknowledgement nor 503.
+    WrongAnswer,
+}
+
+#[derive(Default)]
+pub struct Report {
+    setup: String,
+    took: Duration,
+    pub faults: BTreeMap<Fault, usize>,
+    pub runs: usize,
+    pub edits: usize,
+    pub resent_requests: usize,
+    pub calls: usize,
+    pub repeated_calls: usize,
+    /// Repeats that a frozen worker had in flight, and that arrived after the run had gone on.
+    pub frozen_calls: usize,
+    pub breaches: BTreeMap<Breach, Vec<String>>,
+    pub(super) logs: String,
+}
+
+impl Report {
+    pub(super) fn new(
+        options: &Options,
+        replica_acks: usize,
+        took: Duration,
+        faults: BTreeMap<Fault, usize>,
+    ) -> Self {
+        let Options { seed, topology, appendfsync, .. } = options;
+        let setup = format!(
+            "{topology:?}, appendfsync {appendfsync}, {replica_acks} replica acks, seed {seed}"
+        );
+        Self { setup, took, faults, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, breach: Breach, example: String) {
+        self.breaches.entry(breach).or_default().push(example);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{}: {} s", self.setup, self.took.as_secs())?;
+        for (count, what) in [
+            (self.runs, "payments acknowledged"),
+            (self.edits, "edits acknowledged"),
+            (self.resent_requests, "requests sent again for want of an answer"),
+            (self.calls, "HTTP calls received"),
+            (self.repeated_calls, "of them repeats"),
+            (self.frozen_calls, "of those held up in a frozen worker until the run had gone on"),
+            (self.faults.values().sum(), "faults"),
+        ] {
+            writeln!(out, "{count:>8} {what}")?;
+        }
+        for (fault, count) in &self.faults {
+            writeln!(out, "{count:>12} {fault:?}")?;
+        }
+        for line in self.logs.lines().filter(|line| line.contains("ERROR")).take(LOG_LINES_SHOWN) {
+            writeln!(out, "{line}")?;
+        }
+        for (breach, examples) in &self.breaches {
+            writeln!(out, "{:>8} {breach:?}", examples.len())?;
+            for example in examples.iter().take(EXAMPLES_SHOWN) {
+                writeln!(out, "{:>12} {example}", "such as")?;
+            }
+        }
+        match self.breaches.is_empty() {
+            true => write!(out, "PASSED: none lost, none paid twice, none stuck"),
+            false => write!(out, "FAILED"),
+        }
+    }
+}

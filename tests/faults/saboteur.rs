@@ -1,0 +1,225 @@
+//! The faults, and the seeded order in which they strike.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use futures::future::join_all;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedMutRandom, IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use tokio::time::sleep;
+
+use super::bank::Bank;
+use super::clients::{Clients, EDIT_WATCHWORD, PAYMENT_WATCHWORD};
+use super::proxy::Proxy;
+use super::workflows::{Route, Workflows};
+use super::{Options, replicas_of_each_primary};
+use crate::{Fleet, Node, Redis, Signal, Topology, until};
+
+/// Beyond the lease: enough for a sweep to take a run back and another worker to carry it on.
+const TAKEOVER: Duration = Duration::from_millis(1_200);
+/// So many that every worker is likely to hold some.
+const PAYMENTS_TO_HOLD: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Fault {
+    /// SIGKILL
+    KillWorker,
+    KillGateway,
+    /// SIGTERM
+    DrainWorker,
+    DrainGateway,
+    /// SIGSTOP for longer than the lease
+    FreezeWorker,
+    FreezeGateway,
+    /// The same, timed so that the worker wakes while others are in the middle of its runs
+    FreezeWorkerMidCall,
+    /// Redis applies the write, and the connection is cut before its reply
+    CutAccept,
+    CutCommit,
+    CutPayment,
+    CutEdit,
+    /// SIGKILL, and a start from the append-only file before any failover
+    RestartRedis,
+    FlushScripts,
+    /// Sentinel and Cluster: SIGKILL, and a replica takes over
+    KillPrimary,
+    /// Sentinel: a failover while the old primary goes on answering
+    DeposePrimary,
+    /// Cluster
+    MoveSlot,
+}
+
+impl Fault {
+    fn applies_to(self, topology: Topology) -> bool {
+        match self {
+            Self::KillPrimary => topology != Topology::Single,
+            Self::DeposePrimary => topology == Topology::Sentinel,
+            Self::MoveSlot => topology == Topology::Cluster,
+            _ => true,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Harm {
+    pub counts: BTreeMap<Fault, usize>,
+    /// From when a worker was stopped until it was let go on.
+    pub freezes: Vec<Range<Instant>>,
+}
+
+pub struct Saboteur<'a> {
+    options: &'a Options,
+    fleet: &'a mut Fleet,
+    proxy: &'a Proxy,
+    bank: &'a Bank,
+    /// A key under each hash tag that is in use, to aim at its slot or its primary.
+    keys: Vec<String>,
+    random: StdRng,
+    harm: Harm,
+}
+
+impl<'a> Saboteur<'a> {
+    pub async fn new(
+        options: &'a Options,
+        fleet: &'a mut Fleet,
+        proxy: &'a Proxy,
+        bank: &'a Bank,
+        workflows: &Workflows,
+    ) -> Self {
+        let tenant = fleet.api.get("/v1/tenant").await.ok();
+        let mut keys =
+            vec!["{fleet}".into(), format!("{{t:{}}}", tenant["id"].as_str().expect("an id"))];
+        keys.extend(Route::ALL.map(|route| {
+            let id: uuid::Uuid = workflows.flow(route).id.parse().expect("a UUID");
+            format!("{{p{}}}", id.as_bytes()[15])
+        }));
+        let random = StdRng::seed_from_u64(!options.seed);
+        Self { options, fleet, proxy, bank, keys, random, harm: Harm::default() }
+    }
+
+    /// Deals the kinds like cards, so that each has struck before any strikes again.
+    pub async fn strike_all(mut self, clients: &Clients) -> Harm {
+        let Options { only, topology, runs, faults, .. } = self.options;
+        let mut kinds = if only.is_empty() { Fault::value_variants() } else { only }.to_vec();
+        kinds.retain(|fault| fault.applies_to(*topology));
+        assert!(!kinds.is_empty(), "{topology:?} has none of the faults {only:?}");
+        for number in 0..*faults {
+            if number % kinds.len() == 0 {
+                kinds.shuffle(&mut self.random);
+            }
+            while clients.payments() <= runs * number / faults {
+                sleep(Duration::from_millis(10)).await;
+            }
+            self.pause(50..400).await;
+            let fault = kinds[number % kinds.len()];
+            eprintln!(
+                "fault {} of {faults}, at payment {}: {fault:?}",
+                number + 1,
+                clients.payments()
+            );
+            self.strike(fault).await;
+            await_recovery(&self.fleet.redis).await;
+            *self.harm.counts.entry(fault).or_default() += 1;
+        }
+        self.harm
+    }
+
+    async fn strike(&mut self, fault: Fault) {
+        let key = self.keys.choose(&mut self.random).expect("there are keys").clone();
+        let past_the_lease = self.options.lease() + TAKEOVER;
+        match fault {
+            Fault::KillWorker | Fault::KillGateway => self.victim(fault).restart().await,
+            Fault::DrainWorker | Fault::DrainGateway => {
+                let node = self.victim(fault);
+                assert!(node.terminate().await.success(), "{} did not drain cleanly", node.url);
+                node.restart().await;
+            }
+            Fault::FreezeWorker | Fault::FreezeGateway => {
+                self.freeze(fault, sleep(past_the_lease)).await;
+            }
+            Fault::FreezeWorkerMidCall => {
+                let bank = self.bank;
+                bank.hold_reservations();
+                until("calls to hold", async || bank.held_payments() >= PAYMENTS_TO_HOLD).await;
+                let takeover = async {
+                    bank.release_reservations();
+                    sleep(past_the_lease).await;
+                };
+                self.freeze(fault, takeover).await;
+                self.pause(400..600).await;
+                bank.release_confirmations();
+            }
+            Fault::CutAccept => self.proxy.cut_after(PAYMENT_WATCHWORD).await,
+            Fault::CutCommit => self.proxy.cut_after("\"receipt\"").await,
+            Fault::CutPayment => self.proxy.cut_after("\r\nadd\r\n").await,
+            Fault::CutEdit => self.proxy.cut_after(EDIT_WATCHWORD).await,
+            Fault::RestartRedis => {
+                let primary = self.fleet.redis.primary_of(&key).await;
+                self.fleet.redis.servers[primary].process.kill();
+                self.pause(0..1_500).await;
+                self.fleet.redis.servers[primary].restart().await;
+            }
+            Fault::FlushScripts => {
+                drop(self.fleet.redis.query_all::<()>(&["SCRIPT", "FLUSH"]).await)
+            }
+            Fault::KillPrimary => drop(self.fleet.redis.crash_primary(&key).await),
+            Fault::DeposePrimary => drop(self.fleet.redis.depose_primary().await),
+            Fault::MoveSlot => {
+                let moving = self.fleet.redis.begin_slot_move(&key).await;
+                self.pause(100..1_000).await;
+                self.fleet.redis.finish_slot_move(moving).await;
+            }
+        }
+    }
+
+    fn victim(&mut self, fault: Fault) -> &mut Node {
+        let nodes = match fault {
+            Fault::KillGateway | Fault::DrainGateway | Fault::FreezeGateway => {
+                &mut self.fleet.gateways
+            }
+            _ => &mut self.fleet.workers,
+        };
+        nodes.choose_mut(&mut self.random).expect("the fleet has both")
+    }
+
+    async fn freeze(&mut self, fault: Fault, meanwhile: impl Future<Output = ()>) {
+        let node = self.victim(fault);
+        node.signal(Signal::SIGSTOP);
+        let began = Instant::now();
+        meanwhile.await;
+        let freeze = began..Instant::now();
+        node.signal(Signal::SIGCONT);
+        self.harm.freezes.extend((fault != Fault::FreezeGateway).then_some(freeze));
+    }
+
+    async fn pause(&mut self, milliseconds: Range<u64>) {
+        sleep(Duration::from_millis(self.random.random_range(milliseconds))).await;
+    }
+}
+
+/// No setting promises anything about a second failover before the replicas are back in step.
+async fn await_recovery(redis: &Redis) {
+    let replicas = replicas_of_each_primary(redis);
+    until("every primary to have its replicas", async || {
+        let states: Vec<String> = redis.query_all(&["INFO", "replication"]).await;
+        states.iter().all(|state| match state.contains("role:master") {
+            true => state.matches("state=online").count() == replicas,
+            false => state.contains("master_link_status:up"),
+        })
+    })
+    .await;
+    if redis.topology == Topology::Cluster {
+        until("the Cluster to agree on its slots", async || {
+            let views = join_all(redis.servers.iter().map(|server| async {
+                let slots: redis::Value = server.query(&["CLUSTER", "SLOTS"]).await;
+                (slots, server.tell("CLUSTER INFO").await.contains("cluster_state:ok"))
+            }));
+            let views = views.await;
+            views.iter().all(|(slots, is_up)| *is_up && *slots == views[0].0)
+        })
+        .await;
+    }
+}
