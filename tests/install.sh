@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Installs what the tests and the linters need. Safe to repeat, and quick when nothing is missing.
 # System packages come from apt; the rest goes under tests/.tools and tests/node_modules.
+# Arguments name more programs to install, each as PROGRAM:PACKAGE.
 set -euo pipefail
 cd "$(dirname "$0")"
 tools=$PWD/.tools
-export PATH=$tools/node/bin:$PATH
+export PATH=$tools/node/bin:$PATH:/usr/sbin
 
 has() { command -v "$1" >/dev/null; }
 
@@ -23,7 +24,7 @@ apt_install() {
 install_system_packages() {
     local missing=() pair
     for pair in cc:build-essential chromium:chromium curl:curl openssl:openssl ps:procps \
-        redis-server:redis-server shellcheck:shellcheck; do
+        redis-server:redis-server shellcheck:shellcheck "$@"; do
         has "${pair%:*}" || missing+=("${pair#*:}")
     done
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
@@ -65,7 +66,7 @@ install_python_packages() {
     "$tools/python/bin/pip" install -q --disable-pip-version-check -r requirements.txt
 }
 
-install_system_packages
+install_system_packages "$@"
 install_node
 once_for package-lock.json node_modules/.receipt npm ci --no-audit --no-fund
 once_for requirements.txt "$tools/python/.receipt" install_python_packages

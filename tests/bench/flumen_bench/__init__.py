@@ -1,0 +1,1 @@
+"""Flumen's benchmarks, beside its peers."""

@@ -1,0 +1,121 @@
+"""A gateway and workers as separate processes, and the workflows that are measured."""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from .load import Target
+from .processes import BENCH, Stage, children, cpu_seconds, expect, free_port, memory_mib, wait_for
+from .servers import Client, Redis
+from .table import Figures
+
+BINARY = os.environ["FLUMEN_BIN"]
+WORKFLOWS = "/v1/workflow-builder/data-workflows"
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workflow:
+    client: Client
+    id: str
+    key: str
+
+    @property
+    def hook(self) -> str:
+        return f"/v1/hooks/{self.id}?wait=true"
+
+    def ask(self, method: str, rest: str, body: object = None) -> Any:
+        return self.client.send(method, f"{WORKFLOWS}/{self.id}{rest}", body)
+
+    def ingest(self, rows: bytes) -> Any:
+        return self.client.send("POST", f"/v1/ingest/{self.id}", rows, "text/csv")
+
+    def await_count(self, status: str, count: int) -> None:
+        def is_reached() -> bool:
+            stats = self.ask("GET", "/stats")
+            expect("the count of failed runs", stats["failed"], 0)
+            return bool(stats[status] >= count)
+
+        wait_for(f"{count} {status} runs", is_reached)
+
+    def drain(self, rows: bytes) -> float:
+        """Queues a run for each row while paused, and gives the runs a second from resuming to the end."""
+        self.ask("POST", "/pause", {})
+        before, count = self.ask("GET", "/stats")["succeeded"], int(self.ingest(rows)["accepted"])
+        began = time.monotonic()
+        self.ask("POST", "/resume", {})
+        self.await_count("succeeded", before + count)
+        return count / (time.monotonic() - began)
+
+
+class Flumen:
+    def __init__(self, stage: Stage, fsync: str = "everysec", workers: int = 1, **settings: object) -> None:
+        self.stage, self.redis = stage, Redis(stage, fsync)
+        self._settings = {
+            "FLUMEN_REDIS": f"redis://127.0.0.1:{self.redis.port}",
+            "FLUMEN_SECRET_KEY": base64.b64encode(os.urandom(32)).decode(),
+            "FLUMEN_EGRESS_ALLOW": "127.0.0.0/8",
+            **{name: str(value) for name, value in settings.items()},
+        }
+        self.gateway, self.port = self._start("gateway")
+        self.workers = [self._start("worker")[0] for _ in range(workers)]
+        self.client = self.tenant("bench")
+
+    def _start(self, role: str) -> tuple[int, int]:
+        port = free_port()
+        pid = self.stage.spawn(BINARY, role, FLUMEN_LISTEN=f"127.0.0.1:{port}", **self._settings)
+        wait_for(f"the {role}", lambda: Client(port).send("GET", "/readyz"))
+        return pid, port
+
+    def tenant(self, name: str) -> Client:
+        def run(*words: str) -> str:
+            return subprocess.run([BINARY, *words], env=self._settings, capture_output=True, text=True, check=True).stdout
+
+        run("tenant", "create", name, "--rate-limit", "100000000")
+        key = run("key", "create", "--tenant", name, "--permissions", "workflowBuilder,eventIngest,members")
+        return Client(self.port, key.strip())
+
+    def deploy(self, definition: Json, client: Client | None = None) -> Workflow:
+        client = client or self.client
+        created = client.send("POST", WORKFLOWS, definition)
+        workflow = Workflow(client, created["id"], created["trigger"]["options"].get("key", ""))
+        workflow.ask("POST", "/deploy", {})
+        return workflow
+
+    def target(self, *workflows: Workflow) -> Target:
+        hooks = self.stage.directory / f"hooks-{workflows[0].id}"
+        hooks.write_text("".join(f"{workflow.hook} {workflow.key}\n" for workflow in workflows))
+        return Target(f"http://127.0.0.1:{self.port}/", hooks)
+
+    def parts(self) -> dict[str, list[int]]:
+        sandboxes = [child for worker in self.workers for child in children(worker)]
+        return {"gateway": [self.gateway], "worker": self.workers, "sandbox": sandboxes, "Redis": [self.redis.pid]}
+
+    def cpu_seconds(self) -> Figures:
+        return {part: cpu_seconds(pids) for part, pids in self.parts().items()}
+
+    def memory_mib(self) -> float:
+        return sum(memory_mib(pids) for part, pids in self.parts().items() if part != "Redis")
+
+    def slow_receiver(self, seconds: float) -> str:
+        port = free_port()
+        self.stage.spawn(sys.executable, BENCH / "flumen_bench/slow_receiver.py", port, seconds)
+        wait_for("the receiver", lambda: Client(port).connect())
+        return f"http://127.0.0.1:{port}/"
+
+
+def example(name: str) -> Json:
+    return dict(json.loads((BENCH / f"../../examples/{name}.json").read_text()))
+
+
+def definition(trigger: str, *steps: Json) -> Json:
+    return {"name": "Bench", "trigger": {"type": trigger}, "steps": steps}
+
+
+def step(step_id: str, step_type: str, **options: object) -> Json:
+    return {"id": step_id, "type": step_type, "options": options}

@@ -1,0 +1,69 @@
+"""What both sides stand on: Redis, a receiver for HTTP steps, and a client."""
+
+import http.client
+import json
+import subprocess
+import time
+from typing import Any
+
+from .processes import Stage, free_port, wait_for
+
+
+class Redis:
+    def __init__(self, stage: Stage, fsync: str) -> None:
+        self.port = free_port()
+        settings = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync]
+        self.pid = stage.spawn("redis-server", "--bind", "127.0.0.1", "--port", self.port, *settings)
+        wait_for("Redis", lambda: self.ask("ping") == "PONG")
+
+    def ask(self, *words: str, commands: str | None = None) -> str:
+        """Sends one command, or `commands`, one a line."""
+        command = ["redis-cli", "-p", str(self.port), *words]
+        return subprocess.run(command, input=commands, capture_output=True, text=True, check=False).stdout.strip()
+
+    def figure(self, name: str) -> float:
+        return float(dict(line.partition(":")[::2] for line in self.ask("info").splitlines())[name])
+
+
+class Client:
+    def __init__(self, port: int, key: str = "") -> None:
+        self.port, self.key = port, key
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+        self._used_at = 0.0
+
+    def connect(self) -> bool:
+        self._connection.connect()
+        self._connection.close()
+        return True
+
+    def send(self, method: str, path: str, body: object = None, kind: str = "application/json") -> Any:
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        # A server may have closed a connection that was left idle.
+        if time.monotonic() - self._used_at > 1:
+            self._connection.close()
+        self._used_at = time.monotonic()
+        try:
+            self._connection.request(method, path, payload, {"content-type": kind, "x-api-key": self.key})
+            response = self._connection.getresponse()
+            text = response.read()
+        except OSError:
+            self._connection.close()
+            raise
+        if response.status >= 300:
+            raise OSError(f"{method} {path} gave {response.status}: {text[:300]!r}")
+        return json.loads(text) if "json" in response.getheader("content-type", "") else text
+
+
+def start_receiver(stage: Stage) -> str:
+    """nginx, because it takes the least of the cores that both sides share. It echoes `?id=`."""
+    port = free_port()
+    temporary = "".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    answer = '{"id":"$arg_id","total":135,"tier":"priority"}'
+    (stage.directory / "nginx.conf").write_text(
+        f"""daemon off; master_process off; pid nginx.pid; events {{ worker_connections 4096; }}
+        http {{ access_log off; keepalive_requests 1000000; default_type application/json; {temporary}
+          server {{ listen 127.0.0.1:{port}; return 200 '{answer}'; }} }}"""
+    )
+    stage.spawn("nginx", "-p", stage.directory, "-c", "nginx.conf", "-e", "stderr")
+    wait_for("nginx", lambda: Client(port).send("GET", "/"))
+    return f"http://127.0.0.1:{port}/"
