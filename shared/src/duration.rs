@@ -9,16 +9,35 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Ten years. Sums of a time and a duration then stay exact in Lua and valid as timestamps.
-const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+const LONGEST: Span = Span::days(3650);
 
-const UNITS: [(u64, &str); 4] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1_000, "s")];
+/// Milliseconds, and a name.
+type Unit = (u64, &'static str);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span(pub Duration);
+const DAYS: Unit = (86_400_000, "d");
+const HOURS: Unit = (3_600_000, "h");
+const MILLIS: Unit = (1, "ms");
+const UNITS: [&Unit; 5] = [&DAYS, &HOURS, &(60_000, "m"), &(1_000, "s"), &MILLIS];
+
+/// Keeps the unit that it was written in, so that `60s` does not read back as `1m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span(pub Duration, &'static Unit);
+
+impl From<Duration> for Span {
+    fn from(duration: Duration) -> Self {
+        let millis = millis(duration);
+        let whole = UNITS.into_iter().find(|(size, _)| millis > 0 && millis.is_multiple_of(*size));
+        Self(duration, whole.unwrap_or(&MILLIS))
+    }
+}
 
 impl Span {
-    pub const fn seconds(seconds: u64) -> Self {
-        Self(Duration::from_secs(seconds))
+    pub const fn days(days: u64) -> Self {
+        Self(Duration::from_secs(days * 86_400), &DAYS)
+    }
+
+    pub const fn hours(hours: u64) -> Self {
+        Self(Duration::from_secs(hours * 3_600), &HOURS)
     }
 
     pub fn millis(self) -> u64 {
@@ -35,10 +54,12 @@ impl FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match humantime::parse_duration(text) {
-            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
-            Ok(_) => {
-                Err(format!("{text:?} is longer than the longest duration, {}", Self(LONGEST)))
+            Ok(duration) if duration <= LONGEST.0 => {
+                let written = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
+                let unit = UNITS.into_iter().find(|(_, name)| *name == written);
+                Ok(unit.map_or(duration.into(), |unit| Self(duration, unit)))
             }
+            Ok(_) => Err(format!("{text:?} is longer than the longest duration, {LONGEST}")),
             Err(_) => Err(format!(
                 "{text:?} is not a duration; write a number and a unit, such as 500ms, 30s, 2h or 7d"
             )),
@@ -48,10 +69,8 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let millis = self.millis();
-        let whole = UNITS.into_iter().find(|(size, _)| millis > 0 && millis.is_multiple_of(*size));
-        let (size, unit) = whole.unwrap_or((1, "ms"));
-        write!(formatter, "{}{unit}", millis / size)
+        let (size, unit) = self.1;
+        write!(formatter, "{}{unit}", self.millis() / size)
     }
 }
 
@@ -87,9 +106,10 @@ mod tests {
 
     #[test]
     fn durations_are_written_as_they_are_read() {
-        for text in ["0ms", "500ms", "90s", "2h", "7d"] {
+        for text in ["0ms", "0s", "500ms", "60s", "90s", "24h", "7d"] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), text);
         }
+        assert_eq!("1h 30m".parse::<Span>().unwrap().to_string(), "90m");
     }
 
     #[test]

@@ -125,9 +125,9 @@ fn allow_many_connections() {
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).expect("it can be raised");
 }
 
-/// Overwrites the token check in the embedded `exchange.lua` with as many bytes that are never true.
+/// Overwrites the token check in the embedded `exchange.lua` with as many bytes that always pass.
 async fn unfenced(directory: &Path) -> PathBuf {
-    const PATCH: &str = r#"LC_ALL=C sed 's/run\.state\.lease ~= /false and 00000 ~= /g' "$0" >"$1"
+    const PATCH: &str = r#"LC_ALL=C sed 's/holds(holders\[id\], token)/previous                 /g' "$0" >"$1"
         chmod +x "$1"
         if cmp -s "$0" "$1"; then echo "the binary has no such token check" >&2; exit 1; fi"#;
     let copy = directory.join("flumen");

@@ -31,9 +31,9 @@ pub(crate) use link::{Access, Args, Notice, Script, args};
 pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::{
     Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit,
-    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Journal,
-    Latency, LeaseToken, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter,
-    Signal, Stats, StoredRun, Swept, TestSetup, Ticket, Transition,
+    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Hold, Journal,
+    Latency, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter, Signal, Stats,
+    StoredRun, Swept, TestSetup, Ticket, Transition, Writer,
 };
 pub use settings::StoreSettings;
 pub use tenant::{

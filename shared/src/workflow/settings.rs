@@ -7,7 +7,7 @@ use super::references::{Root, Template};
 use crate::duration::Span;
 use crate::protocol::{Error, Result, StepId};
 
-const LONGEST_RETENTION: Span = Span::seconds(365 * 86_400);
+const LONGEST_RETENTION: Span = Span::days(365);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -84,7 +84,7 @@ impl Settings {
         require_positive("timeout", self.timeout)?;
         let Some(Retention { succeeded, failed }) = self.retention else { return Ok(()) };
         for (path, span) in [("retention.succeeded", succeeded), ("retention.failed", failed)] {
-            if span > Some(LONGEST_RETENTION) {
+            if span.is_some_and(|span| span.0 > LONGEST_RETENTION.0) {
                 return Err(Error::invalid(
                     path,
                     format!("Runs are kept for {LONGEST_RETENTION} at most."),

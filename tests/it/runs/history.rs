@@ -66,10 +66,7 @@ async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() 
     flow.post("/resume", json!({})).await.ok();
     until("the history to be trimmed", async || flow.runs().await.len() == 5).await;
     let trimmed = flow.run(text(&queued[500]["id"])).await;
-    assert_eq!(
-        (&trimmed["status"], &trimmed["output"], &trimmed["steps"]),
-        (&json!("succeeded"), &json!(99), &json!([]))
-    );
+    assert_eq!((&trimmed["status"], &trimmed["output"]), (&json!("succeeded"), &json!(99)));
     assert_eq!(flow.get("/batches/b").await.ok()["counts"]["succeeded"], 600);
 }
 

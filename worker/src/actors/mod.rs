@@ -56,9 +56,9 @@ impl Actors {
     /// Runs of one workflow that were claimed together share a message.
     pub fn assign(&self, assignments: Vec<Assignment>) {
         let mut assignments = assignments.into_iter().peekable();
-        while let Some(workflow) = assignments.peek().map(|next| next.claimed.workflow()) {
+        while let Some(workflow) = assignments.peek().map(|next| next.claimed.workflow) {
             let same = std::iter::from_fn(|| {
-                assignments.next_if(|next| next.claimed.workflow() == workflow)
+                assignments.next_if(|next| next.claimed.workflow == workflow)
             });
             self.actor(workflow).do_send(Assign(same.collect()));
         }

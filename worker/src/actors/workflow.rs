@@ -93,7 +93,7 @@ impl Handler<Assign> for WorkflowActor {
 
     fn handle(&mut self, Assign(assignments): Assign, _: &mut Context<Self>) {
         for assignment in assignments {
-            let plan = self.plan(assignment.claimed.revision());
+            let plan = self.plan(assignment.claimed.revision);
             self.home.runtime.spawn(interpreter::execute(
                 Arc::clone(&self.home.services),
                 plan,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flumen_shared::protocol::{ErrorCode, Partition, RunId, TenantId};
-use flumen_shared::store::{Appetite, Commit, Exchanged, LeaseToken, Transition};
+use flumen_shared::store::{Appetite, Exchanged, Hold};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -43,7 +43,7 @@ pub(super) struct Exchange {
 
 struct Held {
     tenant: TenantId,
-    token: LeaseToken,
+    hold: Hold,
     renewed: Instant,
     _slot: Slot,
     /// Dropping it stops the run's task.
@@ -121,20 +121,20 @@ impl Exchange {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Work => self.may_have_work = true,
-            Message::Abandon(run, token) => drop(self.forget(run, token)),
+            Message::Abandon(hold) => drop(self.forget(&hold)),
             Message::Commit(outgoing) => {
                 // Its slot is free for the claim that travels with its last commit.
                 if !outgoing.commit.transition.keeps_lease() {
-                    self.forget(outgoing.commit.run, outgoing.commit.token);
+                    self.forget(&outgoing.commit.hold);
                 }
                 self.outbox.push_back(outgoing);
             }
         }
     }
 
-    fn forget(&mut self, run: RunId, token: LeaseToken) -> Option<Held> {
-        let Entry::Occupied(entry) = self.held.entry(run) else { return None };
-        let held = (entry.get().token == token).then(|| entry.remove())?;
+    fn forget(&mut self, hold: &Hold) -> Option<Held> {
+        let Entry::Occupied(entry) = self.held.entry(hold.run) else { return None };
+        let held = (entry.get().hold.token == hold.token).then(|| entry.remove())?;
         if let Entry::Occupied(mut count) = self.held_by_tenant.entry(held.tenant) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
@@ -152,17 +152,10 @@ impl Exchange {
         }
         let age = (self.lease / 5).min(Duration::from_secs(1));
         self.next_renewal = now + age;
-        for (run, held) in self.held.iter_mut().filter(|(_, held)| held.renewed + age <= now) {
+        for held in self.held.values_mut().filter(|held| held.renewed + age <= now) {
             held.renewed = now;
-            let commit = Commit {
-                run: *run,
-                token: held.token,
-                chunks_before: 0,
-                chunk: String::new(),
-                transition: Transition::PROGRESS,
-            };
             self.outbox.push_back(Outgoing {
-                commit,
+                commit: held.hold.renewal(),
                 tenant: held.tenant,
                 effects: Vec::new(),
                 confirm: None,
@@ -211,7 +204,7 @@ impl Exchange {
                 Err(error) => {
                     tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
                     for outgoing in batch {
-                        self.forget(outgoing.commit.run, outgoing.commit.token);
+                        self.forget(&outgoing.commit.hold);
                     }
                     self.may_have_work = false;
                     return sleep(PAUSE_AFTER_FAULT).await;
@@ -237,9 +230,9 @@ impl Exchange {
             batch.into_iter().zip(&exchanged.accepted)
         {
             if !accepted {
-                if self.forget(commit.run, commit.token).is_some() {
+                if self.forget(&commit.hold).is_some() {
                     METRICS.leases_lost.inc();
-                    tracing::debug!(run_id = %commit.run, "the run is no longer this worker's");
+                    tracing::debug!(run_id = %commit.hold.run, "the run is no longer this worker's");
                 }
                 continue;
             }
@@ -248,7 +241,7 @@ impl Exchange {
             }
             if let Some(confirm) = confirm {
                 confirm.send(term).ok();
-                self.held.entry(commit.run).and_modify(|held| held.renewed = sent_at);
+                self.held.entry(commit.hold.run).and_modify(|held| held.renewed = sent_at);
             }
         }
     }
@@ -259,14 +252,14 @@ impl Exchange {
         for claimed in exchanged.claimed {
             let Some(slot) = reservation.fill_one() else { break };
             // Its lease lapsed here unnoticed, and it has come back.
-            if let Some(earlier) = self.held.get(&claimed.id) {
-                self.forget(claimed.id, earlier.token);
+            if let Some(earlier) = self.held.get(&claimed.hold.run) {
+                self.forget(&earlier.hold.clone());
             }
             let (holding, lost) = oneshot::channel();
-            let (tenant, token) = (claimed.tenant, claimed.token);
+            let (tenant, hold) = (claimed.tenant, claimed.hold.clone());
             self.held.insert(
-                claimed.id,
-                Held { tenant, token, renewed: sent_at, _slot: slot, _holding: holding },
+                hold.run,
+                Held { tenant, hold, renewed: sent_at, _slot: slot, _holding: holding },
             );
             *self.held_by_tenant.entry(tenant).or_default() += 1;
             assignments.push(Assignment {
@@ -290,7 +283,7 @@ impl Exchange {
         tokio::spawn(async move {
             neighbours_gone.await;
             for assignment in &suspect {
-                tracing::warn!(run_id = %assignment.claimed.id, "trying a run alone: several workers died holding it");
+                tracing::warn!(run_id = %assignment.claimed.hold.run, "trying a run alone: several workers died holding it");
             }
             actors.assign(suspect);
             capacity.end_isolation(patience).await;

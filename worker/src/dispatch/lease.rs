@@ -1,9 +1,8 @@
 //! A run's hold on its lease: the only way in which its results reach Redis.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use flumen_shared::protocol::{RunId, TenantId};
-use flumen_shared::store::{Claimed, Commit, LeaseToken, Transition};
+use flumen_shared::protocol::TenantId;
+use flumen_shared::store::{Claimed, Commit, Hold, Transition, Writer};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -32,7 +31,7 @@ pub(super) type Line = mpsc::UnboundedSender<Message>;
 pub(super) enum Message {
     Commit(Outgoing),
     /// The run's task has gone without a word, so its lease must be left to lapse.
-    Abandon(RunId, LeaseToken),
+    Abandon(Hold),
     /// There may be runs to claim.
     Work,
 }
@@ -46,24 +45,15 @@ pub(super) struct Outgoing {
 }
 
 pub(crate) struct Lease {
-    run: RunId,
     tenant: TenantId,
-    token: LeaseToken,
-    chunks: AtomicUsize,
+    writer: Mutex<Writer>,
     /// Taken when the run is let go.
     line: Option<Line>,
 }
 
 impl Lease {
     pub(super) fn new(claimed: &Claimed, line: Line) -> Self {
-        let chunks = AtomicUsize::new(claimed.chunks());
-        Self {
-            run: claimed.id,
-            tenant: claimed.tenant,
-            token: claimed.token,
-            chunks,
-            line: Some(line),
-        }
+        Self { tenant: claimed.tenant, writer: Mutex::new(claimed.writer()), line: Some(line) }
     }
 
     /// Queues the chunk at once, behind earlier ones. The answer is an error if the lease is lost.
@@ -86,9 +76,7 @@ impl Lease {
         effects: Vec<String>,
         confirm: Option<oneshot::Sender<Term>>,
     ) {
-        let chunks_before =
-            self.chunks.fetch_add(usize::from(!chunk.is_empty()), Ordering::Relaxed);
-        let commit = Commit { run: self.run, token: self.token, chunks_before, chunk, transition };
+        let commit = self.writer.lock().commit(chunk, transition);
         if let Some(line) = &self.line {
             line.send(Message::Commit(Outgoing { commit, tenant: self.tenant, effects, confirm }))
                 .ok();
@@ -99,7 +87,7 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(line) = &self.line {
-            line.send(Message::Abandon(self.run, self.token)).ok();
+            line.send(Message::Abandon(self.writer.get_mut().hold.clone())).ok();
         }
     }
 }

@@ -32,7 +32,7 @@ enum End {
 
 pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assignment: Assignment) {
     let Assignment { claimed, lease, mut lost, now_ms, claimed_at } = assignment;
-    let (id, started_ms) = (claimed.id, claimed.started_at_ms().unwrap_or(now_ms));
+    let id = claimed.hold.run;
     let prepared = tokio::select! {
         biased;
         prepared = prepare(services, &plan, claimed, now_ms) => prepared,
@@ -45,7 +45,7 @@ pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assign
     };
     (execution.lease, execution.claimed_at) = (Some(lease), claimed_at);
     let timeout = execution.plan.workflow.definition.settings.timeout;
-    let deadline = timeout.map(|timeout| (timeout, started_ms + timeout.millis()));
+    let deadline = timeout.map(|timeout| (timeout, execution.started_ms + timeout.millis()));
     let end = match deadline {
         Some((timeout, deadline_ms)) if deadline_ms <= now_ms => timed_out(timeout),
         _ => tokio::select! {
@@ -81,7 +81,7 @@ async fn prepare(
     now_ms: u64,
 ) -> Result<(Execution, tracing::Span)> {
     let (workflow, revision, recorded_bytes) =
-        (claimed.workflow(), claimed.revision(), claimed.recorded_bytes());
+        (claimed.workflow, claimed.revision, claimed.recorded_bytes());
     let compile = || {
         Box::pin(async {
             let stored = patiently(|| services.store.workflow_at(workflow, revision)).await?;

@@ -67,6 +67,8 @@ pub(crate) struct Execution {
     signals: Vec<Signal>,
     ledger: Mutex<Ledger>,
     pub strands: Strands,
+    /// When the run's first turn began.
+    started_ms: u64,
     /// Redis's time at the claim, and ours.
     claimed_ms: u64,
     claimed_at: Instant,
@@ -79,6 +81,7 @@ impl Execution {
         run: StoredRun,
         claimed_ms: u64,
     ) -> Result<Self> {
+        let started_ms = run.started_at_ms().unwrap_or(claimed_ms);
         let test = run.head.test.unwrap_or_default();
         let keyring = services.store.keyring()?.clone();
         Ok(Self {
@@ -95,6 +98,7 @@ impl Execution {
             only: test.node,
             signals: run.signals,
             strands: Strands::default(),
+            started_ms,
             claimed_ms,
             claimed_at: Instant::now(),
         })

@@ -93,7 +93,7 @@ impl Failure {
 fn unanswered(code: StepErrorCode, who: &str, attempt: &Attempt) -> Failure {
     let message = format!(
         "{who} did not finish answering within the step's timeout, {}. It may still have acted.",
-        Span(attempt.timeout)
+        Span::from(attempt.timeout)
     );
     Failure::passing(code, message)
 }

@@ -81,9 +81,6 @@ async fn replay(
 ) -> Result<(RunSummary, Comparison)> {
     let store = &services.store;
     let past = store.stored_run(plan.workflow.tenant, run.id).await?;
-    if past.trigger.is_null() && past.journal.entries().is_empty() {
-        return Err(flumen_shared::protocol::Error::not_found("such run"));
-    }
     let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
     let before = (past.journal.clone(), past.outcome.clone());
     let after =

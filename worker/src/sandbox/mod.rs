@@ -138,7 +138,7 @@ fn timed_out(timeout: Duration) -> StepError {
     let message = format!(
         "The code did not finish within {}. Look for an endless loop, or raise the step's \
          timeout, which the limit maxCodeTime caps.",
-        Span(timeout)
+        Span::from(timeout)
     );
     StepError::new(StepErrorCode::Timeout, message)
 }

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use redis::{Arg, Cmd, ToRedisArgs};
+use uuid::Uuid;
 
 /// What a script may do, which decides what happens when Redis is full and who must confirm it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,11 @@ impl Args {
     pub fn push(&mut self, value: impl ToRedisArgs) -> &mut Self {
         self.0.arg(value);
         self
+    }
+
+    /// As text, without the allocation of `to_string`.
+    pub fn push_id(&mut self, id: Uuid) -> &mut Self {
+        self.push(&*id.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
     }
 
     fn iter(&self) -> impl Iterator<Item = &[u8]> {

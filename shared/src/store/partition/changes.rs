@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::route::Route;
 use super::{Delivery, FORMAT, Head, TestSetup, decode, encode, position, unreadable};
 use crate::duration::{Span, millis};
 use crate::limits::Limits;
@@ -193,7 +194,8 @@ impl Store {
         let terms = self.terms(workflow).await?;
         let mut args = self.command_args(delivery, &Ok(Reply::Started(id)));
         terms.write(&mut args);
-        args.push(id.to_string()).push(encode(&head)).push(encode(payload)).push(is_sample);
+        args.push_id(id.0).push(encode(&Route { test: true, ..Route::to(workflow) }));
+        args.push(encode(&head)).push(encode(payload)).push(is_sample);
         let script = script!(Write, "start_test", "command", "changes", "lanes", "admit");
         let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         if words == ["quota"] { Err(terms.refusal("quota")) } else { Committed::read(words) }

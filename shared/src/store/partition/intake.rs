@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::admission::{Lanes, Terms};
+use super::route::Route;
 use super::{Head, PerPartition, Ticket, encode, parse};
 use crate::crypto::fingerprint;
 use crate::duration::millis;
 use crate::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
-use crate::store::{Batcher, Store, args};
+use crate::store::{Args, Batcher, Store};
 use crate::workflow::Workflow;
 
 const MOST_EVENTS: usize = 256;
@@ -51,26 +51,21 @@ pub enum Admission {
 pub(super) struct Batchers(PerPartition<Batcher<Event, Verdict>>);
 
 struct Event {
-    terms: Terms,
+    shared: Shared,
     id: RunId,
     head: String,
     trigger: String,
-    is_watched: bool,
-    extras: String,
+    /// Empty if it has no duplicates.
+    fingerprint: String,
 }
 
-#[derive(Default, PartialEq, Serialize)]
-struct Extras {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lane: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    batch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    seen: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    window: Option<u64>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    redo: bool,
+/// What neighbours in a batch mostly have in common, and is then sent once.
+#[derive(PartialEq)]
+struct Shared {
+    terms: Terms,
+    route: Route,
+    window_ms: Option<u64>,
+    redo_failed: bool,
 }
 
 enum Verdict {
@@ -92,8 +87,8 @@ impl Store {
             }
             terms => terms?,
         };
-        let event =
-            Event { is_watched: watch, ..Event::new(workflow, terms, &Lanes::of(workflow)?, run) };
+        let mut event = Event::new(workflow, terms, &Lanes::of(workflow)?, run);
+        event.shared.route.watcher = watch.then(|| self.process());
         let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
         let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
         admit(self.submit(event).await, ticket)
@@ -148,12 +143,18 @@ impl Store {
     }
 
     async fn send_events(&self, partition: Partition, events: Vec<Event>) -> Result<Vec<Verdict>> {
-        let mut args = args![self.process().to_string()];
-        for group in events.chunk_by(|left, right| left.terms == right.terms) {
-            group[0].terms.write(&mut args);
-            args.push(group.len());
-            for Event { id, head, trigger, is_watched, extras, .. } in group {
-                args.push(id.to_string()).push(head).push(trigger).push(is_watched).push(extras);
+        let mut args = Args::default();
+        for group in events.chunk_by(|left, right| left.shared == right.shared) {
+            let Shared { terms, route, window_ms, redo_failed } = &group[0].shared;
+            terms.write(&mut args);
+            args.push(group.len()).push(encode(route));
+            match window_ms {
+                Some(window_ms) => args.push(window_ms),
+                None => args.push(if route.flight.is_some() { "flight" } else { "" }),
+            };
+            args.push(redo_failed);
+            for Event { id, head, trigger, fingerprint, .. } in group {
+                args.push_id(id.0).push(head).push(trigger).push(fingerprint);
             }
         }
         let script = script!(Write, "accept", "changes", "lanes", "admit", "retry");
@@ -161,7 +162,7 @@ impl Store {
         verdicts
             .split('\n')
             .zip(&events)
-            .map(|(verdict, event)| Verdict::read(verdict, &event.terms))
+            .map(|(verdict, event)| Verdict::read(verdict, &event.shared.terms))
             .collect()
     }
 }
@@ -178,29 +179,31 @@ fn admit(verdict: Result<Verdict>, ticket: Ticket) -> Result<Admission> {
 impl Event {
     fn new(workflow: &Workflow, terms: Terms, lanes: &Lanes, run: NewRun) -> Self {
         let mut head = Head::new(run.source);
-        let mut extras = Extras { lane: lanes.lane(&run.trigger), ..Extras::default() };
+        let route = Route { lane: lanes.lane(&run.trigger), ..Route::to(workflow) };
+        let mut shared = Shared { terms, route, window_ms: None, redo_failed: false };
         if let Some(BatchRecord { batch_id, record_id }) = run.batch {
-            extras.batch = Some(fingerprint(&[&batch_id]));
+            shared.route.batch = Some(fingerprint(&[&batch_id]));
             (head.batch_id, head.record_id) = (Some(batch_id), record_id);
         }
         let seen = |kind: &str, key: &str| {
-            Some(fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()]))
+            fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()])
         };
-        match run.dedupe {
+        let fingerprint = match run.dedupe {
             Some(Dedupe::Window { key, window, redo_failed }) => {
-                extras.seen = seen("event", &key);
-                (extras.window, extras.redo) = (Some(millis(window).max(1)), redo_failed);
+                (shared.window_ms, shared.redo_failed) = (Some(millis(window).max(1)), redo_failed);
+                seen("event", &key)
             }
-            Some(Dedupe::WhileRunning { key }) => extras.seen = seen("flight", &key),
-            None => {}
-        }
+            Some(Dedupe::WhileRunning { key }) => {
+                shared.route.flight.insert(seen("flight", &key)).clone()
+            }
+            None => String::new(),
+        };
         Self {
-            terms,
+            shared,
             id: RunId::mint(workflow.id.partition()),
             head: encode(&head),
             trigger: encode(&run.trigger),
-            is_watched: false,
-            extras: if extras == Extras::default() { String::new() } else { encode(&extras) },
+            fingerprint,
         }
     }
 }

@@ -19,12 +19,14 @@ macro_rules! script {
 mod admission;
 mod changes;
 mod commands;
+mod commit;
 mod directory;
 mod exchange;
 mod intake;
 mod journal;
 mod results;
 mod retries;
+mod route;
 mod run_hash;
 mod runs;
 mod signals;
@@ -37,7 +39,8 @@ use std::str::FromStr;
 
 pub use changes::{Committed, RevisionEntry};
 pub use commands::Delivery;
-pub use exchange::{Appetite, Claimed, Commit, Exchange, Exchanged, LeaseToken, Transition};
+pub use commit::{Commit, Hold, Transition, Writer};
+pub use exchange::{Appetite, Claimed, Exchange, Exchanged};
 pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
 pub use journal::{Entry, Journal};
 pub use results::Ticket;

@@ -18,8 +18,14 @@ const POLL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Inbox {
     listeners: PerPartition<Listener>,
-    /// Each hint is a status, a space, and the result if that is small.
-    waiters: Waiters<RunId, String>,
+    waiters: Waiters<RunId, Ending>,
+}
+
+#[derive(Clone)]
+pub(super) struct Ending {
+    status: RunStatus,
+    /// Empty unless it is small.
+    result: String,
 }
 
 /// An accepted run, and the means to wait for it.
@@ -29,7 +35,7 @@ pub struct Ticket {
     pub(super) workflow: WorkflowId,
     pub(super) id: RunId,
     /// Set if this process was listening before the run was stored.
-    pub(super) waiter: Option<Waiter<RunId, String>>,
+    pub(super) waiter: Option<Waiter<RunId, Ending>>,
 }
 
 impl Ticket {
@@ -42,11 +48,10 @@ impl Ticket {
         let Self { store, tenant, workflow, id, waiter } = self;
         let mut left = patience;
         if let Some(mut waiter) = waiter {
-            let hint = waiter.next(patience.min(POLL)).await;
-            match hint.as_deref().and_then(|hint| hint.split_once(' ')) {
-                Some((status, result)) if !result.is_empty() => {
-                    let outcome = Outcome::read(Some(result), None)?;
-                    return result_of(id, workflow, status, outcome).map(Some);
+            match waiter.next(patience.min(POLL)).await {
+                Some(Ending { status, result }) if !result.is_empty() => {
+                    let outcome = Outcome::read(Some(&result), None)?;
+                    return Ok(Some(result_of(id, workflow, status, outcome)));
                 }
                 Some(_) => {}
                 None => left = patience.saturating_sub(POLL),
@@ -94,10 +99,11 @@ impl Store {
             self.call(script!(Hint, "read_result"), id.partition().into(), &args).await?;
         let (status, workflow, result, spilled) =
             found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
-        result_of(id, parse(&workflow)?, &status, Outcome::read(result.as_deref(), spilled)?)
+        let outcome = Outcome::read(result.as_deref(), spilled)?;
+        Ok(result_of(id, parse(&workflow)?, read_status(&status)?, outcome))
     }
 
-    pub(super) async fn listen_for(&self, id: RunId) -> Waiter<RunId, String> {
+    pub(super) async fn listen_for(&self, id: RunId) -> Waiter<RunId, Ending> {
         let Inbox { listeners, waiters } = &self.inner.partitions.results;
         let start = || {
             let waiters = waiters.clone();
@@ -106,12 +112,13 @@ impl Store {
                 id.partition().into(),
                 &format!("inbox:{}", self.process()),
                 move |message| {
-                    for (id, hint) in String::from_utf8_lossy(message)
-                        .split('\n')
-                        .filter_map(|line| line.split_once(' '))
+                    let message = String::from_utf8_lossy(message);
+                    let mut lines = message.split('\n');
+                    while let (Some(id), Some(status), Some(result)) =
+                        (lines.next(), lines.next(), lines.next())
                     {
-                        if let Ok(id) = id.parse() {
-                            waiters.tell(id, hint.to_owned());
+                        if let (Ok(id), Ok(status)) = (id.parse(), read_status(status)) {
+                            waiters.tell(id, Ending { status, result: result.to_owned() });
                         }
                     }
                 },
@@ -125,17 +132,11 @@ impl Store {
 fn result_of(
     run_id: RunId,
     workflow_id: WorkflowId,
-    status: &str,
+    status: RunStatus,
     outcome: Outcome,
-) -> Result<RunResult> {
+) -> RunResult {
     let output = outcome.output.unwrap_or_else(|| RawValue::NULL.to_owned());
-    Ok(RunResult {
-        run_id,
-        workflow_id,
-        status: read_status(status)?,
-        output,
-        error: outcome.error,
-    })
+    RunResult { run_id, workflow_id, status, output, error: outcome.error }
 }
 
 pub(super) fn read_status(name: &str) -> Result<RunStatus> {

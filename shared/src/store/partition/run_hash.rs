@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::results::read_status;
+use super::route::Route;
 use super::{FORMAT, Journal, decode, encode, parse, unreadable};
 use crate::protocol::{
     Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepError, StepId,
@@ -61,69 +63,21 @@ impl Head {
     }
 }
 
-/// The part of a run that scripts change. They keep more in it than is read here.
-#[derive(Clone, Debug, Deserialize)]
+/// What few runs have. Scripts keep more in it than is read here.
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct RunState {
-    pub workflow: WorkflowId,
-    pub revision: Revision,
-    place: Place,
-    /// Microseconds, as text because Lua would round the number.
-    order: String,
-    #[serde(default)]
-    pub chunks: usize,
-    #[serde(default)]
-    signals: usize,
-    pub bytes: usize,
-    pub started_at: Option<u64>,
-    finished_at: Option<u64>,
+struct State {
     retried_by: Option<RunId>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Place {
-    Running,
-    Waiting,
-    Succeeded,
-    Failed,
-    Cancelled,
-    #[serde(other)]
-    AnyQueue,
-}
-
-impl RunState {
-    pub fn summarize(
-        &self,
-        id: RunId,
-        head: &Head,
-        error: Option<StepError>,
-    ) -> Result<RunSummary> {
-        let status = match self.place {
-            Place::AnyQueue => RunStatus::Queued,
-            Place::Running => RunStatus::Running,
-            Place::Waiting => RunStatus::Waiting,
-            Place::Succeeded => RunStatus::Succeeded,
-            Place::Failed => RunStatus::Failed,
-            Place::Cancelled => RunStatus::Cancelled,
-        };
-        let created_at_ms = parse::<u64>(&self.order)? / 1000;
-        Ok(RunSummary {
-            id,
-            workflow_id: self.workflow,
-            revision: self.revision,
-            status,
-            mode: head.test.as_ref().map_or(Mode::Live, |test| test.mode),
-            source: head.source,
-            error,
-            batch_id: head.batch_id.clone(),
-            record_id: head.record_id.clone(),
-            retry_of: head.retry_of,
-            retried_by: self.retried_by,
-            created_at: timestamp(created_at_ms),
-            finished_at: self.finished_at.map(|at| timestamp(at.max(created_at_ms))),
-        })
-    }
+/// Where a run is, which its hash alone does not say.
+pub(super) struct Standing {
+    pub id: RunId,
+    pub workflow: WorkflowId,
+    pub revision: Revision,
+    pub status: RunStatus,
+    /// When it was accepted, in microseconds.
+    pub order: u64,
 }
 
 /// How a run ended.
@@ -167,14 +121,19 @@ pub struct Signal {
 /// A run's hash, sorted into its parts but not yet parsed.
 #[derive(Default)]
 pub(super) struct Fields {
-    state: String,
+    pub route: String,
     head: String,
-    /// Absent once the run has left the history.
+    /// Left out of lists.
     trigger: Option<String>,
     result: Option<String>,
     output: Option<String>,
+    end: Option<String>,
+    state: Option<String>,
     chunks: BTreeMap<usize, String>,
     signals: BTreeMap<usize, String>,
+    /// A script that reads a run adds these two.
+    status: String,
+    order: String,
 }
 
 impl Fields {
@@ -183,11 +142,15 @@ impl Fields {
         let mut flat = flat.into_iter();
         while let (Some(name), Some(value)) = (flat.next(), flat.next()) {
             match name.as_str() {
-                "state" => fields.state = value,
+                "route" => fields.route = value,
                 "head" => fields.head = value,
                 "trigger" => fields.trigger = Some(value),
                 "result" => fields.result = Some(value),
                 "output" => fields.output = Some(value),
+                "end" => fields.end = Some(value),
+                "state" => fields.state = Some(value),
+                "status" => fields.status = value,
+                "order" => fields.order = value,
                 other => {
                     let (list, number) = match other.strip_prefix("signal:") {
                         Some(number) => (&mut fields.signals, number),
@@ -200,21 +163,53 @@ impl Fields {
         fields
     }
 
-    pub fn state(&self) -> Result<RunState> {
-        decode(&self.state)
+    pub fn chunk_count(&self) -> usize {
+        self.chunks.len()
     }
 
-    pub fn parse(self, id: RunId, state: &RunState) -> Result<StoredRun> {
+    /// Of a run that has not ended, as the scripts' `measure` counts them.
+    pub fn payload_bytes(&self) -> usize {
+        let parts = [&self.route, &self.head].into_iter().chain(&self.trigger);
+        parts.chain(self.chunks.values()).map(String::len).sum()
+    }
+
+    /// A reply of `read_run` or `list_runs`.
+    pub fn read(id: RunId, flat: Vec<String>) -> Result<StoredRun> {
+        let fields = Self::sort(flat);
+        let Route { workflow, revision, .. } = decode(&fields.route)?;
+        let (status, order) = (read_status(&fields.status)?, parse(&fields.order)?);
+        fields.parse(Standing { id, workflow, revision, status, order })
+    }
+
+    pub fn parse(self, standing: Standing) -> Result<StoredRun> {
         let head: Head = decode(&self.head)?;
+        let state: State = self.state.as_deref().map(decode).transpose()?.unwrap_or_default();
         let is_spilled = self.output.is_some();
         let outcome = Outcome::read(self.result.as_deref(), self.output)?;
+        let created_at_ms = standing.order / 1000;
+        let finished_at = self.end.as_deref().and_then(|end| end.split(' ').nth(1));
+        let finished_at_ms = finished_at.map(parse::<u64>).transpose()?;
+        let summary = RunSummary {
+            id: standing.id,
+            workflow_id: standing.workflow,
+            revision: standing.revision,
+            status: standing.status,
+            mode: head.test.as_ref().map_or(Mode::Live, |test| test.mode),
+            source: head.source,
+            error: outcome.error.clone(),
+            batch_id: head.batch_id.clone(),
+            record_id: head.record_id.clone(),
+            retry_of: head.retry_of,
+            retried_by: state.retried_by,
+            created_at: timestamp(created_at_ms),
+            finished_at: finished_at_ms.map(|at| timestamp(at.max(created_at_ms))),
+        };
         let chunks: Vec<_> = self.chunks.into_values().collect();
-        let signals = self.signals.values().take(state.signals).map(|signal| decode(signal));
         Ok(StoredRun {
-            summary: state.summarize(id, &head, outcome.error.clone())?,
+            summary,
             trigger: self.trigger.as_deref().map(decode).transpose()?.unwrap_or_default(),
             journal: Journal::read(&chunks, head.inherited.unwrap_or(0))?,
-            signals: signals.collect::<Result<_>>()?,
+            signals: self.signals.values().map(|signal| decode(signal)).collect::<Result<_>>()?,
             head,
             outcome,
             is_spilled,
@@ -234,6 +229,14 @@ pub struct StoredRun {
 }
 
 impl StoredRun {
+    /// When its first step began, leaving out those of a run that it resumes.
+    pub fn started_at_ms(&self) -> Option<u64> {
+        // Runs that arrive together are numbered up to a millisecond into the future.
+        let accepted_ms = self.summary.created_at.as_millisecond().unsigned_abs().saturating_sub(1);
+        let starts = self.journal.entries().iter().map(|entry| entry.started_at_ms);
+        starts.filter(|start| *start >= accepted_ms).min()
+    }
+
     pub(super) fn into_run(self) -> Result<Run> {
         let has_ended = self.summary.status.is_finished();
         let steps = self.journal.into_entries().into_iter().map(StepRecord::from).map(|step| {

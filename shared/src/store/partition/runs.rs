@@ -1,8 +1,8 @@
 //! Reading, listing and cancelling runs.
 
 use super::results::read_status;
-use super::run_hash::{Fields, RunState};
-use super::{Head, Outcome, StoredRun, decode, parse, position};
+use super::run_hash::Fields;
+use super::{Outcome, StoredRun, parse, position};
 use crate::crypto::fingerprint;
 use crate::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
 use crate::store::{Store, args};
@@ -26,9 +26,7 @@ impl Store {
         if flat.is_empty() {
             return Err(Error::not_found(format_args!("run {id}")));
         }
-        let fields = Fields::sort(flat);
-        let state = fields.state()?;
-        fields.parse(id, &state)
+        Fields::read(id, flat)
     }
 
     /// Newest first.
@@ -50,17 +48,12 @@ impl Store {
             }
             let args =
                 args![workflow.id.to_string(), &status, &batch, &before, limit - items.len()];
-            let found: Vec<(String, String, String, Option<String>)>;
+            let found: Vec<(String, Vec<String>)>;
             (before, found) = self
                 .call(script!(Read, "list_runs"), workflow.id.partition().into(), &args)
                 .await?;
-            for (id, state, head, result) in found {
-                let error = Outcome::read(result.as_deref(), None)?.error;
-                items.push(decode::<RunState>(&state)?.summarize(
-                    parse(&id)?,
-                    &decode::<Head>(&head)?,
-                    error,
-                )?);
+            for (id, flat) in found {
+                items.push(Fields::read(parse(&id)?, flat)?.summary);
             }
         }
         Ok(Page { items, next_cursor: Some(before).filter(|before| !before.is_empty()) })

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::admission::Lanes;
 use super::changes::active_schedule;
+use super::route::Route;
 use super::run_hash::timestamp;
 use super::{Head, Outcome, encode, parse};
 use crate::protocol::{Partition, Result, RunId, RunSource, StepError, StepErrorCode, WorkflowId};
@@ -63,9 +64,9 @@ impl Store {
             .push(next.map(|next| next.as_millisecond().to_string()).unwrap_or_default());
         for at in runs {
             let trigger = json!({ "scheduledAt": at });
-            args.push(RunId::mint(partition).to_string())
-                .push(encode(&Head::new(RunSource::Schedule)));
-            args.push(encode(&trigger)).push(lanes.lane(&trigger).unwrap_or_default());
+            let route = Route { lane: lanes.lane(&trigger), ..Route::to(&workflow) };
+            args.push_id(RunId::mint(partition).0).push(encode(&route));
+            args.push(encode(&Head::new(RunSource::Schedule))).push(encode(&trigger));
         }
         let script = script!(Write, "fire_schedule", "changes", "lanes", "admit");
         let refused: u64 = self.call(script, partition.into(), &args).await?;

@@ -63,7 +63,7 @@ fn check(step: &Step, limits: &Limits) -> Result<()> {
         let bytes = format!("{} bytes", limits.max_code_source);
         return Err(exceeded("The source", "maxCodeSource", bytes).at("options.sourceCode.code"));
     }
-    if step.timeout > Some(limits.max_code_time) {
+    if step.timeout.is_some_and(|timeout| timeout.0 > limits.max_code_time.0) {
         return Err(exceeded("The timeout", "maxCodeTime", limits.max_code_time).at("timeout"));
     }
     Ok(())

@@ -38,7 +38,7 @@ pub struct WaitOptions {
 }
 
 fn a_week() -> Span {
-    Span::seconds(7 * 86_400)
+    Span::days(7)
 }
 
 fn check(step: &Step, _: &Limits) -> Result<()> {

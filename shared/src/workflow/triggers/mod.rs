@@ -122,5 +122,5 @@ impl TriggerOptions {
 const EXAMPLE_TIME: &str = "2027-01-31T09:00:00Z";
 
 fn a_day() -> Span {
-    Span::seconds(86_400)
+    Span::hours(24)
 }

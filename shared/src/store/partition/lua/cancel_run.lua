@@ -4,9 +4,8 @@
 
 local run = load_tenants_run(ARGV[1], ARGV[3])
 if not run or run.workflow.id ~= ARGV[2] then return false end
-if not FINAL[run.state.place] then
-  run.state.lease = nil
-  finish(run, 'cancelled', ARGV[4])
+if not FINAL[run.place] then
+  finish_without_worker(run, 'cancelled', ARGV[4], '')
   flush()
 end
-return run.state.place
+return run.place

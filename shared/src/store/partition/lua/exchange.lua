@@ -1,69 +1,114 @@
 -- A worker's one round trip: commits what its runs did, then claims more.
 -- ARGV: the worker's id, a fresh token, the lease in ms, the newest format it reads, how many runs it wants, its
---   free slots, whether it would take a suspect, JSON of what each tenant holds, then for each commit: run, token,
---   chunks before this one, kind, chunk or '', and three values that depend on the kind.
+--   free slots, whether it would take a suspect, JSON of what each tenant holds, then commits. A commit is a run,
+--   its token, its route, the last chunk written under that token or '', this chunk's number and text or '' and '',
+--   a kind, and the values that VALUES_OF lists.
 -- Gives {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
---   '1' or '0' for each commit, {{run, tenant, fields}, ...}}.
+--   '1' or '0' for each commit, {{tenant, {run, order, ...}, {fields, ...}}, ...}}.
 
-local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 8, 8
+local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 8, 7
+local VALUES_OF = {
+  progress = 0,
+  park = 3, -- order, when to wake, how many signals it has seen
+  succeeded = 4, -- order, result, spilled output or '', 'BYTES ERROR_CODE'
+  failed = 4,
+}
 local lease_end = digits(NOW + ARGV[3])
 
-local KINDS = {}
-
-function KINDS.progress(run) run.lease_end = lease_end end
-
-function KINDS.park(run, wake_at, signals_seen)
-  run.wake_at = tonumber(wake_at)
-  local signalled_meanwhile = (run.state.signals or 0) > tonumber(signals_seen)
-  move(run, (signalled_meanwhile or run.wake_at <= NOW) and 'resumed' or 'waiting')
+-- The fence. Gives the last chunk written under the token, or nil if the token does not hold the run.
+local function holds(holder, token)
+  if holder == token then return '' end
+  if holder and string.sub(holder, 1, #token) == token then return string.sub(holder, #token + 1) end
 end
 
-local function ending(status)
-  return function(run, result, spilled_output, error_code)
-    finish(run, status, result, error_code ~= '' and error_code or nil, spilled_output ~= '' and spilled_output)
+local function park(run, wake_at, signals_seen)
+  local state = redis.call('HGET', run.key, 'state')
+  local signalled_meanwhile = (state and cjson.decode(state).signals or 0) > signals_seen
+  if signalled_meanwhile or wake_at <= NOW then return move(run, 'resumed') end
+  move(run, 'waiting')
+  add(TIMERS, note_timer(wake_at), 'run:' .. run.id)
+end
+
+-- `holders` has each run's holder as this script leaves it.
+local function commit(holders, at)
+  local id, token, previous, number, chunk, kind = ARGV[at], ARGV[at + 1], ARGV[at + 3], ARGV[at + 4], ARGV[at + 5], ARGV[at + 6]
+  local route, written = load_route(ARGV[at + 2]), holds(holders[id], token)
+  local workflow = route.workflow
+  if not written or not workflow then return false end
+  if written ~= previous then
+    -- Ahead: this was sent before, or is a renewal. Behind: Redis has lost a chunk.
+    return kind == 'progress' and (tonumber(written) or 0) > (tonumber(previous) or 0)
   end
-end
-
-KINDS.succeeded, KINDS.failed = ending('succeeded'), ending('failed')
-
-local function commit(at)
-  local run, kind, chunk = load_run(ARGV[at]), ARGV[at + 3], ARGV[at + 4]
-  if not run or run.state.lease ~= ARGV[at + 1] then return '0' end
-  local state = run.state
-  -- The token stays when its holder lets go, so that the same commit sent again is known.
-  if state.place ~= 'running' then return kind == 'progress' and '0' or '1' end
-  local chunks, expected = state.chunks or 0, tonumber(ARGV[at + 2])
-  if chunks < expected then return '0' end
-  touch(run)
-  if chunk ~= '' and chunks == expected then
-    state.chunks, state.lapses = chunks + 1, nil
-    write(run, digits(state.chunks), chunk)
+  charge(workflow.tenant, #chunk)
+  if kind == 'progress' then
+    if chunk == '' then return true end
+    redis.call('HSET', RUN .. id, number, chunk)
+    holders[id] = token .. number
+    return true
   end
-  KINDS[kind](run, ARGV[at + 5], ARGV[at + 6], ARGV[at + 7])
-  return '1'
+  holders[id] = nil
+  local run = { id = id, key = RUN .. id, route = route, workflow = workflow, place = 'running', order = ARGV[at + 7] }
+  if kind == 'park' then
+    if chunk ~= '' then redis.call('HSET', run.key, number, chunk) end
+    park(run, tonumber(ARGV[at + 8]), tonumber(ARGV[at + 9]))
+  elseif chunk == '' then
+    finish(run, kind, ARGV[at + 8], ARGV[at + 9], ARGV[at + 10])
+  else
+    finish(run, kind, ARGV[at + 8], ARGV[at + 9], ARGV[at + 10], number, chunk)
+  end
+  return true
 end
 
-local verdicts = {}
-for at = HEADER_ARGUMENTS + 1, #ARGV, COMMIT_ARGUMENTS do verdicts[#verdicts + 1] = commit(at) end
-if #verdicts > 0 then flush() end
+local function commit_all()
+  local starts, ids, at = {}, {}, HEADER_ARGUMENTS + 1
+  while ARGV[at] do
+    starts[#starts + 1], ids[#ids + 1] = at, ARGV[at]
+    at = at + COMMIT_ARGUMENTS + VALUES_OF[ARGV[at + COMMIT_ARGUMENTS - 1]]
+  end
+  local holders, verdicts, renewed, kept = {}, {}, {}, {}
+  for index, holder in ipairs(redis.call('HMGET', HOLDERS, unpack(ids))) do holders[ids[index]] = holder end
+  for index, start in ipairs(starts) do
+    local accepted = commit(holders, start)
+    verdicts[index] = accepted and '1' or '0'
+    if accepted and holders[ids[index]] then renewed[ids[index]] = true end
+  end
+  for id in pairs(renewed) do
+    if holders[id] then
+      add(LEASES, lease_end, id)
+      kept[#kept + 1], kept[#kept + 2] = id, holders[id]
+    end
+  end
+  call_in_slices('HSET', HOLDERS, kept)
+  flush()
+  return table.concat(verdicts)
+end
+
+-- The reply to this token was lost: hand over the same runs.
+local function claim_again(claim, last)
+  for id in string.gmatch(last, ' (%S+)') do
+    local run = redis.call('HGET', HOLDERS, id) == claim.token and load_run(id)
+    if run then take(claim, run.workflow, { id, run.order }) end
+  end
+  flush()
+end
+
+local verdicts = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
 local wanted, more, suspect = tonumber(ARGV[5]), true, false
-local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, runs = {}, bytes = 0 }
+local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, groups = {}, bytes = 0 }
 if wanted > 0 then
   claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[8])
   local last_key = last_claim_key(ARGV[1])
-  local last = redis.call('GET', last_key)
-  if last and string.sub(last, 1, #claim.token) == claim.token then
-    for id in string.gmatch(last, ' (%S+)') do
-      local run = load_run(id)
-      if run and run.state.lease == claim.token and run.state.place == 'running' then take(claim, id) end
-    end
+  if redis.call('GETRANGE', last_key, '0', digits(#claim.token - 1)) == claim.token then
+    claim_again(claim, redis.call('GET', last_key))
   else
     suspect = ARGV[7] == '1' and take_suspect(claim)
     more = suspect or take_turns(claim, wanted)
-    if #claim.ids > 0 then redis.call('SET', last_key, claim.token .. ' ' .. table.concat(claim.ids, ' '), 'PX', ARGV[3]) end
+    if #claim.ids > 0 then
+      call_in_slices('HSET', HOLDERS, claim.holders)
+      redis.call('SET', last_key, claim.token .. ' ' .. table.concat(claim.ids, ' '), 'PX', ARGV[3])
+    end
   end
-  if #changed_runs > 0 then flush() end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, table.concat(verdicts), claim.runs }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, verdicts, claim.groups }

@@ -12,13 +12,10 @@ local found, bytes, reached = {}, 0, ''
 for _, id in ipairs(ids) do
   if bytes > MOST_BYTES then break end
   local run = load_run(id)
-  local state = run and run.state
-  if state then
-    reached = state.order
-    local matches = (batch == '' or state.batch == batch) and (error_code == '' or state.errorCode == error_code)
-    if matches and not state.test and not state.superseded then
-      found[#found + 1], bytes = id, bytes + state.bytes
-    end
+  if run then
+    reached = run.order
+    local matches = (batch == '' or run.route.batch == batch) and (error_code == '' or run.error_code == error_code)
+    if matches and not run.route.test and not run.state.superseded then found[#found + 1], bytes = id, bytes + run.bytes end
   end
 end
 return { reached, last, found }

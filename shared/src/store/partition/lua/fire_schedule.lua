@@ -1,5 +1,5 @@
 -- Queues a schedule's ticks and moves it on, unless another worker has.
--- ARGV: an admission, the tick that was due, the next one or '', then for each run its id, head, trigger, and lane or ''.
+-- ARGV: an admission, the tick that was due, the next one or '', then for each run its id, route, head and trigger.
 -- Gives how many runs were refused.
 
 local workflow = open_admission(1)
@@ -8,11 +8,11 @@ if not workflow or tonumber(redis.call('ZSCORE', SCHEDULES, workflow.id)) ~= ton
 
 local refused, newest = 0, nil
 for run = at + 2, #ARGV, 4 do
-  if refusal(workflow, #ARGV[run + 2]) then
+  if refusal(workflow, #ARGV[run + 3]) then
     refused = refused + 1
   else
     newest = ARGV[run]
-    admit(workflow, newest, ARGV[run + 1], ARGV[run + 2], { lane = ARGV[run + 3] ~= '' and ARGV[run + 3] or nil })
+    admit(newest, load_route(ARGV[run + 1]), ARGV[run + 2], ARGV[run + 3])
   end
 end
 if ARGV[at + 1] == '' then

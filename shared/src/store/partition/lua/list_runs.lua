@@ -1,6 +1,6 @@
 -- One page of a workflow's runs, newest first. It may be short, when a batch has few runs of the status.
 -- ARGV: workflow, a status or '', a batch or '', the order to start before, how many.
--- Gives {the order to go on before or '', {{run, state, head, result if it failed}, ...}}.
+-- Gives {the order to go on before or '', {{run, its fields and values without payloads}, ...}}.
 
 local MOST_EXAMINED = 1000
 local workflow, status, batch, most = load_workflow(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[5])
@@ -22,14 +22,21 @@ else
   table.sort(candidates, function(left, right) return left.order > right.order end)
 end
 
+local function summarize(run)
+  local fields = {}
+  for _, field in ipairs({ 'route', 'head', 'end', 'state', run.place == 'failed' and 'result' or nil }) do
+    local value = redis.call('HGET', run.key, field)
+    if value then fields[#fields + 1], fields[#fields + 2] = field, value end
+  end
+  return with_standing(run, fields)
+end
+
 local found = {}
 for index, candidate in ipairs(candidates) do
   if #found == most or index > examined then return { digits(candidates[index - 1].order), found } end
-  local key = run_key(candidate.id)
-  local encoded, head = unpack(redis.call('HMGET', key, 'state', 'head'))
-  local state = encoded and cjson.decode(encoded)
-  if state and (batch == '' or state.batch == batch) then
-    found[#found + 1] = { candidate.id, encoded, head, state.place == 'failed' and redis.call('HGET', key, 'result') }
+  local run = load_run(candidate.id)
+  if run and (batch == '' or run.route.batch == batch) then
+    found[#found + 1] = { run.id, summarize(run) }
   end
 end
 return { '', found }

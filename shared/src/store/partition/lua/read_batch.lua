@@ -2,4 +2,14 @@
 -- Gives {status, count, ...}.
 
 local workflow = load_workflow(ARGV[1])
-return workflow and redis.call('HGETALL', batch_key(workflow, ARGV[2])) or {}
+local key = workflow and batch_key(workflow, ARGV[2])
+local counts = key and redis.call('HGETALL', key) or {}
+if #counts == 0 then return counts end
+
+local queued = tonumber(redis.call('HGET', key, 'open')) or 0
+for _, place in ipairs({ 'running', 'waiting' }) do
+  local count = queued > 0 and redis.call('ZINTERCARD', 2, key .. ':runs', place_key(workflow, place)) or 0
+  queued, counts[#counts + 1], counts[#counts + 2] = queued - count, place, count
+end
+counts[#counts + 1], counts[#counts + 2] = 'queued', queued
+return counts

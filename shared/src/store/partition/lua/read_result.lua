@@ -4,9 +4,8 @@
 
 local run, watcher = load_tenants_run(ARGV[1], ARGV[2]), ARGV[3]
 if not run then return false end
-local state = run.state
-if watcher ~= '' and not FINAL[state.place] and not string.find(state.watchers or '', watcher, 1, true) then
-  state.watchers = state.watchers and state.watchers .. ' ' .. watcher or watcher
-  redis.call('HSET', run.key, 'state', cjson.encode(state))
+if watcher ~= '' and watcher ~= run.route.watcher and not FINAL[run.place] then
+  local watchers = redis.call('HGET', WATCHERS, run.id) or ''
+  if not string.find(watchers, watcher, 1, true) then redis.call('HSET', WATCHERS, run.id, watchers .. ' ' .. watcher) end
 end
-return { STATUS_OF[state.place], state.workflow, unpack(redis.call('HMGET', run.key, 'result', 'output')) }
+return { STATUS_OF[run.place], run.workflow.id, unpack(redis.call('HMGET', run.key, 'result', 'output')) }

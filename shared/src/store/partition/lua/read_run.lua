@@ -2,4 +2,4 @@
 -- Gives the run's fields and values, or nothing.
 
 local run = load_tenants_run(ARGV[1], ARGV[2])
-return run and redis.call('HGETALL', run.key) or {}
+return run and with_standing(run, redis.call('HGETALL', run.key)) or {}

@@ -2,4 +2,4 @@
 -- Gives the newest payload of its present trigger, or nil.
 
 local newest, kept = unpack(redis.call('HMGET', workflow_key(ARGV[1]), 'sampleRun', 'sample'))
-return newest and redis.call('HGET', run_key(newest), 'trigger') or kept
+return newest and redis.call('HGET', RUN .. newest, 'trigger') or kept

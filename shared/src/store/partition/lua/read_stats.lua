@@ -20,8 +20,8 @@ for _, place in ipairs({ 'queued', 'blocked' }) do oldest = math.min(oldest, low
 local latencies = {}
 for _, id in ipairs(redis.call('ZREVRANGE', place_key(workflow, 'succeeded'), 0, LATENCY_SAMPLES - 1)) do
   local run = load_run(id)
-  if run and not run.state.test then
-    latencies[#latencies + 1] = math.max(run.state.finishedAt - math.floor(run.state.order / 1000), 0)
+  if run and not run.route.test then
+    latencies[#latencies + 1] = math.max(run.finished_at - math.floor(run.order / 1000), 0)
   end
 end
 return { counts, math.floor((NOW_MICROS - oldest) / 1000), latencies }

@@ -12,13 +12,13 @@ local replayed = key ~= '' and redis.call('GET', seen_key(key))
 if replayed then return { 'replayed', replayed } end
 
 local old = load_run(old_id)
-if not old or old.workflow ~= workflow or old.state.trimmed then return { 'missing' } end
+if not old or old.workflow ~= workflow or (FINAL[old.place] and not is_in_history(old)) then return { 'missing' } end
 local state = old.state
 if state.retriedAt and NOW < state.retriedAt + claim_length then return { 'claimed', state.retriedBy } end
-if state.test then return { 'test' } end
-if state.place ~= 'failed' then return { 'unfailed', STATUS_OF[state.place] } end
+if old.route.test then return { 'test' } end
+if old.place ~= 'failed' then return { 'unfailed', STATUS_OF[old.place] } end
 if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_of_chain(old).id or '' } end
-local refused = refusal(workflow, state.bytes)
+local refused = refusal(workflow, tonumber(old.bytes))
 if refused then return { refused } end
 
 queue_retry(old, id, lane ~= '' and lane or nil, resume == '1')

@@ -12,7 +12,7 @@ for at = ADMISSION_ARGUMENTS + 2, #ARGV, 3 do
   if old and old.state.retriedBy == id then
     queued = queued + 1
   elseif old and is_resumable(old) then
-    refused = refusal(workflow, old.state.bytes)
+    refused = refusal(workflow, tonumber(old.bytes))
     if refused then break end
     queue_retry(old, id, lane ~= '' and lane or nil, resume)
     queued = queued + 1

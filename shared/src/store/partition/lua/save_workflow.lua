@@ -14,10 +14,10 @@ if (before and before.revision or 0) ~= revision - 1 or (before and before.delet
 -- Later runs never have an earlier revision, so the first in each place is the one to ask.
 local function oldest_revision_in_use(workflow)
   local oldest = math.huge
-  for place in pairs(STATUS_OF) do
-    local first = not FINAL[place] and redis.call('ZRANGE', place_key(workflow, place), 0, 0)[1]
+  for _, place in ipairs(OPEN_PLACES) do
+    local first = redis.call('ZRANGE', place_key(workflow, place), 0, 0)[1]
     local run = first and load_run(first)
-    if run then oldest = math.min(oldest, run.state.revision) end
+    if run then oldest = math.min(oldest, run.route.revision) end
   end
   return oldest
 end
@@ -41,7 +41,7 @@ redis.call('HSET', workflow.key .. ':revisions', revision, document)
 redis.call('ZADD', workflow.key .. ':log', revision, ARGV[8])
 local grown = #document - (revision > REVISIONS_KEPT and prune_revisions(workflow) or 0)
 increment(workflow.key, 'documentBytes', grown)
-charge(workflow, grown)
+charge(workflow.tenant, grown)
 
 if next_tick == '' then
   redis.call('ZREM', SCHEDULES, id)
@@ -51,7 +51,7 @@ end
 if ARGV[10] == '1' then redis.call('HDEL', workflow.key, 'sample', 'sampleRun') end
 
 if before then
-  if redis.call('EXISTS', place_key(workflow, 'queued')) == 1 then offer(workflow) end
+  if redis.call('EXISTS', place_key(workflow, 'queued')) == 1 then offered[workflow] = true end
   if before.concurrency and before.concurrency ~= workflow.concurrency then set_timer('lanes:' .. id .. ':0', NOW) end
   if before.keepSucceededFor ~= workflow.keepSucceededFor or before.keepFailedFor ~= workflow.keepFailedFor then
     set_timer('history:' .. id, NOW)

@@ -11,13 +11,13 @@ local state, once, signal = run.state, 'once:' .. ARGV[3], ARGV[5]
 local function keep_signal()
   local used_by = redis.call('HGET', run.key, once)
   if used_by then return used_by == ARGV[4] and 'open' or 'used' end
-  if FINAL[state.place] then return 'ended' end
+  if FINAL[run.place] then return 'ended' end
   if signal == '' then return 'open' end
-  if state.bytes + #signal > tonumber(ARGV[6]) then return 'full' end
-  state.signals = (state.signals or 0) + 1
-  write(run, 'signal:' .. state.signals, signal)
-  write(run, once, ARGV[4])
-  if state.place == 'waiting' then move(run, 'resumed') end
+  state.signals, state.signalBytes = (state.signals or 0) + 1, (state.signalBytes or 0) + #signal
+  if state.signalBytes > tonumber(ARGV[6]) then return 'full' end
+  redis.call('HSET', run.key, 'signal:' .. state.signals, signal, once, ARGV[4], 'state', cjson.encode(state))
+  charge(run.workflow.tenant, #signal)
+  if run.place == 'waiting' then move(run, 'resumed') end
   flush()
   return 'open'
 end

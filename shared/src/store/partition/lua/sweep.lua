@@ -11,12 +11,12 @@ local FIRE = {}
 
 function FIRE.run(id)
   local run = load_run(id)
-  if run and run.state.place == 'waiting' then move(run, 'resumed') end
+  if run and run.place == 'waiting' then move(run, 'resumed') end
 end
 
 function FIRE.offer(id)
   local workflow = load_workflow(id)
-  if workflow then offer(workflow) end
+  if workflow then offered[workflow] = true end
 end
 
 function FIRE.history(id, budget)
@@ -32,7 +32,7 @@ end
 function FIRE.lapse(bucket)
   local bytes = redis.call('HGET', LAPSING, bucket) or 0
   redis.call('HDEL', LAPSING, bucket)
-  increment(tenant_key(string.match(bucket, '^[^:]+')), 'bytes', -bytes)
+  charge(string.match(bucket, '^[^:]+'), -bytes)
 end
 
 -- After a concurrency limit was raised or removed.
@@ -46,13 +46,16 @@ function FIRE.lanes(subject)
   return BUDGET
 end
 
+-- Only lapses with no chunk written between them count towards suspicion.
 local function take_back(id)
   local run = load_run(id)
-  if not run or run.state.place ~= 'running' then return append(removals, LEASES, id) end
-  local lapses = (run.state.lapses or 0) + 1
-  run.state.lease, run.state.lapses = nil, lapses
+  if not run or run.place ~= 'running' then return remove(LEASES, id) end
+  local state, fields = run.state, redis.call('HLEN', run.key) - redis.call('HEXISTS', run.key, 'state')
+  local lapses = state.fieldsAtLapse == fields and state.lapses + 1 or 1
+  state.lapses, state.fieldsAtLapse = lapses, fields
+  save_state(run)
   if lapses >= LAPSES_BEFORE_FAILURE then
-    finish(run, 'failed', ARGV[2], 'RUN_CRASHED')
+    finish_without_worker(run, 'failed', ARGV[2], 'RUN_CRASHED')
   elseif lapses >= LAPSES_BEFORE_SUSPICION then
     move(run, 'suspect')
     redis.call('RPUSH', SUSPECTS, id)

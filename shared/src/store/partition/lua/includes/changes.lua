@@ -1,23 +1,33 @@
 -- Changes are gathered, and `flush` makes them with one command a key, however many runs share it.
 
-local changed_runs, offered = {}, {}
-local removals, additions, increments, notices = {}, {}, {}, {}
-local changed_batches = {}
+local RUN_OVERHEAD = 600 -- bytes that Redis spends on a run's hash and index entry
+
+local removals, additions, increments, charges = {}, {}, {}, {}
+local offered, changed_batches, notices = {}, {}, {}
 local soonest_timer
 
-local function append(lists, key, first, second)
+local function list_of(lists, key)
   local list = lists[key]
-  if list then
-    local length = #list
-    list[length + 1], list[length + 2] = first, second
-  else
-    lists[key] = { first, second }
+  if not list then
+    list = {}
+    lists[key] = list
   end
+  return list
+end
+
+local function remove(key, member)
+  local members = removals[key] or list_of(removals, key)
+  members[#members + 1] = member
+end
+
+local function add(key, score, member)
+  local scored = additions[key] or list_of(additions, key)
+  local count = #scored
+  scored[count + 1], scored[count + 2] = score, member
 end
 
 local function increment(key, field, amount)
-  local fields = increments[key] or {}
-  increments[key] = fields
+  local fields = increments[key] or list_of(increments, key)
   fields[field] = (fields[field] or 0) + amount
 end
 
@@ -38,78 +48,67 @@ end
 -- A timer that is due earlier stays.
 local function set_timer(name, due) redis.call('ZADD', TIMERS, 'LT', note_timer(due), name) end
 
-local function charge(workflow, bytes)
-  workflow.tenant_key = workflow.tenant_key or tenant_key(workflow.tenant)
-  increment(workflow.tenant_key, 'bytes', bytes)
+local function charge(tenant, bytes) charges[tenant] = (charges[tenant] or 0) + bytes end
+
+-- Expiry runs no script, so a timer gives the tenant back the bytes of keys that expire `after` ms.
+local function refund_later(tenant, bytes, after)
+  local grain = math.max(math.floor(after / 24), 1000)
+  local due = math.ceil((NOW + after) / grain) * grain
+  local bucket = tenant .. ':' .. digits(due)
+  redis.call('HINCRBY', LAPSING, bucket, digits(bytes))
+  set_timer('lapse:' .. bucket, due)
 end
 
-local function touch(run)
-  if not run.fields then
-    run.fields = {}
-    changed_runs[#changed_runs + 1] = run
+-- The bytes of a run's payloads, and how many chunks its journal has.
+local function measure(key)
+  local bytes, chunks = 0, 0
+  for _, field in ipairs(redis.call('HKEYS', key)) do
+    if field ~= 'state' and field ~= 'end' and not string.find(field, ':') then
+      bytes, chunks = bytes + redis.call('HSTRLEN', key, field), math.max(chunks, tonumber(field) or 0)
+    end
   end
+  return bytes, chunks
 end
 
-local function charge_run(run, bytes)
-  touch(run)
-  run.state.bytes = run.state.bytes + bytes
-  charge(run.workflow, bytes)
+local function save_state(run) redis.call('HSET', run.key, 'state', cjson.encode(run.state)) end
+
+local function enter(workflow, place, order, id)
+  add(workflow.place_keys[place] or place_key(workflow, place), order, id)
+  if place == 'resumed' or (place == 'queued' and not workflow.paused) then offered[workflow] = true end
 end
 
-local function write(run, field, value)
-  charge_run(run, #value)
-  local fields = run.fields
-  fields[#fields + 1], fields[#fields + 2] = field, value
-end
-
-local function offer(workflow) offered[workflow] = true end
-
+-- A script moves a run at most once between flushes.
 local function move(run, place)
-  touch(run)
-  run.state.place = place
-  if place == 'resumed' or (place == 'queued' and not run.workflow.paused) then offer(run.workflow) end
+  local id, workflow, from = run.id, run.workflow, run.place
+  remove(workflow.place_keys[from] or place_key(workflow, from), id)
+  if from == 'running' then
+    remove(LEASES, id)
+  elseif from == 'waiting' then
+    remove(TIMERS, 'run:' .. id)
+  end
+  run.place = place
+  enter(workflow, place, run.order, id)
 end
 
--- A batch counts each record once, by its newest run.
-local function count_in_batch(run, place, amount)
-  if place and run.state.batch and not run.state.superseded then
-    local key = batch_key(run.workflow, run.state.batch)
-    changed_batches[key] = run.workflow
-    increment(key, STATUS_OF[place], amount)
-  end
-end
-
-local function save_run(run)
-  local id, state, from = run.id, run.state, run.stored_place
-  if from ~= state.place then
-    if from then append(removals, place_key(run.workflow, from), id) end
-    append(additions, place_key(run.workflow, state.place), state.order, id)
-    if from == 'running' then append(removals, LEASES, id) end
-    if from == 'waiting' then append(removals, TIMERS, 'run:' .. id) end
-    if state.place == 'waiting' then append(additions, TIMERS, note_timer(run.wake_at), 'run:' .. id) end
-    count_in_batch(run, from, -1)
-    count_in_batch(run, state.place, 1)
-  end
-  if run.lease_end and state.place == 'running' then append(additions, LEASES, run.lease_end, id) end
-  redis.call('HSET', run.key, 'state', cjson.encode(state), unpack(run.fields))
-  run.stored_place, run.fields, run.lease_end = state.place, nil, nil
+local function count_in_batch(route, status, amount)
+  changed_batches[route.batch_key] = route.workflow
+  increment(route.batch_key, status, amount)
 end
 
 local function keep_batch(key, workflow)
-  local counts = redis.call('HMGET', key, 'queued', 'running', 'waiting', 'failed')
-  if (counts[1] or 0) + (counts[2] or 0) + (counts[3] or 0) > 0 then
+  local open, failed = unpack(redis.call('HMGET', key, 'open', 'failed'))
+  if tonumber(open or 0) > 0 then
     redis.call('PERSIST', key)
   else
-    local mendable = tonumber(counts[4] or 0) > 0
-    redis.call('PEXPIRE', key, math.max(workflow.keepBatchFor, mendable and workflow.keepFailedFor or 0))
+    redis.call('PEXPIRE', key, math.max(workflow.keepBatchFor, tonumber(failed or 0) > 0 and workflow.keepFailedFor or 0))
   end
 end
 
 local function make_offers()
   local clock
   for workflow in pairs(offered) do
-    if redis.call('ZADD', ready_key(workflow.tenant), 'NX', NOW_MICROS, workflow.id) == 1 then
-      clock = clock or redis.call('GET', TURN_CLOCK) or 0
+    if redis.call('ZADD', ready_key(workflow.tenant), 'NX', digits(NOW_MICROS), workflow.id) == 1 then
+      clock = clock or redis.call('GET', TURN_CLOCK) or '0'
       redis.call('ZADD', TURNS, 'NX', clock, workflow.tenant)
     end
   end
@@ -117,17 +116,21 @@ local function make_offers()
 end
 
 local function flush()
-  for _, run in ipairs(changed_runs) do save_run(run) end
-  for key, members in pairs(removals) do call_in_slices('ZREM', key, members) end
+  for key, members in pairs(removals) do
+    call_in_slices('ZREM', key, members)
+    -- A lease and its token go together.
+    if key == LEASES then call_in_slices('HDEL', HOLDERS, members) end
+  end
   for key, scored in pairs(additions) do call_in_slices('ZADD', key, scored) end
   for key, fields in pairs(increments) do
-    for field, amount in pairs(fields) do
-      local total = amount ~= 0 and redis.call('HINCRBY', key, field, digits(amount))
-      if field == 'bytes' and total and total <= 0 then redis.call('DEL', key) end
-    end
+    for field, amount in pairs(fields) do redis.call('HINCRBY', key, field, digits(amount)) end
+  end
+  for tenant, bytes in pairs(charges) do
+    local key = tenant_key(tenant)
+    if redis.call('HINCRBY', key, 'bytes', digits(bytes)) <= 0 then redis.call('DEL', key) end
   end
   for key, workflow in pairs(changed_batches) do keep_batch(key, workflow) end
   make_offers()
-  for process, lines in pairs(notices) do redis.call('SPUBLISH', inbox_channel(process), table.concat(lines, '\n')) end
-  changed_runs, offered, removals, additions, increments, notices, changed_batches = {}, {}, {}, {}, {}, {}, {}
+  for process, words in pairs(notices) do redis.call('SPUBLISH', inbox_channel(process), table.concat(words, '\n')) end
+  removals, additions, increments, charges, offered, changed_batches, notices = {}, {}, {}, {}, {}, {}, {}
 end

@@ -7,40 +7,40 @@ local SPARE_CANDIDATES = 16 -- looked at beyond those needed, since some may hav
 local HELD_PER_FREE_SLOT = 9
 
 -- `claim` has the worker's `token`, `lease_end`, `format`, `free` slots and what each tenant has `held`.
--- It gathers `ids`, the `runs` to hand over, and their `bytes`.
-local function take(claim, id)
-  local key = run_key(id)
-  local fields = redis.call('HGETALL', key)
-  local run = runs[id]
-  for index = 1, run and 0 or #fields, 2 do
-    if fields[index] == 'state' then run = remember_run(id, key, fields[index + 1]) break end
+-- It gathers `ids`, their `holders`, `bytes`, and `groups` of {tenant, {run, order, ...}, {fields, ...}}.
+-- Leases the runs of `scored`, which are in no place, and says how many it had room for.
+local function take(claim, workflow, scored)
+  local hashes, ids, holders, count, bytes = {}, claim.ids, claim.holders, #claim.ids, claim.bytes
+  local running = place_key(workflow, 'running')
+  for index = 1, #scored, 2 do
+    if bytes >= MOST_CLAIMED_BYTES then break end
+    local id = scored[index]
+    local fields = redis.call('HGETALL', RUN .. id)
+    for value = 2, #fields, 2 do bytes = bytes + #fields[value] end
+    count = count + 1
+    hashes[#hashes + 1], ids[count], holders[2 * count - 1], holders[2 * count] = fields, id, id, claim.token
+    add(running, scored[index + 1], id)
+    add(LEASES, claim.lease_end, id)
   end
-  if not run then return false end
-  move(run, 'running')
-  run.state.lease, run.state.startedAt, run.lease_end = claim.token, run.state.startedAt or NOW, claim.lease_end
-  local count = #claim.ids + 1
-  claim.ids[count], claim.runs[count] = id, { id, run.workflow.tenant, fields }
-  claim.bytes = claim.bytes + run.state.bytes
-  return true
+  claim.bytes, claim.groups[#claim.groups + 1] = bytes, { workflow.tenant, scored, hashes }
+  return #hashes
 end
 
--- Gives the ids taken, and whether the place has more.
+-- Gives how many it took, whether the place has more, and their ids and orders.
 local function take_from_place(claim, workflow, place, most)
   local key = place_key(workflow, place)
-  local ids, count = redis.call('ZRANGE', key, 0, most), 0
-  while count < most and ids[count + 1] and claim.bytes < MOST_CLAIMED_BYTES do
-    count = count + 1
-    if not take(claim, ids[count]) then append(removals, key, ids[count]) end
-  end
-  return count, #ids > count, ids
+  local scored = most > 0 and redis.call('ZPOPMIN', key, digits(most)) or {}
+  local count = #scored > 0 and take(claim, workflow, scored) or 0
+  for index = 2 * count + 1, #scored, 2 do redis.call('ZADD', key, scored[index + 1], scored[index]) end
+  return count, 2 * count < #scored or (count == most and redis.call('EXISTS', key) == 1), scored
 end
 
 local function start_within_rate(claim, workflow, most)
   local starts = workflow.key .. ':starts'
   redis.call('ZREMRANGEBYSCORE', starts, '-inf', NOW - workflow.per)
   local allowed = math.max(workflow.rate - redis.call('ZCARD', starts), 0)
-  local count, more, ids = take_from_place(claim, workflow, 'queued', math.min(most, allowed))
-  for index = 1, count do redis.call('ZADD', starts, NOW, ids[index]) end
+  local count, more, scored = take_from_place(claim, workflow, 'queued', math.min(most, allowed))
+  for index = 1, count do redis.call('ZADD', starts, NOW, scored[2 * index - 1]) end
   if count > 0 then redis.call('PEXPIRE', starts, workflow.per) end
   if more and count == allowed then
     set_timer('offer:' .. workflow.id, lowest_score(starts) + workflow.per)
@@ -63,7 +63,7 @@ end
 
 local function take_from_tenant(claim, tenant, most)
   local key = ready_key(tenant)
-  local ids = redis.call('ZRANGE', key, 0, most)
+  local ids = redis.call('ZRANGE', key, '0', digits(most))
   local count, drained = 0, 0
   for index, id in ipairs(ids) do
     if count == most then break end
@@ -74,9 +74,9 @@ local function take_from_tenant(claim, tenant, most)
     end
     count = count + taken
     if more then
-      append(additions, key, digits(NOW_MICROS + index), id)
+      add(key, digits(NOW_MICROS + index), id)
     else
-      append(removals, key, id)
+      remove(key, id)
       drained = drained + 1
     end
   end
@@ -89,7 +89,7 @@ local function allowance(claim, tenant)
 end
 
 local function take_round(claim, wanted)
-  local turns = redis.call('ZRANGE', TURNS, 0, wanted + SPARE_CANDIDATES, 'WITHSCORES')
+  local turns = redis.call('ZRANGE', TURNS, '0', digits(wanted + SPARE_CANDIDATES), 'WITHSCORES')
   local eligible, total_weight = {}, 0
   for index = 1, #turns, 2 do
     if allowance(claim, turns[index]) > 0 then
@@ -100,8 +100,11 @@ local function take_round(claim, wanted)
   end
   if #eligible == 0 then return 0, #turns > 0 end
   -- A tenant that was passed over saves up no turns: nobody starts behind the clock.
-  local clock = math.max(tonumber(redis.call('GET', TURN_CLOCK)) or 0, eligible[1].time)
-  redis.call('SET', TURN_CLOCK, clock)
+  local clock = tonumber(redis.call('GET', TURN_CLOCK)) or 0
+  if eligible[1].time > clock then
+    clock = eligible[1].time
+    redis.call('SET', TURN_CLOCK, clock)
+  end
   local count, drained = 0, 0
   for _, turn in ipairs(eligible) do
     local share = math.ceil(wanted * turn.weight / total_weight)
@@ -111,9 +114,9 @@ local function take_round(claim, wanted)
       count = count + taken
       claim.held[turn.tenant] = (claim.held[turn.tenant] or 0) + taken
       if more then
-        append(additions, TURNS, math.max(turn.time, clock) + taken / turn.weight, turn.tenant)
+        add(TURNS, math.max(turn.time, clock) + taken / turn.weight, turn.tenant)
       else
-        append(removals, TURNS, turn.tenant)
+        remove(TURNS, turn.tenant)
         drained = drained + 1
       end
     end
@@ -134,8 +137,13 @@ end
 local function take_suspect(claim)
   local id = redis.call('LPOP', SUSPECTS)
   local run = id and load_run(id)
-  if not run or run.state.place ~= 'suspect' then return false end
-  if run.workflow.format <= claim.format then return take(claim, id) end
-  redis.call('RPUSH', SUSPECTS, id)
-  return false
+  if not run or run.place ~= 'suspect' then return false end
+  if run.workflow.format > claim.format then
+    redis.call('RPUSH', SUSPECTS, id)
+    return false
+  end
+  remove(place_key(run.workflow, 'suspect'), id)
+  take(claim, run.workflow, { id, run.order })
+  flush()
+  return true
 end

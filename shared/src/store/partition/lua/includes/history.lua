@@ -1,51 +1,47 @@
 -- Removing finished runs and deleted workflows. Each function does at most `budget` runs, and says how many it did.
 
-local function unindex_run(workflow, id, state)
-  append(removals, place_key(workflow, state.place), id)
-  if state.batch then append(removals, batch_key(workflow, state.batch) .. ':runs', id) end
-  charge(workflow, -state.bytes)
+local function charged_for(payload_bytes, state)
+  return RUN_OVERHEAD + payload_bytes + (state and cjson.decode(state).signalBytes or 0)
 end
 
--- Until `keepResultFor` has passed, a run that leaves the history keeps its status and output.
-local function trim_run(workflow, id, state)
-  local key = run_key(id)
-  if id == workflow.sample_run then
-    redis.call('HSET', workflow.key, 'sample', redis.call('HGET', key, 'trigger'))
-    redis.call('HDEL', workflow.key, 'sampleRun')
-  end
-  unindex_run(workflow, id, state)
-  local left = state.finishedAt + workflow.keepResultFor - NOW
-  if left <= 0 then return redis.call('UNLINK', key) end
-  local payloads = { 'trigger' }
-  for chunk = 1, state.chunks or 0 do payloads[chunk + 1] = digits(chunk) end
-  call_in_slices('HDEL', key, payloads)
-  if state.place == 'failed' then
-    state.trimmed = true
-    redis.call('HSET', key, 'state', cjson.encode(state))
-  end
-  redis.call('PEXPIRE', key, digits(left))
+local function keep_sample(workflow, key)
+  redis.call('HSET', workflow.key, 'sample', redis.call('HGET', key, 'trigger'))
+  redis.call('HDEL', workflow.key, 'sampleRun')
 end
 
+-- A run that leaves the history can be read until `keepResultFor` has passed since its end.
 local function trim_place(workflow, place, most_kept, kept_for, budget)
-  local key = place_key(workflow, place)
-  local count = redis.call('ZCARD', key)
+  local index_key = place_key(workflow, place)
+  local count = redis.call('ZCARD', index_key)
   if count == 0 then return 0 end
-  local expired = redis.call('ZCOUNT', key, '-inf', digits((NOW - kept_for) * 1000))
-  local surplus, trimmed, next_due = count - most_kept, 0, NOW
+  local expired = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - kept_for) * 1000))
+  local surplus, trimmed, lingering_bytes, next_due = count - most_kept, 0, 0, NOW
   -- One more than may go, which says when to come back.
-  for index, id in ipairs(redis.call('ZRANGE', key, 0, math.min(math.max(surplus, expired), budget))) do
-    local encoded = redis.call('HGET', run_key(id), 'state')
-    local state = encoded and cjson.decode(encoded)
-    if not state then
-      append(removals, key, id)
-    elseif index <= surplus or state.finishedAt + kept_for <= NOW then
-      trim_run(workflow, id, state)
-    else
-      next_due = state.finishedAt + kept_for
-      break
+  for index, id in ipairs(redis.call('ZRANGE', index_key, 0, math.min(math.max(surplus, expired), budget))) do
+    local key = RUN .. id
+    local fields = redis.call('HMGET', key, 'end', 'route', 'state')
+    if fields[1] then
+      local _, finished_at, _, bytes = read_end(fields[1])
+      if index > surplus and finished_at + kept_for > NOW then
+        next_due = finished_at + kept_for
+        break
+      end
+      if id == workflow.sample_run then keep_sample(workflow, key) end
+      local batch = load_route(fields[2]).batch_key
+      if batch then remove(batch .. ':runs', id) end
+      local readable_until = finished_at + workflow.keepResultFor
+      if readable_until > NOW then
+        redis.call('PEXPIREAT', key, digits(readable_until))
+        lingering_bytes = lingering_bytes + charged_for(bytes, fields[3])
+      else
+        redis.call('UNLINK', key)
+        charge(workflow.tenant, -charged_for(bytes, fields[3]))
+      end
     end
     trimmed = index
   end
+  if trimmed > 0 then redis.call('ZREMRANGEBYRANK', index_key, 0, trimmed - 1) end
+  if lingering_bytes > 0 then refund_later(workflow.tenant, lingering_bytes, workflow.keepResultFor) end
   if trimmed < count then set_timer('history:' .. workflow.id, next_due) end
   return trimmed
 end
@@ -59,31 +55,35 @@ local function trim_history(workflow, budget)
   return done
 end
 
-local function purge_run(workflow, id, state)
-  unindex_run(workflow, id, state)
-  append(removals, LEASES, id)
-  append(removals, TIMERS, 'run:' .. id)
-  if state.lane then append(removals, lane_key(workflow, state.lane), id) end
-  if state.flight then redis.call('DEL', seen_key(state.flight)) end
-  if state.batch then redis.call('DEL', batch_key(workflow, state.batch)) end
-  redis.call('UNLINK', run_key(id))
+local function purge_run(workflow, id)
+  local key = RUN .. id
+  local route, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
+  if not route then return end
+  route = load_route(route)
+  charge(workflow.tenant, -charged_for(ending and select(4, read_end(ending)) or measure(key), state))
+  if route.batch then redis.call('UNLINK', batch_key(workflow, route.batch), batch_key(workflow, route.batch) .. ':runs') end
+  if not ending then
+    remove(LEASES, id)
+    remove(TIMERS, 'run:' .. id)
+    redis.call('HDEL', WATCHERS, id)
+    if route.lane then redis.call('UNLINK', lane_key(workflow, route.lane)) end
+    if route.flight then redis.call('DEL', seen_key(route.flight)) end
+  end
+  redis.call('UNLINK', key)
 end
 
 local function purge_workflow(workflow, budget)
   local done = 0
   for place in pairs(STATUS_OF) do
-    local key = place_key(workflow, place)
-    for _, id in ipairs(redis.call('ZRANGE', key, 0, budget - done - 1)) do
-      local state = redis.call('HGET', run_key(id), 'state')
-      if state then purge_run(workflow, id, cjson.decode(state)) else append(removals, key, id) end
-      done = done + 1
-    end
+    local scored = redis.call('ZPOPMIN', place_key(workflow, place), budget - done)
+    for index = 1, #scored, 2 do purge_run(workflow, scored[index]) end
+    done = done + #scored / 2
     if done >= budget then
       set_timer('purge:' .. workflow.id, NOW)
       return done
     end
   end
-  charge(workflow, -(redis.call('HGET', workflow.key, 'documentBytes') or 0))
+  charge(workflow.tenant, -(redis.call('HGET', workflow.key, 'documentBytes') or 0))
   redis.call('ZREM', TIMERS, 'history:' .. workflow.id, 'offer:' .. workflow.id)
   local key = workflow.key
   redis.call('UNLINK', key, key .. ':revisions', key .. ':log', key .. ':lanes', key .. ':starts')

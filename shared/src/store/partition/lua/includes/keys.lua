@@ -3,6 +3,8 @@
 local TURNS = PREFIX .. 'turns' -- sorted set: tenants with claimable runs, by virtual time
 local TURN_CLOCK = PREFIX .. 'turn-clock' -- string: the virtual time of the last turn
 local LEASES = PREFIX .. 'leases' -- sorted set: running runs, by the end of their lease
+local HOLDERS = PREFIX .. 'holders' -- hash: running run to its lease's token, then the last chunk written under it
+local WATCHERS = PREFIX .. 'watchers' -- hash: run to the processes that began to wait for it after it was accepted
 local SUSPECTS = PREFIX .. 'suspects' -- list: runs to be tried alone
 local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is due
 local SCHEDULES = PREFIX .. 'schedules' -- sorted set: workflows, by their next tick
@@ -16,13 +18,17 @@ local WORK_CHANNEL = PREFIX .. 'work'
 --   PLACE              sorted set of the runs in that place, by order
 --   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
 --   starts             sorted set of the starts within the rate limit's window
---   batch:ID           hash of a batch's counts by status
+--   batch:ID           hash of a batch's counts: `open`, and each final status
 --   batch:ID:runs      sorted set of its runs, by order
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
--- hash: `state` (JSON), `head`, `trigger`, the journal's chunks `1` to `N`, `result`, a spilled `output`,
--- `signal:N`, and `once:NAME` for each request or link that has signalled
-local function run_key(id) return PREFIX .. 'run:' .. id end
+-- hash. Lua is slow, so what every run goes through reads no JSON of the run's own:
+--   route              JSON of what scripts must know, the same text for runs that arrive together
+--   head, trigger, 1 to N (the journal's chunks), result, output (if spilled)     opaque
+--   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
+--   state              JSON of what few runs have: signals, lapses, a retry
+--   signal:N, once:NAME     each signal, and each request or link that has sent one
+local RUN = PREFIX .. 'run:'
 
 -- hash: `bytes` stored in this partition, `weight`
 local function tenant_key(id) return PREFIX .. 'tenant:' .. id end
@@ -41,7 +47,7 @@ local function last_claim_key(worker) return PREFIX .. 'claim:' .. worker end
 
 local function inbox_channel(process) return PREFIX .. 'inbox:' .. process end
 
--- A run is in exactly one place. Each place stands for a status.
+-- A run is in exactly one place, until it leaves the history. Each place stands for a status.
 local STATUS_OF = {
   queued = 'queued', -- may start, unless its workflow is paused or over its rate
   blocked = 'queued', -- behind others with its concurrency key

@@ -14,37 +14,33 @@ local function set_holders(workflow, lane, holders)
   end
 end
 
-local function join_queue(run)
-  local workflow, lane = run.workflow, run.state.lane
+local function join_queue(route, order, id)
+  local workflow, lane = route.workflow, route.lane
   if lane then
     local holders, key = holders_of(workflow, lane), lane_key(workflow, lane)
     if holders >= (workflow.concurrency or math.huge) or redis.call('EXISTS', key) == 1 then
-      redis.call('ZADD', key, run.state.order, run.id)
-      return move(run, 'blocked')
+      redis.call('ZADD', key, order, id)
+      return enter(workflow, 'blocked', order, id)
     end
     set_holders(workflow, lane, holders + 1)
   end
-  move(run, 'queued')
+  enter(workflow, route.test and 'resumed' or 'queued', order, id)
 end
 
 local function fill_lane(workflow, lane, holders)
   local room = math.min((workflow.concurrency or math.huge) - holders, MOST_PROMOTED)
   local promoted = room > 0 and redis.call('ZPOPMIN', lane_key(workflow, lane), room) or {}
   for index = 1, #promoted, 2 do
-    local run = load_run(promoted[index])
-    if run then
-      move(run, 'queued')
-      holders = holders + 1
-    end
+    move({ id = promoted[index], order = promoted[index + 1], workflow = workflow, place = 'blocked' }, 'queued')
   end
-  set_holders(workflow, lane, holders)
+  set_holders(workflow, lane, holders + #promoted / 2)
 end
 
 local function leave_lane(run)
-  local workflow, lane = run.workflow, run.state.lane
-  if lane and run.state.place == 'blocked' then
+  local workflow, lane = run.workflow, run.route.lane
+  if run.place == 'blocked' then
     redis.call('ZREM', lane_key(workflow, lane), run.id)
-  elseif lane then
+  else
     fill_lane(workflow, lane, holders_of(workflow, lane) - 1)
   end
 end

@@ -7,7 +7,7 @@ local NOW = math.floor(NOW_MICROS / 1000)
 -- Lua and cjson keep only 14 digits when they write a number.
 local function digits(number) return string.format('%d', number) end
 
-local workflows, runs = {}, {}
+local workflows, routes, runs = {}, {}, {}
 
 -- Also finds one that is deleted and not yet purged.
 local function load_any_workflow(id)
@@ -38,18 +38,51 @@ end
 
 local function batch_key(workflow, batch) return workflow.key .. ':batch:' .. batch end
 
-local function remember_run(id, key, encoded_state)
-  local state = cjson.decode(encoded_state)
-  local workflow = load_workflow(state.workflow)
-  runs[id] = workflow and { id = id, key = key, state = state, workflow = workflow, stored_place = state.place }
-  return runs[id]
+local function load_route(text)
+  local route = routes[text]
+  if not route then
+    route = cjson.decode(text)
+    route.text, route.workflow = text, load_workflow(route.workflow)
+    route.batch_key = route.workflow and route.batch and batch_key(route.workflow, route.batch)
+    routes[text] = route
+  end
+  return route
+end
+
+local function read_end(text) return string.match(text, '^(%a+) (%d+) (%d+) (%d+) (%S*)') end
+
+local OPEN_PLACES = { 'running', 'queued', 'waiting', 'blocked', 'resumed', 'suspect' }
+
+local function locate(workflow, id)
+  for _, place in ipairs(OPEN_PLACES) do
+    local order = redis.call('ZSCORE', place_key(workflow, place), id)
+    if order then return place, order end
+  end
 end
 
 local function load_run(id)
-  if runs[id] ~= nil then return runs[id] end
-  local key = run_key(id)
-  local state = redis.call('HGET', key, 'state')
-  return state and remember_run(id, key, state)
+  if runs[id] then return runs[id] end
+  local key = RUN .. id
+  local route, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
+  route = route and load_route(route)
+  if not route or not route.workflow then return nil end
+  local run = { id = id, key = key, route = route, workflow = route.workflow, state = state and cjson.decode(state) or {} }
+  if ending then
+    run.place, run.finished_at, run.order, run.bytes, run.error_code = read_end(ending)
+  else
+    run.place, run.order = locate(run.workflow, id)
+  end
+  runs[id] = run.place and run
+  return runs[id]
+end
+
+local function is_in_history(run) return redis.call('ZSCORE', place_key(run.workflow, run.place), run.id) end
+
+-- Adds what a run's hash does not say to a list of its fields and values.
+local function with_standing(run, fields)
+  local count = #fields
+  fields[count + 1], fields[count + 2], fields[count + 3], fields[count + 4] = 'status', STATUS_OF[run.place], 'order', run.order
+  return fields
 end
 
 local function load_tenants_run(tenant, id)

@@ -1,33 +1,35 @@
 -- Making a failed run's retry.
 
 local function is_resumable(run)
-  return run.state.place == 'failed' and not run.state.test and not run.state.superseded and not run.state.trimmed
+  return run.place == 'failed' and not run.route.test and not run.state.superseded and is_in_history(run)
+end
+
+-- A batch counts each record once, by its newest run.
+local function supersede(run)
+  if run.route.batch_key and FINAL[run.place] then count_in_batch(run.route, run.place, -1) end
+  run.state.superseded = true
+  save_state(run)
 end
 
 -- `resume` keeps the journal, the signals and the effect keys. `trigger`, if given, replaces the first run's.
 local function queue_retry(old, id, lane, resume, trigger)
+  local newest = newest_of_chain(old)
+  old.state.retriedBy, old.state.retriedAt = id, NOW
+  supersede(newest)
+  if newest ~= old then save_state(old) end
+
+  local workflow = old.workflow
+  local route = load_route(cjson.encode({ workflow = workflow.id, revision = workflow.revision, lane = lane, batch = old.route.batch }))
   local head = cjson.decode(redis.call('HGET', old.key, 'head'))
   head.source, head.retryOf, head.traceparent = 'retry', old.id, nil
   head.effectRoot = resume and (head.effectRoot or old.id) or nil
-  head.inherited = resume and old.state.chunks or nil
+  head.inherited = resume and select(2, measure(old.key)) or nil
+  if not resume then return admit(id, route, cjson.encode(head), redis.call('HGET', old.key, 'trigger')) end
 
-  local newest = newest_of_chain(old)
-  count_in_batch(newest, newest.stored_place, -1)
-  touch(newest)
-  newest.state.superseded = true
-  touch(old)
-  old.state.retriedBy, old.state.retriedAt = id, NOW
-
-  local state = { lane = lane, batch = old.state.batch }
-  if not resume then
-    return admit(old.workflow, id, cjson.encode(head), redis.call('HGET', old.key, 'trigger'), state)
-  end
-  state.chunks, state.signals = old.state.chunks, old.state.signals
-  local run = create_run(old.workflow, id, cjson.encode(head), state)
-  redis.call('COPY', old.key, run.key)
-  redis.call('HDEL', run.key, 'result', 'output')
-  charge_run(run, old.state.bytes - RUN_OVERHEAD)
-  if trigger then write(run, 'trigger', trigger) end
-  use_room(run)
-  join_queue(run)
+  local key, state = RUN .. id, { signals = old.state.signals, signalBytes = old.state.signalBytes }
+  redis.call('COPY', old.key, key)
+  redis.call('HDEL', key, 'result', 'output', 'end')
+  redis.call('HSET', key, 'route', route.text, 'head', cjson.encode(head), 'state', cjson.encode(state))
+  if trigger then redis.call('HSET', key, 'trigger', trigger) end
+  enrol(route, id, measure(key) + (state.signalBytes or 0))
 end
