@@ -9,7 +9,9 @@ from .table import Effort, Row
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/bench/run.sh")
-    parser.add_argument("scenarios", nargs="*", help=f"any of: {', '.join(SCENARIOS)} (default: all)")
+    parser.add_argument(
+        "scenarios", nargs="*", help=f"any of: {', '.join(SCENARIOS)} (default: all)"
+    )
     parser.add_argument("--seconds", type=int, default=5, help="how long each load lasts")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     arguments = parser.parse_args()

@@ -44,7 +44,7 @@ class Workflow:
         wait_for(f"{count} {status} runs", is_reached)
 
     def drain(self, rows: bytes) -> float:
-        """Queues a run for each row while paused, and gives the runs a second from resuming to the end."""
+        """Queues a run a row while paused, and gives the rate from resuming to the end."""
         self.ask("POST", "/pause", {})
         before, count = self.ask("GET", "/stats")["succeeded"], int(self.ingest(rows)["accepted"])
         began = time.monotonic()
@@ -54,7 +54,9 @@ class Workflow:
 
 
 class Flumen:
-    def __init__(self, stage: Stage, fsync: str = "everysec", workers: int = 1, **settings: object) -> None:
+    def __init__(
+        self, stage: Stage, fsync: str = "everysec", workers: int = 1, **settings: object
+    ) -> None:
         self.stage, self.redis = stage, Redis(stage, fsync)
         self._settings = {
             "FLUMEN_REDIS": f"redis://127.0.0.1:{self.redis.port}",
@@ -74,10 +76,19 @@ class Flumen:
 
     def tenant(self, name: str) -> Client:
         def run(*words: str) -> str:
-            return subprocess.run([BINARY, *words], env=self._settings, capture_output=True, text=True, check=True).stdout
+            return subprocess.run(
+                [BINARY, *words], env=self._settings, capture_output=True, text=True, check=True
+            ).stdout
 
         run("tenant", "create", name, "--rate-limit", "100000000")
-        key = run("key", "create", "--tenant", name, "--permissions", "workflowBuilder,eventIngest,members")
+        key = run(
+            "key",
+            "create",
+            "--tenant",
+            name,
+            "--permissions",
+            "workflowBuilder,eventIngest,members",
+        )
         return Client(self.port, key.strip())
 
     def deploy(self, definition: Json, client: Client | None = None) -> Workflow:
@@ -94,7 +105,12 @@ class Flumen:
 
     def parts(self) -> dict[str, list[int]]:
         sandboxes = [child for worker in self.workers for child in children(worker)]
-        return {"gateway": [self.gateway], "worker": self.workers, "sandbox": sandboxes, "Redis": [self.redis.pid]}
+        return {
+            "gateway": [self.gateway],
+            "worker": self.workers,
+            "sandbox": sandboxes,
+            "Redis": [self.redis.pid],
+        }
 
     def cpu_seconds(self) -> Figures:
         return {part: cpu_seconds(pids) for part, pids in self.parts().items()}

@@ -17,7 +17,15 @@ class Target:
     hooks: Path | None = None
 
     def load(self, connections: int, seconds: int) -> Figures:
-        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(BENCH / "order.lua")]
+        options = [
+            "-t1",
+            f"-c{connections}",
+            f"-d{seconds}s",
+            "--timeout",
+            "60s",
+            "-s",
+            str(BENCH / "order.lua"),
+        ]
         command = ["wrk", *options, self.url, *([str(self.hooks)] if self.hooks else [])]
         report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
         rate, p50, p99, errors, wrong = map(float, report.rpartition("result ")[2].split())

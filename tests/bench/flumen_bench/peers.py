@@ -8,9 +8,16 @@ PEERS = BENCH / "peers"
 
 
 class BullMQ:
-    def __init__(self, stage: Stage, queue: str, fsync: str = "everysec", receiver: str = "") -> None:
+    def __init__(
+        self, stage: Stage, queue: str, fsync: str = "everysec", receiver: str = ""
+    ) -> None:
         self.stage, self.redis, port = stage, Redis(stage, fsync), free_port()
-        self._settings = {"NODE_ENV": "production", "QUEUE": queue, "REDIS_PORT": self.redis.port, "RECEIVER": receiver}
+        self._settings = {
+            "NODE_ENV": "production",
+            "QUEUE": queue,
+            "REDIS_PORT": self.redis.port,
+            "RECEIVER": receiver,
+        }
         self.pids = [stage.spawn("node", PEERS / "bullmq/front.mjs", PORT=port, **self._settings)]
         self.client, self.target = Client(port), Target(f"http://127.0.0.1:{port}/{queue}")
         wait_for("BullMQ", self.client.connect)
@@ -24,13 +31,30 @@ class BullMQ:
 
 def start_restate(stage: Stage) -> Target:
     service, admin, ingress = free_port(), free_port(), free_port()
-    stage.spawn("node", PEERS / "restate/service.mjs", PORT=service, NODE_ENV="production", RESTATE_LOGGING="WARN")
+    stage.spawn(
+        "node",
+        PEERS / "restate/service.mjs",
+        PORT=service,
+        NODE_ENV="production",
+        RESTATE_LOGGING="WARN",
+    )
     stage.spawn(
         next(PEERS.glob("node_modules/@restatedev/restate-server-linux-*/bin/restate-server")),
-        *["--config-file", PEERS / "restate/restate.toml", "--base-dir", "restate", "--bind-port", free_port()],
+        *[
+            "--config-file",
+            PEERS / "restate/restate.toml",
+            "--base-dir",
+            "restate",
+            "--bind-port",
+            free_port(),
+        ],
         RESTATE_ADMIN__BIND_ADDRESS=f"127.0.0.1:{admin}",
         RESTATE_INGRESS__BIND_ADDRESS=f"127.0.0.1:{ingress}",
     )
-    wait_for("Restate", lambda: Client(admin).send("POST", "/deployments", {"uri": f"http://127.0.0.1:{service}"}), 60)
+    wait_for(
+        "Restate",
+        lambda: Client(admin).send("POST", "/deployments", {"uri": f"http://127.0.0.1:{service}"}),
+        60,
+    )
     wait_for("Restate's first run", lambda: Client(ingress).send("POST", "/order/run", ORDER), 60)
     return Target(f"http://127.0.0.1:{ingress}/order/run")

@@ -38,7 +38,9 @@ class Stage:
     def spawn(self, *command: object, **environment: object) -> int:
         settings = {**os.environ, **{name: str(value) for name, value in environment.items()}}
         words = [str(word) for word in command]
-        process = subprocess.Popen(words, env=settings, cwd=self.directory, stdout=self._log, stderr=self._log)
+        process = subprocess.Popen(
+            words, env=settings, cwd=self.directory, stdout=self._log, stderr=self._log
+        )
         self._processes.append(process)
         return process.pid
 

@@ -13,13 +13,17 @@ class Redis:
     def __init__(self, stage: Stage, fsync: str) -> None:
         self.port = free_port()
         settings = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync]
-        self.pid = stage.spawn("redis-server", "--bind", "127.0.0.1", "--port", self.port, *settings)
+        self.pid = stage.spawn(
+            "redis-server", "--bind", "127.0.0.1", "--port", self.port, *settings
+        )
         wait_for("Redis", lambda: self.ask("ping") == "PONG")
 
     def ask(self, *words: str, commands: str | None = None) -> str:
         """Sends one command, or `commands`, one a line."""
         command = ["redis-cli", "-p", str(self.port), *words]
-        return subprocess.run(command, input=commands, capture_output=True, text=True, check=False).stdout.strip()
+        return subprocess.run(
+            command, input=commands, capture_output=True, text=True, check=False
+        ).stdout.strip()
 
     def figure(self, name: str) -> float:
         return float(dict(line.partition(":")[::2] for line in self.ask("info").splitlines())[name])
@@ -36,14 +40,18 @@ class Client:
         self._connection.close()
         return True
 
-    def send(self, method: str, path: str, body: object = None, kind: str = "application/json") -> Any:
+    def send(
+        self, method: str, path: str, body: object = None, kind: str = "application/json"
+    ) -> Any:
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         # A server may have closed a connection that was left idle.
         if time.monotonic() - self._used_at > 1:
             self._connection.close()
         self._used_at = time.monotonic()
         try:
-            self._connection.request(method, path, payload, {"content-type": kind, "x-api-key": self.key})
+            self._connection.request(
+                method, path, payload, {"content-type": kind, "x-api-key": self.key}
+            )
             response = self._connection.getresponse()
             text = response.read()
         except OSError:
@@ -57,11 +65,14 @@ class Client:
 def start_receiver(stage: Stage) -> str:
     """nginx, because it takes the least of the cores that both sides share. It echoes `?id=`."""
     port = free_port()
-    temporary = "".join(f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    temporary = "".join(
+        f"{kind}_temp_path .;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    )
     answer = '{"id":"$arg_id","total":135,"tier":"priority"}'
     (stage.directory / "nginx.conf").write_text(
         f"""daemon off; master_process off; pid nginx.pid; events {{ worker_connections 4096; }}
-        http {{ access_log off; keepalive_requests 1000000; default_type application/json; {temporary}
+        http {{ access_log off; keepalive_requests 1000000; {temporary}
+          default_type application/json;
           server {{ listen 127.0.0.1:{port}; return 200 '{answer}'; }} }}"""
     )
     stage.spawn("nginx", "-p", stage.directory, "-c", "nginx.conf", "-e", "stderr")

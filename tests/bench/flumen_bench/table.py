@@ -19,8 +19,15 @@ class Effort:
         for _ in range(self.rounds):
             for taken, side in zip(turns, sides, strict=True):
                 taken.append(side())
-                print("  ", {name: round(value, 2) for name, value in taken[-1].items()}, file=sys.stderr)
-        return [{name: statistics.median(turn[name] for turn in taken) for name in taken[0]} for taken in turns]
+                print(
+                    "  ",
+                    {name: round(value, 2) for name, value in taken[-1].items()},
+                    file=sys.stderr,
+                )
+        return [
+            {name: statistics.median(turn[name] for turn in taken) for name in taken[0]}
+            for taken in turns
+        ]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,11 @@ EMAILS = list(MEMBERS)
 
 def records(count: int, batch: int = 0) -> list[dict[str, str]]:
     return [
-        {"trade_id": f"t{batch}-{number}", "email": EMAILS[number % len(EMAILS)], "amount": "125.50"}
+        {
+            "trade_id": f"t{batch}-{number}",
+            "email": EMAILS[number % len(EMAILS)],
+            "amount": "125.50",
+        }
         for number in range(count)
     ]
 
@@ -28,9 +32,15 @@ def deploy(flumen: Flumen) -> Workflow:
 
 
 def xp_in(flumen: Flumen) -> Callable[[str], int]:
-    return lambda email: int(flumen.client.send("GET", f"/v1/members/{email}")["fields"]["total_xp"])
+    return lambda email: int(
+        flumen.client.send("GET", f"/v1/members/{email}")["fields"]["total_xp"]
+    )
 
 
 def check_balances(xp_of: Callable[[str], int], trades: int) -> None:
     for email, xp in MEMBERS.items():
-        expect(f"the XP of {email}", xp_of(email), xp + (10 * trades // len(MEMBERS) if xp > 100 else 0))
+        expect(
+            f"the XP of {email}",
+            xp_of(email),
+            xp + (10 * trades // len(MEMBERS) if xp > 100 else 0),
+        )

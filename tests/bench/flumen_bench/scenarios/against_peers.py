@@ -31,7 +31,9 @@ def three_calls(receiver: str) -> Json:
 def ours(work: str, fsync: str, connections: int, seconds: int) -> Figures:
     with Stage() as stage:
         flumen = Flumen(stage, fsync)
-        workflow = flumen.deploy(example("order") if work == "order" else three_calls(start_receiver(stage)))
+        workflow = flumen.deploy(
+            example("order") if work == "order" else three_calls(start_receiver(stage))
+        )
         Client(flumen.port, workflow.key).send("POST", workflow.hook, ORDER)
         idle, target = flumen.memory_mib(), flumen.target(workflow)
         target.load(connections, WARM_UP_SECONDS)
@@ -40,7 +42,9 @@ def ours(work: str, fsync: str, connections: int, seconds: int) -> Figures:
             return {
                 **{part: spent * 1e6 for part, spent in flumen.cpu_seconds().items()},
                 "commands": flumen.redis.figure("total_commands_processed"),
-                "bytes": sum(flumen.redis.figure(f"total_net_{way}_bytes") for way in ["input", "output"]),
+                "bytes": sum(
+                    flumen.redis.figure(f"total_net_{way}_bytes") for way in ["input", "output"]
+                ),
                 "runs": workflow.ask("GET", "/stats")["succeeded"],
             }
 
@@ -56,7 +60,11 @@ def bullmq(work: str, fsync: str, connections: int, seconds: int) -> Figures:
         peer.start_worker()
         peer.client.send("POST", "/", ORDER)
         idle = peer.memory_mib()
-        return {**peer.target.warm_load(connections, seconds), "idle": idle, "loaded": peer.memory_mib()}
+        return {
+            **peer.target.warm_load(connections, seconds),
+            "idle": idle,
+            "loaded": peer.memory_mib(),
+        }
 
 
 def both(effort: Effort, work: str, connections: int) -> list[Figures]:
@@ -69,9 +77,21 @@ def both(effort: Effort, work: str, connections: int) -> list[Figures]:
 def order(effort: Effort) -> list[Row]:
     flumen, peer = both(effort, "order", 64)
     return [
-        Row("`order`, 64 connections, `everysec`", RATE, flumen["rate"], ("BullMQ", peer["rate"]), "≥ 5"),
-        *(Row(f"… memory, {when}", "MiB", flumen[when], ("BullMQ", peer[when]), "≤ 0.25") for when in ["idle", "loaded"]),
-        *(Row(f"… CPU for a run: {part}", "µs", flumen[part]) for part in ["gateway", "worker", "sandbox", "Redis"]),
+        Row(
+            "`order`, 64 connections, `everysec`",
+            RATE,
+            flumen["rate"],
+            ("BullMQ", peer["rate"]),
+            "≥ 5",
+        ),
+        *(
+            Row(f"… memory, {when}", "MiB", flumen[when], ("BullMQ", peer[when]), "≤ 0.25")
+            for when in ["idle", "loaded"]
+        ),
+        *(
+            Row(f"… CPU for a run: {part}", "µs", flumen[part])
+            for part in ["gateway", "worker", "sandbox", "Redis"]
+        ),
         Row("… Redis commands for a run, inside scripts too", "", flumen["commands"]),
         Row("… traffic with Redis for a run", "bytes", flumen["bytes"]),
     ]
@@ -79,7 +99,9 @@ def order(effort: Effort) -> list[Row]:
 
 def latency(effort: Effort) -> list[Row]:
     flumen, peer = both(effort, "order", 1)
-    return [Row("`order`, one connection, p50", "ms", flumen["p50"], ("BullMQ", peer["p50"]), "≤ 0.5")]
+    return [
+        Row("`order`, one connection, p50", "ms", flumen["p50"], ("BullMQ", peer["p50"]), "≤ 0.5")
+    ]
 
 
 def always(effort: Effort) -> list[Row]:
@@ -101,7 +123,15 @@ def always(effort: Effort) -> list[Row]:
 
 def calls(effort: Effort) -> list[Row]:
     flumen, peer = both(effort, "calls", 64)
-    return [Row("Three `http` steps, 64 connections", RATE, flumen["rate"], ("BullMQ", peer["rate"]), "≥ 3")]
+    return [
+        Row(
+            "Three `http` steps, 64 connections",
+            RATE,
+            flumen["rate"],
+            ("BullMQ", peer["rate"]),
+            "≥ 3",
+        )
+    ]
 
 
 def drain(effort: Effort) -> list[Row]:
@@ -115,7 +145,11 @@ def drain(effort: Effort) -> list[Row]:
     def bullmq_side() -> Figures:
         with Stage() as stage:
             peer, records = BullMQ(stage, "vip"), trades.records(TRADES)
-            peer.redis.ask(commands="".join(f"HSET member:{email} xp {xp}\n" for email, xp in trades.MEMBERS.items()))
+            peer.redis.ask(
+                commands="".join(
+                    f"HSET member:{email} xp {xp}\n" for email, xp in trades.MEMBERS.items()
+                )
+            )
             for first in range(0, TRADES, 1000):
                 peer.client.send("POST", "/", records[first : first + 1000])
             peer.start_worker()
@@ -124,12 +158,25 @@ def drain(effort: Effort) -> list[Row]:
             began, done = time.monotonic(), peer.client.send("GET", "/")
             wait_for("all jobs", lambda: peer.client.send("GET", "/") == TRADES)
             rate = (TRADES - done) / (time.monotonic() - began)
-            balances = peer.redis.ask(commands="".join(f"HGET member:{email} xp\n" for email in trades.MEMBERS))
-            trades.check_balances(dict(zip(trades.MEMBERS, map(int, balances.split()), strict=True)).__getitem__, TRADES)
+            balances = peer.redis.ask(
+                commands="".join(f"HGET member:{email} xp\n" for email in trades.MEMBERS)
+            )
+            trades.check_balances(
+                dict(zip(trades.MEMBERS, map(int, balances.split()), strict=True)).__getitem__,
+                TRADES,
+            )
             return {"rate": rate}
 
     flumen, peer = effort.alternate(flumen_side, bullmq_side)
-    return [Row("Draining 100,000 VIP bonus records", RATE, flumen["rate"], ("BullMQ", peer["rate"]), "≥ 5")]
+    return [
+        Row(
+            "Draining 100,000 VIP bonus records",
+            RATE,
+            flumen["rate"],
+            ("BullMQ", peer["rate"]),
+            "≥ 5",
+        )
+    ]
 
 
 def floor(effort: Effort) -> list[Row]:
@@ -138,13 +185,38 @@ def floor(effort: Effort) -> list[Row]:
     def measure() -> Figures:
         with Stage() as stage:
             redis, count = Redis(stage, "everysec"), 200_000
-            store = "redis.call('HSET', KEYS[1], 'order', ARGV[1]) return redis.call('XADD', KEYS[2], '*', 'run', KEYS[1])"
-            call = ["evalsha", redis.ask("script", "load", store), "2", "run:__rand_int__", "events", json.dumps(ORDER)]
-            options = ["-p", str(redis.port), "--csv", "-c", "64", "-P", "16", "-n", str(count), "-r", "1000000000"]
-            report = subprocess.run(["redis-benchmark", *options, *call], capture_output=True, text=True, check=True)
+            store = """redis.call('HSET', KEYS[1], 'order', ARGV[1])
+                return redis.call('XADD', KEYS[2], '*', 'run', KEYS[1])"""
+            call = [
+                "evalsha",
+                redis.ask("script", "load", store),
+                "2",
+                "run:__rand_int__",
+                "events",
+                json.dumps(ORDER),
+            ]
+            options = [
+                "-p",
+                str(redis.port),
+                "--csv",
+                "-c",
+                "64",
+                "-P",
+                "16",
+                "-n",
+                str(count),
+                "-r",
+                "1000000000",
+            ]
+            report = subprocess.run(
+                ["redis-benchmark", *options, *call], capture_output=True, text=True, check=True
+            )
             expect("whether every call was stored", int(redis.ask("xlen", "events")) >= count, True)
             spent = redis.figure("used_cpu_user") + redis.figure("used_cpu_sys")
-            return {"rate": float(report.stdout.splitlines()[1].split('","')[1]), "cpu": spent / count * 1e6}
+            return {
+                "rate": float(report.stdout.splitlines()[1].split('","')[1]),
+                "cpu": spent / count * 1e6,
+            }
 
     [bare] = effort.alternate(measure)
     work = "Redis's floor: one `HSET` and `XADD` script, no Flumen"

@@ -21,7 +21,15 @@ def asleep(_: Effort) -> list[Row]:
             total += workflow.ingest(trades.csv(count, batch))["accepted"]
             workflow.await_count("waiting", total)
             memory.append(memory_mib(flumen.workers))
-        return [Row("A worker's memory with 100,000 runs asleep", "MiB", memory[1], ("10,000", memory[0]), "≈ 1")]
+        return [
+            Row(
+                "A worker's memory with 100,000 runs asleep",
+                "MiB",
+                memory[1],
+                ("10,000", memory[0]),
+                "≈ 1",
+            )
+        ]
 
 
 def idle(_: Effort) -> list[Row]:
@@ -32,19 +40,25 @@ def idle(_: Effort) -> list[Row]:
         before = cpu_seconds(flumen.workers)
         time.sleep(seconds)
         share = (cpu_seconds(flumen.workers) - before) / seconds * 100
-        return [Row("An idle worker with 10,000 deployed workflows", "% of a core", share, target="< 1%")]
+        return [
+            Row(
+                "An idle worker with 10,000 deployed workflows", "% of a core", share, target="< 1%"
+            )
+        ]
 
 
 def stored_bytes(_: Effort) -> list[Row]:
     with Stage() as stage:
-        keep_all = {"FLUMEN_KEEP_SUCCEEDED_RUNS": RUNS, "FLUMEN_KEEP_RESULT_FOR": "1h", "FLUMEN_LEASE": "1s"}
+        keep_all = {"FLUMEN_KEEP_SUCCEEDED_RUNS": RUNS, "FLUMEN_LEASE": "1s"}
         flumen = Flumen(stage, "everysec", 1, **keep_all)
         workflow = trades.deploy(flumen)
         workflow.ask("POST", "/pause", {})
         empty = flumen.redis.figure("used_memory")
 
         def each(keys_left: int) -> float:
-            wait_for("keys to expire", lambda: int(flumen.redis.ask("dbsize")) < keys_left * RUNS + 5_000)
+            wait_for(
+                "keys to expire", lambda: int(flumen.redis.ask("dbsize")) < keys_left * RUNS + 5_000
+            )
             return (flumen.redis.figure("used_memory") - empty) / RUNS
 
         workflow.ingest(trades.csv(RUNS))
@@ -52,16 +66,11 @@ def stored_bytes(_: Effort) -> list[Row]:
         workflow.ask("POST", "/resume", {})
         workflow.await_count("succeeded", RUNS)
         kept = each(2)
-        workflow.ask("PATCH", "/settings", {"retention": {"succeeded": "1ms"}})
-        wait_for("the history to go", lambda: not workflow.ask("GET", "/runs")["items"])
-        result = each(2)
         workflow.ask("DELETE", "")
-        flumen.redis.ask("eval", "for _, key in ipairs(redis.call('KEYS', '*:run:*')) do redis.call('DEL', key) end", "0")
         dedupe = each(1)
         return [
             Row("Redis's memory for a queued VIP bonus run", "bytes", queued - dedupe),
             Row("… for a kept run", "bytes", kept - dedupe),
-            Row("… for the result of one that has left the history", "bytes", result - dedupe),
             Row("… for a dedupe entry", "bytes", dedupe),
         ]
 

@@ -42,13 +42,20 @@ def of_steps(steps: list[Json], body: object, each: int) -> Figures:
 
         def work() -> None:
             for _ in range(runs):
-                expect("the run's status", client.send("POST", workflow.hook, body)["status"], "succeeded")
+                expect(
+                    "the run's status",
+                    client.send("POST", workflow.hook, body)["status"],
+                    "succeeded",
+                )
 
         return cpu_for_each(flumen, work, runs * each)
 
 
 def with_loop(size: int) -> Figures:
-    loop = {**step("each", "loop", items="{{trigger.body}}"), "steps": [step("copy", "set", value="{{loop.item}}")]}
+    loop = {
+        **step("each", "loop", items="{{trigger.body}}"),
+        "steps": [step("copy", "set", value="{{loop.item}}")],
+    }
     return of_steps([loop], list(range(size)), size)
 
 
@@ -74,11 +81,16 @@ def workers(effort: Effort) -> list[Row]:
     def measure(count: int) -> Figures:
         with Stage() as stage:
             flumen = Flumen(stage, workers=count, FLUMEN_CONCURRENCY=50)
-            workflow = flumen.deploy(definition("event-ingest", step("call", "http", url=flumen.slow_receiver(0.1))))
+            workflow = flumen.deploy(
+                definition("event-ingest", step("call", "http", url=flumen.slow_receiver(0.1)))
+            )
             workflow.ingest(trades.csv(10_000))
             began, done = time.monotonic(), workflow.ask("GET", "/stats")["succeeded"]
             workflow.await_count("succeeded", done + 1_000 * count)
-            return {"rate": (workflow.ask("GET", "/stats")["succeeded"] - done) / (time.monotonic() - began)}
+            return {
+                "rate": (workflow.ask("GET", "/stats")["succeeded"] - done)
+                / (time.monotonic() - began)
+            }
 
     one, two, four = effort.alternate(lambda: measure(1), lambda: measure(2), lambda: measure(4))
     work = "One workflow, a 100 ms `http` step, {} workers of 50 slots"

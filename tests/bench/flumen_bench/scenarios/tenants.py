@@ -15,11 +15,21 @@ def spread(effort: Effort) -> list[Row]:
         with Stage() as stage:
             flumen = Flumen(stage)
             clients = [flumen.tenant(f"tenant{number}") for number in range(tenants)]
-            workflows = [flumen.deploy(example("order"), client) for _ in range(each) for client in clients]
+            workflows = [
+                flumen.deploy(example("order"), client) for _ in range(each) for client in clients
+            ]
             return flumen.target(*workflows).warm_load(64, effort.seconds)
 
     many, hot = effort.alternate(lambda: measure(100, 10), lambda: measure(1, 1))
-    return [Row("1,000 workflows over 100 tenants, in turn", "runs/s", many["rate"], ("one workflow", hot["rate"]), "≥ 0.7")]
+    return [
+        Row(
+            "1,000 workflows over 100 tenants, in turn",
+            "runs/s",
+            many["rate"],
+            ("one workflow", hot["rate"]),
+            "≥ 0.7",
+        )
+    ]
 
 
 def noisy(effort: Effort) -> list[Row]:
@@ -27,9 +37,17 @@ def noisy(effort: Effort) -> list[Row]:
         if kind == "its endpoint hanging":
             return definition("event-ingest", step("call", "http", url=flumen.slow_receiver(3600)))
         if kind == "its code spinning":
-            return definition("event-ingest", step("spin", "code", sourceCode={"code": "export const code = () => { for (;;); };"}))
+            return definition(
+                "event-ingest",
+                step(
+                    "spin", "code", sourceCode={"code": "export const code = () => { for (;;); };"}
+                ),
+            )
         # Enough steps that the backlog outlasts the measurement.
-        return definition("event-ingest", *(step(f"copy{n}", "set", value="{{trigger.record}}") for n in range(30)))
+        return definition(
+            "event-ingest",
+            *(step(f"copy{n}", "set", value="{{trigger.record}}") for n in range(30)),
+        )
 
     def measure(kind: str) -> Figures:
         with Stage() as stage:
@@ -45,7 +63,12 @@ def noisy(effort: Effort) -> list[Row]:
 
     def row(kind: str) -> Row:
         [figures] = effort.alternate(lambda: measure(kind))
-        return Row(f"`order` p99 beside a tenant with 100,000 runs, {kind}", "ms", figures["p99"], target="< 250 ms")
+        return Row(
+            f"`order` p99 beside a tenant with 100,000 runs, {kind}",
+            "ms",
+            figures["p99"],
+            target="< 250 ms",
+        )
 
     return [row(kind) for kind in ["all busy", "its endpoint hanging", "its code spinning"]]
 
@@ -63,7 +86,14 @@ def files(_: Effort) -> list[Row]:
         workflow.await_count("succeeded", 10 * ROWS)
         trades.check_balances(trades.xp_in(flumen), 10 * ROWS)
         return [
-            Row("Accepting a 100,000-row CSV while its runs begin", "s", seconds[0], target="< 10 s"),
+            Row(
+                "Accepting a 100,000-row CSV while its runs begin", "s", seconds[0], target="< 10 s"
+            ),
             Row("… ten such files", "s", sum(seconds), ("one", seconds[0]), "≈ 10"),
-            Row("… the gateway's peak memory", "MiB", memory_mib([flumen.gateway], "VmHWM"), target="< 200 MiB"),
+            Row(
+                "… the gateway's peak memory",
+                "MiB",
+                memory_mib([flumen.gateway], "VmHWM"),
+                target="< 200 MiB",
+            ),
         ]
