@@ -9,7 +9,7 @@ destination=${1:-$target/dist}
 
 binary=${FLUMEN_BIN:-}
 if [[ -z $binary ]]; then
-    cargo build --release --locked --bin flumen --manifest-path "$root/Cargo.toml"
+    cargo build --release --locked --bin flumen --manifest-path "$root/Cargo.toml" --target-dir "$target"
     binary=$target/release/flumen
 fi
 version=$("$binary" --version)
@@ -20,11 +20,12 @@ trap 'rm -rf "$stage"' EXIT
 mkdir -p "$stage/$name/deploy" "$destination"
 install -m 755 "$binary" "$stage/$name/flumen"
 strip "$stage/$name/flumen"
-shopt -s nullglob
 cp -R "$root"/*.md "$root"/LICENSE-* "$root"/{docs,examples,helm} "$stage/$name"
 cp -R "$root"/deploy/{grafana,prometheus} "$stage/$name/deploy"
 
 cd "$destination"
 tar -C "$stage" --owner=0 --group=0 --numeric-owner -czf "$name.tar.gz" "$name"
-shasum -a 256 "$name.tar.gz" >"$name.tar.gz.sha256"
+# Linux has the first, and macOS the second.
+if command -v sha256sum >/dev/null; then checksum=(sha256sum); else checksum=(shasum -a 256); fi
+"${checksum[@]}" "$name.tar.gz" >"$name.tar.gz.sha256"
 echo "$PWD/$name.tar.gz"
