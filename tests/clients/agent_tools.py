@@ -8,9 +8,8 @@ import json
 import os
 
 import httpx2
-from mcp.client.streamable_http import streamable_http_client
-
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 
 async def call(client, tool, *, fails=False, **arguments):

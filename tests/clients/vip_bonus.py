@@ -9,9 +9,8 @@ import os
 from pathlib import Path
 
 import httpx2
-from mcp.client.streamable_http import streamable_http_client
-
 from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 URL = os.environ["FLUMEN_URL"]
 EXAMPLE = json.loads((Path(__file__).parents[2] / "examples/vip-bonus.json").read_text())
