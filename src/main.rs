@@ -48,9 +48,13 @@ fn main() -> ExitCode {
     let command = arguments::parse();
     #[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds with cc alone")]
     rustls::crypto::ring::default_provider().install_default().expect("none is installed yet");
-    let system = actix_web::rt::System::with_tokio_rt(|| {
-        tokio::runtime::Runtime::new().expect("the runtime's threads start")
-    });
+    let threads = match &command {
+        Command::Dev(arguments) => arguments.gateway.threads,
+        Command::Gateway(arguments) => arguments.threads,
+        Command::Worker(arguments) => arguments.threads,
+        _ => serve::Threads::default(),
+    };
+    let system = actix_web::rt::System::with_tokio_rt(|| threads.runtime());
     match system.block_on(run(command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => output::report(&error),

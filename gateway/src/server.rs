@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use actix_web::dev::{Server, Service};
@@ -15,7 +16,7 @@ use url::Url;
 
 use crate::metrics::Metrics;
 use crate::routes::{self, Routes};
-use crate::{Gateway, Settings, State, health, trace};
+use crate::{Gateway, Settings, State, health, trace, triggers};
 
 /// Longer than the idle timeout of common load balancers, so that they close a connection first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -23,6 +24,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// Serves until `stop` is cancelled, then lets the requests in flight finish.
 pub async fn run(
     settings: Settings,
+    threads: NonZeroUsize,
     store: Store,
     listener: TcpListener,
     stop: CancellationToken,
@@ -46,7 +48,7 @@ pub async fn run(
     let probes = probes.transpose()?.map(|server| (server.handle(), tokio::spawn(server)));
     let _announcing = AbortOnDropHandle::new(tokio::spawn(announce(gateway.clone())));
 
-    let served = serve(gateway, listener, stop).map_err(Error::internal)?.await;
+    let served = serve(gateway, threads, listener, stop).map_err(Error::internal)?.await;
     if let Some((handle, task)) = probes {
         handle.stop(false).await;
         task.await.map_err(Error::internal)?.map_err(Error::internal)?;
@@ -54,7 +56,12 @@ pub async fn run(
     served.map_err(Error::internal)
 }
 
-fn serve(gateway: State, listener: TcpListener, stop: CancellationToken) -> io::Result<Server> {
+fn serve(
+    gateway: State,
+    threads: NonZeroUsize,
+    listener: TcpListener,
+    stop: CancellationToken,
+) -> io::Result<Server> {
     let drain = gateway.settings.gateway_drain.0.as_secs();
     let application = move || {
         let mut routes = routes::public();
@@ -66,7 +73,9 @@ fn serve(gateway: State, listener: TcpListener, stop: CancellationToken) -> io::
         // Every webhook passes through here: two clock readings and a few counters.
         app.wrap_fn(move |request, service| {
             let (started, span) = (Instant::now(), trace::span(request.request()));
-            let (answering, gateway) = (service.call(request), observer.clone());
+            let gateway = observer.clone();
+            let answering = triggers::webhook_shortcut(&gateway, request)
+                .unwrap_or_else(|request| service.call(*request));
             async move {
                 let response = answering.instrument(span.clone()).await?;
                 let status = response.status();
@@ -77,6 +86,7 @@ fn serve(gateway: State, listener: TcpListener, stop: CancellationToken) -> io::
         })
     };
     let server = HttpServer::new(application)
+        .workers(threads.get())
         .keep_alive(KEEP_ALIVE)
         // A pool may open a connection well before it has a request for it.
         .client_request_timeout(KEEP_ALIVE)

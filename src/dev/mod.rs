@@ -40,7 +40,7 @@ pub struct Arguments {
     #[arg(long, env = "FLUMEN_AGENTS", value_parser = clap::builder::BoolishValueParser::new())]
     agents: bool,
     #[command(flatten)]
-    gateway: serve::gateway::Arguments,
+    pub gateway: serve::gateway::Arguments,
     #[command(flatten)]
     worker: flumen_worker::Settings,
 }
@@ -79,7 +79,7 @@ async fn serve_on(
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<()> {
-    let serve::gateway::Arguments { settings: mut gateway, store, .. } = gateway;
+    let serve::gateway::Arguments { settings: mut gateway, threads, store, .. } = gateway;
     let mut state = State::load(data)?;
     let (url, secret_key) = (redis.url().await?, state.keyring()?);
     let settings = StoreSettings { redis: Some(url), secret_key: Some(secret_key), ..store };
@@ -104,7 +104,8 @@ async fn serve_on(
         };
         tokio::try_join!(
             async {
-                Ok(flumen_gateway::run(gateway, store.clone(), listener, shutdown.clone()).await?)
+                let (store, stop) = (store.clone(), shutdown.clone());
+                Ok(flumen_gateway::run(gateway, threads.count(), store, listener, stop).await?)
             },
             async { Ok(flumen_worker::run(worker, store.clone(), None, shutdown.clone()).await?) },
             async { shutdown.run_until_cancelled(welcome).await.unwrap_or(Ok(())) },

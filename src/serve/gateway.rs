@@ -14,15 +14,17 @@ pub struct Arguments {
     #[arg(value_parser = super::address)]
     pub listen: SocketAddr,
     #[command(flatten)]
+    pub threads: super::Threads,
+    #[command(flatten)]
     pub settings: flumen_gateway::Settings,
     #[command(flatten)]
     pub store: StoreSettings,
 }
 
-pub async fn run(Arguments { listen, settings, store }: Arguments) -> Result<()> {
+pub async fn run(Arguments { listen, threads, settings, store }: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-gateway", LogStyle::Auto)?;
     super::serve(listen, store, async |store, listener, shutdown| {
-        Ok(flumen_gateway::run(settings, store, listener, shutdown).await?)
+        Ok(flumen_gateway::run(settings, threads.count(), store, listener, shutdown).await?)
     })
     .await
 }

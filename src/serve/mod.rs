@@ -2,6 +2,7 @@
 
 pub mod gateway;
 mod standby;
+mod threads;
 pub mod worker;
 
 use std::net::{SocketAddr, TcpListener};
@@ -14,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+pub use self::threads::Threads;
 use crate::operator::NO_REDIS;
 
 const NO_SECRET_KEY: &str = "FLUMEN_SECRET_KEY (--secret-key) is not set. Make one with \

@@ -14,12 +14,14 @@ pub struct Arguments {
     #[arg(value_parser = super::address)]
     listen: SocketAddr,
     #[command(flatten)]
+    pub threads: super::Threads,
+    #[command(flatten)]
     settings: flumen_worker::Settings,
     #[command(flatten)]
     store: StoreSettings,
 }
 
-pub async fn run(Arguments { listen, settings, store }: Arguments) -> Result<()> {
+pub async fn run(Arguments { listen, settings, store, .. }: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-worker", LogStyle::Auto)?;
     super::serve(listen, store, async |store, listener, shutdown| {
         Ok(flumen_worker::run(settings, store, Some(listener), shutdown).await?)

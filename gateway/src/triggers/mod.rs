@@ -8,12 +8,16 @@ mod start;
 mod status;
 mod webhook;
 
+use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::Method;
+use actix_web::web::Payload;
+use actix_web::{FromRequest, ResponseError};
+use futures::future::LocalBoxFuture;
 
 pub(crate) use self::start::{no_workflow, start};
+use crate::State;
 use crate::routes::Routes;
 
-/// The router tries routes in order, so the webhook, which is the hot path, comes first.
 pub(crate) fn routes(routes: &mut Routes) {
     routes.add(Method::POST, "/v1/hooks/{workflowId}", webhook::receive);
     routes.add(Method::GET, "/v1/hooks/{workflowId}/runs/{runId}", status::poll);
@@ -23,4 +27,23 @@ pub(crate) fn routes(routes: &mut Routes) {
     let link = "/v1/signals/{runId}/{signal}/{signature}";
     routes.add(Method::GET, link, signals::show);
     routes.add(Method::POST, link, signals::decide);
+}
+
+/// Takes a webhook past the router, whose regular expressions would be a third of its cost. Any
+/// other request comes back.
+pub(crate) fn webhook_shortcut(
+    gateway: &State,
+    request: ServiceRequest,
+) -> Result<LocalBoxFuture<'static, actix_web::Result<ServiceResponse>>, Box<ServiceRequest>> {
+    let id = request.path().strip_prefix("/v1/hooks/").and_then(|id| id.parse().ok());
+    let Some(id) = id.filter(|_| request.method() == Method::POST) else {
+        return Err(Box::new(request));
+    };
+    let (gateway, (request, mut payload)) = (gateway.clone(), request.into_parts());
+    Ok(Box::pin(async move {
+        let payload = Payload::from_request(&request, &mut payload).await?;
+        let response = webhook::deliver(&gateway, id, &request, payload).await;
+        let response = response.unwrap_or_else(|refusal| refusal.error_response());
+        Ok(ServiceResponse::new(request, response))
+    }))
 }

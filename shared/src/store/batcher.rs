@@ -62,28 +62,41 @@ impl<Item: Send + 'static, Answer: Send + 'static> Batcher<Item, Answer> {
         }))
     }
 
-    /// Queues the item at once; it is sent even if the answer is never awaited.
+    /// Queues the item at once; it is sent once the answer is awaited or dropped.
     pub fn submit(
         &self,
         item: Item,
         bytes: usize,
     ) -> impl Future<Output = Result<Answer>> + Send + use<Item, Answer> {
         let (reply, answer) = oneshot::channel();
+        let mut starter = None;
         let mut queue = self.0.queue.lock();
         if queue.waiting.len() >= MAX_WAITING_ITEMS || queue.bytes >= MAX_WAITING_BYTES {
             reply.send(Err(Error::unavailable("too many writes are waiting for it"))).ok();
         } else {
             queue.bytes += bytes;
             queue.waiting.push_back(Waiting { item, bytes, reply });
-            let was_draining = std::mem::replace(&mut queue.is_draining, true);
-            drop(queue);
-            if !was_draining {
-                self.0.runtime.spawn(Arc::clone(&self.0).drain());
+            if !std::mem::replace(&mut queue.is_draining, true) {
+                starter = Some(Starter(Arc::clone(&self.0)));
             }
         }
-        answer.map(|answer| {
-            answer.unwrap_or_else(|_| Err(Error::unavailable("a batch went unanswered")))
-        })
+        drop(queue);
+        async move {
+            if let Some(_starter) = starter {
+                // Tasks that are ready on this thread add their items first.
+                tokio::task::yield_now().await;
+            }
+            answer.await.unwrap_or_else(|_| Err(Error::unavailable("a batch went unanswered")))
+        }
+    }
+}
+
+/// Starts the sending when it is dropped.
+struct Starter<Item: Send + 'static, Answer: Send + 'static>(Arc<Shared<Item, Answer>>);
+
+impl<Item: Send + 'static, Answer: Send + 'static> Drop for Starter<Item, Answer> {
+    fn drop(&mut self) {
+        self.0.runtime.spawn(Arc::clone(&self.0).drain());
     }
 }
 
@@ -103,6 +116,8 @@ impl<Item, Answer> Shared<Item, Answer> {
                     for (reply, answer) in replies.into_iter().zip(answers) {
                         reply.send(Ok(answer)).ok();
                     }
+                    // Some of those just answered have a next item.
+                    tokio::task::yield_now().await;
                 }
                 Err(error) => {
                     if error.code == ErrorCode::Unavailable {

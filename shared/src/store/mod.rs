@@ -140,7 +140,8 @@ impl Store {
         tag: Tag,
         args: &Args,
     ) -> Result<T> {
-        self.inner.link.call(script, tag, args).await
+        // Boxed, or every future that might call Redis would carry room for it.
+        Box::pin(self.inner.link.call(script, tag, args)).await
     }
 
     /// Hears what is published on the tag's prefix followed by `name`. `on` must not block.

@@ -55,8 +55,10 @@ async fn keys_and_bytes_fall_back_each_time_retention_passes() {
 
 #[tokio::test]
 async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() {
-    let fleet = Fleet::builder().env("FLUMEN_KEEP_SUCCEEDED_RUNS", 5).start().await;
+    let fleet = Fleet::start().await;
     let flow = deploy_ingest(&fleet.api, json!([set("echo", json!("{{trigger.record.n}}"))])).await;
+    let brief = json!({ "retention": { "succeeded": "1ms" } });
+    fleet.api.patch(&flow.path("/settings"), brief).await.ok();
     flow.post("/pause", json!({})).await.ok();
     ingest_numbered(&flow, 600).await;
     let queued = flow.runs().await;
@@ -64,10 +66,22 @@ async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() 
         queued.iter().map(|run| text(&run["recordId"]).parse::<usize>().unwrap()).collect();
     assert_eq!(records, (0..600).rev().collect::<Vec<_>>());
     flow.post("/resume", json!({})).await.ok();
-    until("the history to be trimmed", async || flow.runs().await.len() == 5).await;
+    until("the history to be trimmed", async || flow.runs().await.is_empty()).await;
     let trimmed = flow.run(text(&queued[500]["id"])).await;
     assert_eq!((&trimmed["status"], &trimmed["output"]), (&json!("succeeded"), &json!(99)));
     assert_eq!(flow.get("/batches/b").await.ok()["counts"]["succeeded"], 600);
+}
+
+#[tokio::test]
+async fn the_history_keeps_the_newest_runs_up_to_its_limit() {
+    let fleet = Fleet::builder().env("FLUMEN_KEEP_SUCCEEDED_RUNS", 5);
+    let fleet = fleet.env("FLUMEN_KEEP_RESULT_FOR", "1500ms").start().await;
+    let flow = deploy_ingest(&fleet.api, json!([set("echo", json!("{{trigger.record.n}}"))])).await;
+    ingest_numbered(&flow, 600).await;
+    await_stat(&flow, "succeeded", 600).await;
+    until("the history to be trimmed", async || flow.runs().await.len() == 5).await;
+    let kept: Vec<_> = flow.runs().await.iter().map(|run| run["recordId"].clone()).collect();
+    assert_eq!(kept, ["599", "598", "597", "596", "595"]);
 }
 
 #[tokio::test]

@@ -3,13 +3,14 @@
 //! There is one call in flight at a time and no timer before it, so an idle worker adds no wait and
 //! a busy one shares each round trip among hundreds of runs.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use flumen_shared::protocol::{ErrorCode, Partition, RunId, TenantId};
 use flumen_shared::store::{Appetite, Exchanged, Hold};
+use foldhash::HashMap;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -67,8 +68,8 @@ impl Exchange {
             line,
             messages,
             alarm: Alarm::default(),
-            held: HashMap::new(),
-            held_by_tenant: HashMap::new(),
+            held: HashMap::default(),
+            held_by_tenant: HashMap::default(),
             outbox: VecDeque::new(),
             next_renewal: Instant::now(),
             may_have_work: false,
@@ -92,6 +93,8 @@ impl Exchange {
             .watch_for_work(self.partition, move || drop(line.send(Message::Work)));
         let (capacity, draining) = (self.capacity.clone(), self.services.draining.clone());
         loop {
+            // Runs that are ready on this thread add their commits first.
+            tokio::task::yield_now().await;
             while let Ok(message) = self.messages.try_recv() {
                 self.receive(message);
             }

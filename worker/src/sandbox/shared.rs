@@ -16,6 +16,8 @@ const SILENCE: Duration = Duration::from_secs(3);
 pub(super) async fn serve(pool: Arc<Pool>, mut process: Option<Process>) {
     let mut batch = Vec::new();
     loop {
+        // Runs that are ready on this thread add their calls first.
+        tokio::task::yield_now().await;
         pool.next_batch(&mut batch, &mut process);
         if batch.is_empty() {
             return;

@@ -4,6 +4,7 @@ pub(super) mod content;
 mod signature;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use actix_web::HttpRequest;
@@ -11,7 +12,7 @@ use actix_web::http::header::CONTENT_TYPE;
 use actix_web::web::Payload;
 use bytes::Bytes;
 use flumen_shared::crypto::same_secret;
-use flumen_shared::protocol::{Error, ErrorCode, Result, RunSource};
+use flumen_shared::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId};
 use flumen_shared::store::{Dedupe, NewRun};
 use flumen_shared::workflow::credentials::{is_credential_header, is_credential_name};
 use flumen_shared::workflow::{FieldPath, Object, SigningSecret, WebhookOptions, Workflow, scalar};
@@ -27,14 +28,22 @@ use crate::{Gateway, State, body};
 
 pub(super) async fn receive(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let id = parse_id("workflow", request.match_info().query("workflowId"))?;
-    let mut query = query(&request)?;
+    deliver(&gateway, id, &request, payload).await
+}
+
+pub(super) async fn deliver(
+    gateway: &Gateway,
+    id: WorkflowId,
+    request: &HttpRequest,
+    payload: Payload,
+) -> Response {
+    let mut query = query(request)?;
     let wait = wants_wait(&mut query)?;
-    let raw = body::read_raw(&request, payload, gateway.store.limits()).await?;
-    let delivery = Delivery { gateway: &gateway, request: &request, query, raw };
-    let started = start(&gateway, id, wait, |workflow| delivery.admit(workflow)).await?;
-    let has_key = options(&started.workflow).is_some_and(|options| has_key(&request, options));
-    let poller = if has_key { Poller::HasKey } else { Poller::OnlySigns };
-    started.answer(&gateway, wait, poller).await
+    let raw = body::read_raw(request, payload, gateway.store.limits()).await?;
+    let delivery = Delivery { gateway, request, query, raw, has_key: Cell::default() };
+    let started = start(gateway, id, wait, |workflow| delivery.admit(workflow)).await?;
+    let poller = if delivery.has_key.get() { Poller::HasKey } else { Poller::OnlySigns };
+    started.answer(gateway, wait, poller).await
 }
 
 pub(super) fn options(workflow: &Workflow) -> Option<&WebhookOptions> {
@@ -71,6 +80,8 @@ struct Delivery<'a> {
     request: &'a HttpRequest,
     query: Object,
     raw: Bytes,
+    /// Under the revision that was checked last.
+    has_key: Cell<bool>,
 }
 
 impl Delivery<'_> {
@@ -79,7 +90,8 @@ impl Delivery<'_> {
             let message = "The workflow has no webhook. Give it one with rai_set_trigger.";
             Error::new(ErrorCode::NotFound, message)
         })?;
-        if !has_key(self.request, options) {
+        self.has_key.set(has_key(self.request, options));
+        if !self.has_key.get() {
             Box::pin(self.check_signature(&workflow, options)).await?;
         }
         require_deployed(&workflow)?;

@@ -1,8 +1,9 @@
 //! A worker's one round trip with a partition: commit, then claim.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::commit::LeaseToken;
 use super::route::Route;
@@ -69,36 +70,33 @@ impl Claimed {
     }
 }
 
-/// A tenant, its runs' ids and orders in turn, and each run's fields and values.
-type Group = (String, Vec<String>, Vec<Vec<String>>);
-
 /// One that cannot be read lapses and is failed in the end, without costing the others.
-fn read_claims(groups: Vec<Group>, token: LeaseToken) -> Vec<Claimed> {
-    let mut claims: Vec<Claimed> = Vec::new();
-    for (tenant, scored, hashes) in groups {
-        for ([id, order], flat) in scored.as_chunks().0.iter().zip(hashes) {
-            let read = || -> Result<_> {
-                let fields = Fields::sort(flat);
-                let neighbour = claims.last().filter(|last| *last.hold.route == fields.route);
-                let (route, tenant, workflow, revision) = match neighbour {
-                    Some(last) => {
-                        (Arc::clone(&last.hold.route), last.tenant, last.workflow, last.revision)
-                    }
-                    None => {
-                        let Route { workflow, revision, .. } = decode(&fields.route)?;
-                        (fields.route.as_str().into(), parse(&tenant)?, workflow, revision)
-                    }
-                };
-                let hold = Hold { run: parse(id)?, token, route, order: parse(order)? };
-                Ok(Claimed { hold, tenant, workflow, revision, fields })
-            };
-            match read() {
-                Ok(claimed) => claims.push(claimed),
-                Err(error) => tracing::error!(%error, "cannot take up a run"),
-            }
+fn read_claims(texts: &[String], token: LeaseToken) -> Vec<Claimed> {
+    let mut claims = Vec::with_capacity(texts.len());
+    for text in texts {
+        match read_claim(text, token, claims.last()) {
+            Ok(claimed) => claims.push(claimed),
+            Err(error) => tracing::error!(%error, "cannot take up a run"),
         }
     }
     claims
+}
+
+fn read_claim(text: &str, token: LeaseToken, neighbour: Option<&Claimed>) -> Result<Claimed> {
+    let mut lines = text.split('\n');
+    let [tenant, order, id] = [(); 3].map(|()| lines.next_back().unwrap_or_default());
+    let fields = Fields::sort(lines);
+    let (route, workflow, revision) = match neighbour {
+        Some(last) if *last.hold.route == fields.route => {
+            (Arc::clone(&last.hold.route), last.workflow, last.revision)
+        }
+        _ => {
+            let Route { workflow, revision, .. } = decode(&fields.route)?;
+            (fields.route.as_str().into(), workflow, revision)
+        }
+    };
+    let hold = Hold { run: parse(id)?, token, route, order: parse(order)? };
+    Ok(Claimed { hold, tenant: parse(tenant)?, workflow, revision, fields })
 }
 
 impl Store {
@@ -124,16 +122,16 @@ impl Store {
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<Exchanged> {
         let script = script!(Finish, "exchange", "changes", "lanes", "finish", "claim");
-        let reply: (u64, u64, bool, bool, String, Vec<Group>) =
+        let reply: (u64, u64, bool, bool, String, Vec<String>) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
-        let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, groups) = reply;
+        let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, claims) = reply;
         Ok(Exchanged {
             now_ms,
             soonest_timer: (timer > 0).then(|| Duration::from_millis(timer.saturating_sub(now_ms))),
             has_claimable_runs,
             is_suspect,
             accepted: verdicts.bytes().map(|verdict| verdict == b'1').collect(),
-            claimed: read_claims(groups, exchange.token),
+            claimed: read_claims(&claims, exchange.token),
         })
     }
 

@@ -1,8 +1,7 @@
 //! What a run has recorded. In Redis it is a series of chunks, each a JSON list of entries; a
 //! later entry for the same step and loop pass replaces an earlier one.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

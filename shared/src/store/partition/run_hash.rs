@@ -137,11 +137,11 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    pub fn sort(flat: Vec<String>) -> Self {
+    pub fn sort<Text: AsRef<str> + Into<String>>(flat: impl IntoIterator<Item = Text>) -> Self {
         let mut fields = Self::default();
         let mut flat = flat.into_iter();
-        while let (Some(name), Some(value)) = (flat.next(), flat.next()) {
-            match name.as_str() {
+        while let (Some(name), Some(value)) = (flat.next(), flat.next().map(Text::into)) {
+            match name.as_ref() {
                 "route" => fields.route = value,
                 "head" => fields.head = value,
                 "trigger" => fields.trigger = Some(value),

@@ -1,10 +1,10 @@
 //! Callers in this process that wait for a hint.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 

@@ -13,7 +13,7 @@ use crate::duration::millis;
 use crate::protocol::arguments::quote;
 use crate::protocol::{Result, StepError, StepErrorCode, TenantId};
 use crate::store::link::Link;
-use crate::store::records::CLOCK;
+use crate::store::records::{CLOCK, unreadable};
 use crate::store::{Access, Batcher, Script, Store, Tag, args};
 use crate::workflow::{
     Field, FieldType, LeaderboardAction, LeaderboardOptions, MemberAction, MemberRef,
@@ -49,9 +49,8 @@ pub enum Acted {
     TooLate,
 }
 
-pub(super) type Queue = Batcher<Item, Answer>;
-/// Outcome, member id, stored value or nothing, rank or 0.
-type Answer = (String, String, String, u64);
+/// Each answer is an outcome, a member id, a rank or 0, and a stored value or nothing.
+pub(super) type Queue = Batcher<Item, String>;
 
 #[derive(Default)]
 pub(super) struct Item {
@@ -141,20 +140,23 @@ impl Store {
         tenant: TenantId,
         member: &MemberRef,
         item: Item,
-        output: impl FnOnce(String, Option<Value>, u64) -> Value,
+        output: impl FnOnce(&str, Option<Value>, u64) -> Value,
     ) -> Result<Acted> {
         let (MemberRef::Email(reference) | MemberRef::Id(reference)) = member;
         let item = Item { member: normalized(reference), ..item };
         let bytes = item.member.len() + item.value.len();
         let answering = self.queue(tenant).submit(item, bytes);
-        let (outcome, id, value, rank) = answering.await?;
-        Ok(match outcome.as_str() {
+        let answer = answering.await?;
+        let mut words = answer.splitn(4, ' ');
+        let [outcome, id, rank, value] = [(); 4].map(|()| words.next().unwrap_or_default());
+        let rank = rank.parse().map_err(|_| unreadable::<Acted>())?;
+        Ok(match outcome {
             "tooLate" => Acted::TooLate,
             "noMember" => Acted::Failed(no_such_member(reference)),
             "noBoard" => Acted::Failed(no_such_board()),
             "outOfRange" => Acted::Failed(out_of_range()),
             _ if value.is_empty() => Acted::Done(output(id, None, rank)),
-            _ => Acted::Done(output(id, Some(from_stored(&value)?), rank)),
+            _ => Acted::Done(output(id, Some(from_stored(value)?), rank)),
         })
     }
 
@@ -175,7 +177,7 @@ async fn send(
     tenant: TenantId,
     committed_ms: u64,
     items: Vec<Item>,
-) -> Result<Vec<Answer>> {
+) -> Result<Vec<String>> {
     let mut args = args![millis(UNCOMMITTED_EFFECT), committed_ms];
     for item in &items {
         let verb = match item.verb {

@@ -27,6 +27,9 @@ const TELLING_ENDINGS: [&str; 4] = ["auth", "jwt", "signature", "token"];
 /// Words of names that only look like a credential's, such as `pageToken` and `Idempotency-Key`.
 const HARMLESS_WORDS: [&str; 8] =
     ["cache", "continuation", "cursor", "idempotency", "next", "page", "partition", "routing"];
+/// Nearly every webhook has these, so they are spared the search for words.
+const EVERYDAY_HEADERS: [&str; 6] =
+    ["accept", "accept-encoding", "content-length", "content-type", "host", "user-agent"];
 const SCHEMES: [&str; 7] = ["apikey", "api-key", "basic", "bearer", "bot", "key", "token"];
 
 /// An option, or one entry of an option that is an object.
@@ -72,6 +75,9 @@ impl fmt::Display for Slot {
 }
 
 pub fn is_credential_header(name: &str) -> bool {
+    if EVERYDAY_HEADERS.contains(&name) {
+        return false;
+    }
     let letters = letters_of(name);
     tells_of_credential(&letters) || letters.ends_with("key") && !is_harmless(&letters)
 }

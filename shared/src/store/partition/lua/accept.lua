@@ -20,7 +20,7 @@ end
 
 local function accept(group, at)
   local id, trigger, workflow = ARGV[at], ARGV[at + 2], group.workflow
-  if redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
+  if group.is_resent and redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
   if not workflow then return 'stale' end
   local refused = refusal(workflow, #trigger)
   if group.dedupe ~= '' then
@@ -42,12 +42,19 @@ local function accept(group, at)
   return 'accepted'
 end
 
+local function is_any_stored(first, count)
+  local keys = {}
+  for index = 1, count do keys[index] = RUN .. ARGV[first + (index - 1) * EVENT_ARGUMENTS] end
+  return redis.call('EXISTS', unpack(keys)) > 0
+end
+
 local outcomes, admitted_to, at = {}, {}, 1
 while ARGV[at] do
   local workflow = open_admission(at)
   local count, route, dedupe, redoes = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + GROUP_ARGUMENTS - 1)
   local group = { workflow = workflow, route = load_route(route), dedupe = dedupe, redo = redoes == '1', remembered = 0 }
   at = at + GROUP_ARGUMENTS
+  group.is_resent = is_any_stored(at, tonumber(count))
   for _ = 1, tonumber(count) do
     outcomes[#outcomes + 1] = accept(group, at)
     at = at + EVENT_ARGUMENTS

@@ -4,7 +4,7 @@
 --   its token, its route, the last chunk written under that token or '', this chunk's number and text or '' and '',
 --   a kind, and the values that VALUES_OF lists.
 -- Gives {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
---   '1' or '0' for each commit, {{tenant, {run, order, ...}, {fields, ...}}, ...}}.
+--   '1' or '0' for each commit, {claimed run, ...}}.
 
 local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 8, 7
 local VALUES_OF = {
@@ -95,7 +95,7 @@ end
 local verdicts = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
 local wanted, more, suspect = tonumber(ARGV[5]), true, false
-local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, groups = {}, bytes = 0 }
+local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, bytes = 0 }
 if wanted > 0 then
   claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[8])
   local last_key = last_claim_key(ARGV[1])
@@ -111,4 +111,4 @@ if wanted > 0 then
   end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, verdicts, claim.groups }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, verdicts, claim.reply }

@@ -3,11 +3,11 @@
 -- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, then seven for each
 --   item: action ('read', 'add', 'set' or 'release'), effect key or '', the time after which it
 --   must not be written, email or id, leaderboard id or '', read key or '', value.
--- Result: for each item {outcome, member id, value or '', rank or 0}. The outcome is 'done',
+-- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
 local now = now_ms()
 
-local function bare(outcome) return {outcome, '', '', 0} end
+local function bare(outcome) return outcome .. '  0 ' end
 
 local function act(action, effect, not_after, reference, board, field, value)
   local marker = effect ~= '' and PREFIX .. 'effect:' .. effect
@@ -17,10 +17,7 @@ local function act(action, effect, not_after, reference, board, field, value)
   end
   if marker then
     local earlier = redis.call('GET', marker)
-    if earlier then
-      local id, rank, result = earlier:match('^(%S+) (%d+) (.*)$')
-      return {'done', id, result, tonumber(rank)}
-    end
+    if earlier then return 'done ' .. earlier end
     if now > tonumber(not_after) then return bare('tooLate') end
   end
 
@@ -33,21 +30,22 @@ local function act(action, effect, not_after, reference, board, field, value)
   if on_board then field = id end
   if action == 'read' then
     value = redis.call('HGET', key, field)
-    return {'done', id, value or '', on_board and value and rank_of(board, value) or 0}
+    return 'done ' .. id .. ' ' .. (on_board and value and rank_of(board, value) or '0') .. ' ' .. (value or '')
   end
   if action == 'add' then
     value = sum(redis.call('HGET', key, field) or '0', value)
     if not value then return bare('outOfRange') end
   end
 
-  local rank = 0
+  local rank = '0'
   redis.call('HSET', key, field, value)
   if on_board then
     redis.call('ZADD', PREFIX .. 'board:' .. board .. ':ranks', value, id)
     rank = rank_of(board, value)
   end
-  if marker then redis.call('SET', marker, id .. ' ' .. rank .. ' ' .. value, 'PX', ARGV[1]) end
-  return {'done', id, value, rank}
+  local result = id .. ' ' .. rank .. ' ' .. value
+  if marker then redis.call('SET', marker, result, 'PX', ARGV[1]) end
+  return 'done ' .. result
 end
 
 local results = {}

@@ -7,23 +7,27 @@ local SPARE_CANDIDATES = 16 -- looked at beyond those needed, since some may hav
 local HELD_PER_FREE_SLOT = 9
 
 -- `claim` has the worker's `token`, `lease_end`, `format`, `free` slots and what each tenant has `held`.
--- It gathers `ids`, their `holders`, `bytes`, and `groups` of {tenant, {run, order, ...}, {fields, ...}}.
+-- It gathers `ids`, their `holders`, `bytes`, and the `reply`: for each run its hash's fields and values,
+-- then its id, order and tenant. They are the lines of one string, which both sides handle faster than a list.
 -- Leases the runs of `scored`, which are in no place, and says how many it had room for.
 local function take(claim, workflow, scored)
-  local hashes, ids, holders, count, bytes = {}, claim.ids, claim.holders, #claim.ids, claim.bytes
-  local running = place_key(workflow, 'running')
+  local reply, ids, holders, count, bytes = claim.reply, claim.ids, claim.holders, #claim.ids, claim.bytes
+  local running, before = place_key(workflow, 'running'), count
   for index = 1, #scored, 2 do
     if bytes >= MOST_CLAIMED_BYTES then break end
-    local id = scored[index]
-    local fields = redis.call('HGETALL', RUN .. id)
-    for value = 2, #fields, 2 do bytes = bytes + #fields[value] end
-    count = count + 1
-    hashes[#hashes + 1], ids[count], holders[2 * count - 1], holders[2 * count] = fields, id, id, claim.token
-    add(running, scored[index + 1], id)
+    local id, order = scored[index], scored[index + 1]
+    local lines = redis.call('HGETALL', RUN .. id)
+    local last = #lines
+    lines[last + 1], lines[last + 2], lines[last + 3] = id, order, workflow.tenant
+    local text = table.concat(lines, '\n')
+    count, bytes = count + 1, bytes + #text
+    reply[count], ids[count] = text, id
+    holders[2 * count - 1], holders[2 * count] = id, claim.token
+    add(running, order, id)
     add(LEASES, claim.lease_end, id)
   end
-  claim.bytes, claim.groups[#claim.groups + 1] = bytes, { workflow.tenant, scored, hashes }
-  return #hashes
+  claim.bytes = bytes
+  return count - before
 end
 
 -- Gives how many it took, whether the place has more, and their ids and orders.

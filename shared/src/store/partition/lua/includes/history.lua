@@ -15,7 +15,9 @@ local function trim_place(workflow, place, most_kept, kept_for, budget)
   local count = redis.call('ZCARD', index_key)
   if count == 0 then return 0 end
   local expired = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - kept_for) * 1000))
-  local surplus, trimmed, lingering_bytes, next_due = count - most_kept, 0, 0, NOW
+  -- A young run would have to stay readable anyway, and to delete it later costs less than to let it expire.
+  local surplus = math.min(count - most_kept, redis.call('ZCOUNT', index_key, '-inf', digits((NOW - workflow.keepResultFor) * 1000)))
+  local trimmed, lingering_bytes, next_due, gone = 0, 0, NOW, {}
   -- One more than may go, which says when to come back.
   for index, id in ipairs(redis.call('ZRANGE', index_key, 0, math.min(math.max(surplus, expired), budget))) do
     local key = RUN .. id
@@ -23,7 +25,7 @@ local function trim_place(workflow, place, most_kept, kept_for, budget)
     if fields[1] then
       local _, finished_at, _, bytes = read_end(fields[1])
       if index > surplus and finished_at + kept_for > NOW then
-        next_due = finished_at + kept_for
+        next_due = count - trimmed > most_kept and NOW + HISTORY_DELAY or finished_at + kept_for
         break
       end
       if id == workflow.sample_run then keep_sample(workflow, key) end
@@ -34,12 +36,13 @@ local function trim_place(workflow, place, most_kept, kept_for, budget)
         redis.call('PEXPIREAT', key, digits(readable_until))
         lingering_bytes = lingering_bytes + charged_for(bytes, fields[3])
       else
-        redis.call('UNLINK', key)
+        gone[#gone + 1] = key
         charge(workflow.tenant, -charged_for(bytes, fields[3]))
       end
     end
     trimmed = index
   end
+  if #gone > 0 then redis.call('UNLINK', unpack(gone)) end
   if trimmed > 0 then redis.call('ZREMRANGEBYRANK', index_key, 0, trimmed - 1) end
   if lingering_bytes > 0 then refund_later(workflow.tenant, lingering_bytes, workflow.keepResultFor) end
   if trimmed < count then set_timer('history:' .. workflow.id, next_due) end

@@ -22,7 +22,7 @@ local WORK_CHANNEL = PREFIX .. 'work'
 --   batch:ID:runs      sorted set of its runs, by order
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
--- hash. Lua is slow, so what every run goes through reads no JSON of the run's own:
+-- hash, with no line break in any value. Lua is slow, so what every run goes through reads no JSON of the run's own:
 --   route              JSON of what scripts must know, the same text for runs that arrive together
 --   head, trigger, 1 to N (the journal's chunks), result, output (if spilled)     opaque
 --   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
