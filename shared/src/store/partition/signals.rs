@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{Signal, encode, parse};
 use crate::limits;
+use crate::crypto::fingerprint;
 use crate::protocol::{Error, ErrorCode, RequestId, Result, RunId, TenantId, WorkflowId};
 use crate::store::{Store, args};
 
@@ -113,7 +114,7 @@ impl Store {
     ) -> Result<Signalled> {
         let (tenant, once) = match sender {
             Sender::Tenant(tenant) => (tenant.to_string(), request.to_string()),
-            Sender::Link => (String::new(), format!("link:{name}")),
+            Sender::Link => (String::new(), fingerprint(&[name])),
         };
         let signal =
             data.map(|data| encode(&Signal { name: name.to_owned(), data })).unwrap_or_default();
