@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+import pytest
 from containers import Host, compose_services
 from kubernetes import Release
-from processes import run, serving, until
+from processes import Refused, run, serving, until
 from tenant import Tenant, new_secret_key, probe
 
 
@@ -45,6 +46,12 @@ def test_the_generated_secret_outlives_an_upgrade_and_an_uninstall(release: Rele
     release.helm("uninstall", "flumen")
     release.install()
     assert release.get("secret", "flumen-generated")["data"] == first
+
+
+def test_a_pod_that_is_not_locked_down_is_refused(release: Release) -> None:
+    release.install("--set", "securityContext.allowPrivilegeEscalation=true")
+    with pytest.raises(Refused, match="violates PodSecurity"):
+        release.pods()
 
 
 def test_the_production_overlay_is_admitted(release: Release) -> None:
