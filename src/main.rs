@@ -2,6 +2,7 @@
 
 mod agents;
 mod arguments;
+mod client;
 mod data_dir;
 mod dev;
 mod mcp;
@@ -12,7 +13,7 @@ mod serve;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,6 +29,12 @@ enum Command {
     Gateway(serve::gateway::Arguments),
     /// Carry out edits, runs and timers
     Worker(serve::worker::Arguments),
+    /// Apply, check, test, deploy and export workflows
+    Workflow(client::workflow::Arguments),
+    /// Start, follow, retry and cancel runs
+    Run(client::run::Arguments),
+    /// Start a run for each record of a CSV, JSON Lines or JSON file
+    Ingest(client::ingest::Arguments),
     /// Manage tenants
     Tenant(operator::tenant::Arguments),
     /// Manage tenants' API keys
@@ -38,6 +45,8 @@ enum Command {
     Mcp(mcp::Arguments),
     /// Manage assistants' access to a local `flumen dev`
     Agents(agents::Arguments),
+    /// Print a shell's completion script
+    Completions(client::completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -55,14 +64,15 @@ fn main() -> ExitCode {
         _ => serve::Threads::default(),
     };
     let system = actix_web::rt::System::with_tokio_rt(|| threads.runtime());
-    match system.block_on(run(command)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => output::report(&error),
-    }
+    system.block_on(run(command)).unwrap_or_else(|error| output::report(&error))
 }
 
-async fn run(command: Command) -> Result<()> {
-    match command {
+async fn run(command: Command) -> Result<ExitCode> {
+    let done = match command {
+        Command::Workflow(arguments) => return client::workflow::run(arguments).await,
+        Command::Run(arguments) => return client::run::run(arguments).await,
+        Command::Ingest(arguments) => return client::ingest::run(arguments).await,
+        Command::Completions(arguments) => client::completions::run(&arguments, Command::command()),
         Command::Dev(arguments) => dev::run(arguments).await,
         Command::Gateway(arguments) => serve::gateway::run(arguments).await,
         Command::Worker(arguments) => serve::worker::run(arguments).await,
@@ -71,5 +81,6 @@ async fn run(command: Command) -> Result<()> {
         Command::Status(arguments) => operator::status::run(arguments).await,
         Command::Mcp(arguments) => mcp::run(arguments).await,
         Command::Agents(arguments) => agents::run(arguments).await,
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }

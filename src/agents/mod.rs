@@ -91,7 +91,7 @@ pub fn access_is_off(data: &DataDir) -> String {
     format!("Agent access is off. Turn it on with `{}`.", command_line(data, "agents enable"))
 }
 
-fn command_line(data: &DataDir, arguments: &str) -> String {
+pub fn command_line(data: &DataDir, arguments: &str) -> String {
     format!("flumen {arguments} --data-dir {}", shell_word(&data.path().to_string_lossy()))
 }
 

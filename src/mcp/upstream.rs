@@ -45,6 +45,8 @@ impl Endpoint {
 
 pub fn client(is_local: bool) -> reqwest::Result<Client> {
     let builder = Client::builder().connect_timeout(Duration::from_secs(10));
+    // A redirect can turn a POST into a GET, which would seem to succeed.
+    let builder = builder.redirect(reqwest::redirect::Policy::none());
     // A connection kept from before a restart would fail a call that can then not be sent again.
     let local = |builder: reqwest::ClientBuilder| {
         builder.no_proxy().tls_certs_only([]).pool_max_idle_per_host(0)

@@ -3,6 +3,7 @@
 mod agents;
 mod api;
 mod cli;
+mod client;
 mod clients;
 mod code;
 mod console;

@@ -27,6 +27,9 @@ pub(super) fn operations() -> Vec<Operation> {
             "Reads a run: its trigger's output, each step's input, output, error and logs, and its result. \
              Over MCP long values are cut; `nodeId` gives one step in full.")
             .overflow(Overflow::Cut { rest: REST, unless: &["nodeId"] }),
+        Operation::new("find_run", route!(GET "/v1/runs/{runId}"), find,
+            "Reads a run by its id alone, whichever workflow it belongs to.")
+            .rest_only(&[Permission::WorkflowBuilder]),
         Operation::new("rai_get_stats", route!(GET W "/stats"), stats,
             "Counts a workflow's runs by status, with the longest wait in its queue and its recent latency.")
             .operating(),
@@ -86,6 +89,10 @@ async fn get(
         fit::cut(&mut run.output, GLIMPSE_BYTES);
     }
     Ok(run)
+}
+
+async fn find(call: Call, OnRun(id, _): OnRun) -> Result<Run> {
+    call.store().run(call.tenant(), id).await
 }
 
 async fn read(call: &Call, workflow: WorkflowId, id: RunId) -> Result<Run> {

@@ -1,7 +1,9 @@
-//! Whole workflows: listing, reading, making, copying and deleting them.
+//! Whole workflows: listing, reading, making, replacing, copying and deleting them.
 
-use flumen_shared::protocol::{Action, Page, Result, Revision, StepId, WorkflowId};
-use flumen_shared::workflow::{self, Draft, Object, WorkflowStatus};
+use flumen_shared::protocol::{
+    Action, Change, Error, Page, Permission, Result, Revision, StepId, WorkflowId,
+};
+use flumen_shared::workflow::{self, Draft, Edit, Object, WorkflowStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,6 +44,10 @@ pub(super) fn operations() -> Vec<Operation> {
         making(Operation::new("rai_duplicate_workflow", route!(POST W "/duplicate"), duplicate,
             "Copies a workflow into a new draft: a safe place to try changes to a live one. Runs are not copied. \
              A webhook gets a new key, shown only in this reply.")),
+        making(Operation::new("replace_workflow", route!(PUT W), replace,
+            "Makes a workflow match a definition or an export, in one revision, or in none if it matches already. \
+             Its status and webhook key stay, and so does each credential for which the document has the marker."))
+            .rest_only(&[Permission::WorkflowBuilder]),
         Operation::new("rai_delete_workflow", route!(DELETE W), delete,
             "Deletes a workflow for good, with its trigger, steps and runs, even if it is deployed. \
              To stop it and keep it, call rai_undeploy_workflow."),
@@ -122,6 +128,40 @@ struct Import {
 async fn import(call: Call, Import { document, name }: Import) -> Result<WorkflowView> {
     let draft = workflow::import(document.into(), name, call.store().limits())?;
     create(call, draft).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Replace {
+    document: Object,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Replacement {
+    #[serde(flatten)]
+    workflow: WorkflowView,
+    /// Whether this made a revision.
+    changed: bool,
+    changes: Vec<String>,
+}
+
+async fn replace(
+    call: Call,
+    OnWorkflow(id, AtRevision(revision, Replace { document })): Changing<Replace>,
+) -> Result<Replacement> {
+    let (current, limits) = (call.workflow(id).await?, call.store().limits());
+    let in_document = |error: Error| error.within("document");
+    let draft = workflow::read_document(document.into(), None, limits).map_err(in_document)?;
+    let (edit, mut wanted) = (Edit::Replace(Box::new(draft)), current.definition.clone());
+    workflow::apply(&mut wanted, edit.clone(), limits).map_err(in_document)?;
+    let changes = workflow::describe_changes(&current.definition, &wanted);
+    // The worker judges a revision that is not the current one: it may be this request's own doing.
+    let changed = wanted != current.definition || revision.is_some_and(|it| it != current.revision);
+    let shown = if changed {
+        call.change(id, revision, Change::Edit(Box::new(edit))).await?.shown
+    } else {
+        Redacted::new(current)
+    };
+    Ok(Replacement { workflow: shown.view(&call, Detail::Whole), changed, changes })
 }
 
 #[derive(Deserialize, JsonSchema)]

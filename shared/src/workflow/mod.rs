@@ -46,7 +46,7 @@ pub use steps::set::SetOptions;
 pub use steps::stop::{StopOptions, StopStatus};
 pub use steps::wait::WaitOptions;
 pub use tool_name::tool_name_candidates;
-pub use transfer::{duplicate, export, import};
+pub use transfer::{duplicate, export, import, read_document};
 pub use triggers::event_ingest::{DedupeBy, EventIngestOptions};
 pub use triggers::input::{InputOptions, InputType};
 pub use triggers::schedule::{Missed, ScheduleOptions};

@@ -38,10 +38,12 @@ pub fn export(definition: &Definition) -> Value {
     Value::Object(document)
 }
 
-/// Reads an export, a definition, or a workflow as the API shows it.
+/// A new workflow from what [`read_document`] takes.
 pub fn import(document: Value, name: Option<String>, limits: &Limits) -> Result<Draft> {
     let is_renamed = name.is_some();
-    let definition = read(document, name, limits).map_err(|error| match error.path.as_deref() {
+    let admitted = read_document(document, name, limits)
+        .and_then(|draft| admit_draft(draft, Admission::of_import(limits)));
+    let (definition, _) = admitted.map_err(|error| match error.path.as_deref() {
         Some("name") if is_renamed => error,
         _ => error.within("document"),
     })?;
@@ -57,7 +59,8 @@ pub fn duplicate(definition: &Definition, name: Option<String>) -> Draft {
     as_new(Definition { name: name.unwrap_or_else(copy_name), ..definition.clone() })
 }
 
-fn read(mut document: Value, name: Option<String>, limits: &Limits) -> Result<Definition> {
+/// Reads an export, a definition, or a workflow as the API shows it.
+pub fn read_document(mut document: Value, name: Option<String>, limits: &Limits) -> Result<Draft> {
     check(&json!({ "type": "object" }), &mut document, limits)?;
     let mut fields: Object = decode(document)?;
     if fields.shift_remove("formatVersion").is_some_and(|version| version != FORMAT_VERSION) {
@@ -70,7 +73,7 @@ fn read(mut document: Value, name: Option<String>, limits: &Limits) -> Result<De
     fields.extend(name.map(|name| ("name".to_owned(), name.into())));
     let mut document = Value::Object(fields);
     check(&schema_of::<Draft>(), &mut document, limits)?;
-    admit_draft(decode(document)?, Admission::of_import(limits)).map(|(definition, _)| definition)
+    decode(document)
 }
 
 fn strip_stored_keys(document: &mut Object) {

@@ -195,6 +195,8 @@ pub(super) fn is_marker(value: &Value) -> bool {
 pub(super) enum Marked<'a> {
     /// What the stored step of the same id has in that place.
     Stored(Option<&'a Step>),
+    /// The same, even where that is unset.
+    StoredOrUnset(Option<&'a Step>),
     /// Nothing, because the step comes from an export.
     Unset,
 }
@@ -202,15 +204,22 @@ pub(super) enum Marked<'a> {
 /// Replaces the markers in a step that a caller sent.
 pub(super) fn settle_markers(step: &mut Step, marked: Marked<'_>) -> Result<()> {
     let stored = match marked {
-        Marked::Stored(stored) => stored.filter(|stored| stored.step_type == step.step_type),
+        Marked::Stored(stored) | Marked::StoredOrUnset(stored) => {
+            stored.filter(|stored| stored.step_type == step.step_type)
+        }
         Marked::Unset => None,
     };
-    let kept: HashMap<_, _> =
-        stored.into_iter().flat_map(slots).filter(|(_, value)| !is_unset(value)).collect();
+    let (unset, kept): (HashMap<_, _>, HashMap<_, _>) =
+        stored.into_iter().flat_map(slots).partition(|(_, value)| is_unset(value));
     for slot in (step.step_type.kind().credential_slots)(&step.options) {
         let Some(value) = slot.get_mut(&mut step.options) else { continue };
         let has_marked_part = value.as_object().is_some_and(|parts| parts.values().any(is_marker));
-        if matches!(marked, Marked::Unset) && (is_marker(value) || has_marked_part) {
+        let may_be_unset = match marked {
+            Marked::Stored(_) => false,
+            Marked::StoredOrUnset(_) => unset.contains_key(&slot),
+            Marked::Unset => true,
+        };
+        if may_be_unset && (is_marker(value) || has_marked_part) {
             *value = slot.unset();
         } else {
             keep_stored(value, kept.get(&slot).copied())

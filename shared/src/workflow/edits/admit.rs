@@ -19,8 +19,8 @@ use crate::workflow::settings::require_positive;
 use crate::workflow::step::walk;
 use crate::workflow::steps::Children;
 use crate::workflow::{
-    Branch, BranchDraft, Clause, Comparison, Condition, Credential, Group, Object, Op, Operator,
-    Step, StepDraft, Trigger, TriggerDraft, TriggerOptions, WebhookOptions,
+    Branch, BranchDraft, Clause, Comparison, Condition, Credential, Definition, Group, Object, Op,
+    Operator, Step, StepDraft, Trigger, TriggerDraft, TriggerOptions, WebhookOptions,
 };
 
 pub(in crate::workflow) const LONGEST_NAME: usize = 200;
@@ -46,11 +46,24 @@ static GROUP: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
+/// Decides what becomes of a marker where no credential is stored.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It is refused.
+    Edit,
+    /// The credential is unset.
+    Import,
+    /// A credential that an import left unset stays so, or the same document could not come twice.
+    /// Elsewhere it is refused, so that a step whose id changed does not lose its credential unseen.
+    Replacement,
+}
+
 pub(in crate::workflow) struct Admission<'a> {
     pub(super) limits: &'a Limits,
     /// The steps that are being replaced, whose credentials a marker keeps.
     replaced: HashMap<&'a str, &'a Step>,
-    is_import: bool,
+    pub(super) replaced_trigger: Option<&'a Trigger>,
+    purpose: Purpose,
     admitted: usize,
     patterns: usize,
     depth: usize,
@@ -61,7 +74,8 @@ impl<'a> Admission<'a> {
         Self {
             limits,
             replaced: HashMap::new(),
-            is_import: false,
+            replaced_trigger: None,
+            purpose: Purpose::Edit,
             admitted: 0,
             patterns: 0,
             depth: 0,
@@ -70,7 +84,15 @@ impl<'a> Admission<'a> {
 
     /// Credentials that were redacted arrive unset.
     pub fn of_import(limits: &'a Limits) -> Self {
-        Self { is_import: true, ..Self::new(limits) }
+        Self { purpose: Purpose::Import, ..Self::new(limits) }
+    }
+
+    pub(super) fn of_replacement(stored: &'a Definition, limits: &'a Limits) -> Self {
+        Self {
+            purpose: Purpose::Replacement,
+            replaced_trigger: stored.trigger.as_ref(),
+            ..Self::replacing(&stored.steps, limits)
+        }
     }
 
     pub(super) fn replacing(steps: &'a [Step], limits: &'a Limits) -> Self {
@@ -121,7 +143,12 @@ impl<'a> Admission<'a> {
             step.options = options;
         }
         let stored = self.replaced.get(step.id.as_str()).copied();
-        settle_markers(step, if self.is_import { Marked::Unset } else { Marked::Stored(stored) })?;
+        let marked = match self.purpose {
+            Purpose::Edit => Marked::Stored(stored),
+            Purpose::Import => Marked::Unset,
+            Purpose::Replacement => Marked::StoredOrUnset(stored),
+        };
+        settle_markers(step, marked)?;
         step.options_template().map_err(|error| error.within("options"))?;
         (kind.check)(step, self.limits)
     }
@@ -232,14 +259,17 @@ impl<'a> Admission<'a> {
         if let Some(signature) = &mut webhook.signature
             && signature.secret == Some(Credential::Redacted)
         {
-            signature.secret = stored.and_then(|stored| stored.signature.as_ref()?.secret.clone());
-            if signature.secret.is_none() && !self.is_import {
+            let stored = stored.and_then(|stored| stored.signature.as_ref());
+            signature.secret = stored.and_then(|stored| stored.secret.clone());
+            let may_be_unset = self.purpose == Purpose::Import
+                || (self.purpose == Purpose::Replacement && stored.is_some());
+            if signature.secret.is_none() && !may_be_unset {
                 return Err(nothing_stored().at("options.signature.secret"));
             }
         }
         let sent_marker = webhook.key == Some(Credential::Redacted);
         let is_new = keep_or_mint_key(webhook, stored);
-        if is_new && sent_marker && !self.is_import {
+        if is_new && sent_marker && self.purpose == Purpose::Edit {
             return Err(nothing_stored().at("options.key"));
         }
         Ok(is_new)

@@ -41,6 +41,8 @@ pub enum Edit {
     UpdateBranch(UpdateBranch),
     DeleteBranch(DeleteBranch),
     UpdateSettings(UpdateSettings),
+    /// The whole definition. The webhook key stays, and so does each credential that is marked.
+    Replace(Box<Draft>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +78,11 @@ pub fn apply(definition: &mut Definition, edit: Edit, limits: &Limits) -> Result
             let (trigger, minted) =
                 Admission::new(limits).trigger(edit, definition.trigger.as_ref())?;
             (definition.trigger, minted_key) = (Some(trigger), minted);
+            None
+        }
+        Edit::Replace(draft) => {
+            let (new, edited) = admit_draft(*draft, Admission::of_replacement(definition, limits))?;
+            (*definition, minted_key) = (new, edited.minted_key);
             None
         }
     };
@@ -118,7 +125,8 @@ pub(super) fn admit_draft(
         &mut definition,
         Rename { name: Some(draft.name), description: Some(draft.description) },
     )?;
-    let trigger = draft.trigger.map(|trigger| admission.trigger(trigger, None));
+    let trigger =
+        draft.trigger.map(|trigger| admission.trigger(trigger, admission.replaced_trigger));
     let (trigger, minted_key) =
         trigger.transpose().map_err(|error| error.within("trigger"))?.unzip();
     definition.trigger = trigger;
