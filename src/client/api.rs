@@ -133,6 +133,15 @@ impl Api {
                 ids.join(", ")
             );
         }
+        // To go on would make a twin that nobody could tell from the first.
+        let mut names = all.iter().filter_map(|workflow| workflow["name"].as_str());
+        if ids.is_empty()
+            && let Some(twin) = names.find(|it| it.split_whitespace().eq(name.split_whitespace()))
+        {
+            bail!(
+                "The name {name:?} differs only in its spaces from that of the workflow {twin:?}."
+            );
+        }
         Ok(ids.first().copied())
     }
 

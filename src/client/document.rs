@@ -44,7 +44,19 @@ pub fn object_argument(text: &str) -> Result<Object, String> {
 }
 
 fn parse_json(text: &str) -> Result<Value> {
-    serde_json::from_str(text).context("It is not valid JSON")
+    serde_json::from_str(text).map_err(|error| {
+        let rest = line(text, error.line()).get(error.column().saturating_sub(1)..);
+        let stray = ["//", "/*", "#", "```", "NaN", "Infinity", "'", "“"]
+            .into_iter()
+            .find(|stray| rest.is_some_and(|rest| rest.starts_with(stray)));
+        let advice = stray.map(|stray| format!(" JSON has no {stray}.")).unwrap_or_default();
+        anyhow!("It is not valid JSON: {error}.{advice}")
+    })
+}
+
+/// From 1.
+fn line(text: &str, number: usize) -> &str {
+    text.lines().nth(number.saturating_sub(1)).unwrap_or_default()
 }
 
 fn parse_yaml(text: &str) -> Result<Value> {
@@ -56,7 +68,8 @@ fn parse_yaml(text: &str) -> Result<Value> {
         with_snippet: false,
     };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let has_bare_reference = text.contains(": {{") || text.contains("- {{");
+        let faulty = line(text, error.location().map_or(0, |place| place.line() as usize));
+        let has_bare_reference = faulty.contains(": {{") || faulty.contains("- {{");
         let advice = ". A value that begins with {{ needs quotes around it.";
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         anyhow!("It is not valid YAML: {cause}{}", if has_bare_reference { advice } else { "" })

@@ -153,6 +153,9 @@ fn progress(template: &str, length: u64) -> Result<ProgressBar> {
 fn print_receipt(receipt: &Receipt) -> Result<()> {
     let Receipt { batch_id, accepted, duplicates, redone, rejected, warnings } = receipt;
     warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    if accepted + duplicates == 0 && rejected.is_empty() {
+        output::note("warning: The file has no records.");
+    }
     for Rejection { index, line, reason } in rejected.iter().take(MOST_REJECTIONS_SHOWN) {
         let place = line.map_or(format!("record {}", index + 1), |line| format!("line {line}"));
         output::print(format_args!("Rejected {place}: {}", inline(reason)))?;

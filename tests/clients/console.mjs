@@ -154,6 +154,8 @@ async function deploysAndRepairsAFailedRun() {
 async function approvesOneWaitAndCancelsAnother() {
   const approved = await start(500);
   await open(`/runs/${approved}`);
+  await see("waiting", "#node-size");
+  await see(MARKUP, "#timeline");
   await press("Approve");
   await see("succeeded", "#node-approval");
   assert.deepEqual((await agent("GET", `/runs/${approved}?nodeId=approval`)).steps[0].output, { approved: true });
@@ -198,6 +200,10 @@ async function changesSettings() {
   await press("Save secret");
   await see("{{secrets.TOKEN}}");
   assert(!(await page.content()).includes("hunter2"));
+  await press("Delete");
+  await press("Yes, delete");
+  await see("Removed.");
+  assert.deepEqual((await api("GET", "/v1/secrets")).items, []);
 
   await follow("Members");
   await fill("Email", "someone@example.com");
@@ -205,6 +211,9 @@ async function changesSettings() {
   await press("Save member");
   await see("someone@example.com", "table");
   assert.equal((await api("GET", "/v1/members/someone@example.com")).fields.total_xp, 150);
+  await press("Delete");
+  await press("Yes, delete");
+  await see("No members yet");
 
   await follow("Agents");
   await press("Turn on");

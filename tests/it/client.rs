@@ -156,6 +156,8 @@ async fn bad_input_is_refused_by_its_cause_and_changes_nothing() {
     user.write("typo.yaml", "name: Order\nsteps:\n- {type: delay, options: {fro: 1s}}\n");
     user.write("nameless.yaml", "steps: []");
     user.write("list.json", "[]");
+    user.write("remark.json", "// Orders\n{}");
+    user.write("spaced.yaml", "name: \"Order\u{a0}\"");
     user.write("empty.yaml", "");
     for (line, cause) in [
         ("workflow apply missing.json", "missing.json: Cannot open"),
@@ -165,6 +167,8 @@ async fn bad_input_is_refused_by_its_cause_and_changes_nothing() {
         ("workflow apply typo.yaml", "typo.yaml: steps[0].options.fro"),
         ("workflow apply nameless.yaml", "`name`"),
         ("workflow apply list.json", "not one workflow"),
+        ("workflow apply remark.json", "JSON has no //"),
+        ("workflow apply spaced.yaml", "only in its spaces"),
         ("workflow apply empty.yaml", "empty"),
         ("workflow apply order.json typo.yaml", "both name"),
         ("workflow get order", "no workflow named \"order\""),
@@ -277,7 +281,7 @@ async fn a_file_is_ingested_once_and_its_faults_are_mended() {
         [0, 3, 1]
     );
 
-    user.write("trades.csv", trades(0..4));
+    user.write("trades.csv", trades(0..4).replace("1,", "1.0,"));
     assert_has(&user.run(&format!("{ingest} --redo-failed")).await.refused(), &["--batch-id"]);
     let redo = format!("{ingest} --redo-failed --batch-id {}", text(&second["batchId"]));
     assert_has(&user.run(&redo).await.ok(), &["2 accepted (1 redone)", "4 succeeded, 0 failed"]);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::edits::{Admission, LONGEST_NAME, admit_draft};
+use super::scalar::to_text;
 use super::{Definition, Draft, Object, credentials};
 use crate::limits::Limits;
 use crate::protocol::arguments::{check, decode, schema_of};
@@ -63,7 +64,8 @@ pub fn duplicate(definition: &Definition, name: Option<String>) -> Draft {
 pub fn read_document(mut document: Value, name: Option<String>, limits: &Limits) -> Result<Draft> {
     check(&json!({ "type": "object" }), &mut document, limits)?;
     let mut fields: Object = decode(document)?;
-    if fields.shift_remove("formatVersion").is_some_and(|version| version != FORMAT_VERSION) {
+    let version = fields.shift_remove("formatVersion");
+    if version.is_some_and(|version| to_text(&version) != FORMAT_VERSION.to_string()) {
         let message = format!(
             "This version of Flumen reads only formatVersion {FORMAT_VERSION}. Upgrade it to import a newer export."
         );

@@ -95,10 +95,10 @@ impl Diagram<'_> {
         let id = step.id.as_str();
         let record = self.trace.and_then(|trace| trace.telling_pass(id)).map(|(_, record)| record);
         let passes = self.trace.map_or(0, |trace| trace.passes(id).len());
-        let state = match record {
-            Some(record) => record.status.to_string(),
-            None if self.trace.is_some() => "unreached".into(),
-            None => String::new(),
+        let state = match (self.trace, record) {
+            (Some(trace), Some(record)) => trace.status(record).to_string(),
+            (Some(_), None) => "unreached".into(),
+            (None, _) => String::new(),
         };
         let warnings =
             self.warnings.iter().filter(|warning| warning.node_id.as_ref() == Some(&step.id));
@@ -151,7 +151,7 @@ impl Diagram<'_> {
                     @for lane in &lanes {
                         div.lane.bypass[lane.branch.is_none()].taken[lane.is_taken] {
                             @if let Some(branch) = lane.branch {
-                                @let rule = branch.when.as_ref().map_or("otherwise".into(), condition);
+                                @let rule = branch.when.as_ref().map_or("if no other matches".into(), condition);
                                 p.rule title=(shorten(&rule, 400)) { strong { (shorten(&branch.name, 80)) } small { (shorten(&rule, 100)) } }
                                 (self.flow(&branch.steps))
                             } @else {
@@ -217,7 +217,8 @@ fn flags<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Markup {
 
 fn summary(step: &Step) -> String {
     let options = TELLING_OPTIONS.iter().filter_map(|key| step.options.get(*key));
-    let words: Vec<_> = options.filter(|value| !value.is_object()).map(plain).collect();
+    let words = options.filter(|value| !value.is_object()).map(plain);
+    let words: Vec<_> = words.map(|word| word.trim_start_matches("https://").to_owned()).collect();
     match words.is_empty() {
         true => step.step_type.to_string(),
         false => format!("{} · {}", step.step_type, bare(&words.join(" "))),

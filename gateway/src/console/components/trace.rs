@@ -1,11 +1,16 @@
 //! What a run did at each step, summed over the passes of its loops.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use flumen_shared::protocol::{Run, StepId, StepRecord, StepStatus};
+use flumen_shared::protocol::{Run, RunStatus, StepId, StepRecord, StepStatus};
+use flumen_shared::workflow::Definition;
+
+use super::values::shorten;
 
 pub struct Trace<'a> {
     pub run: &'a Run,
+    definition: &'a Definition,
     /// Where each step's records stand in the run's list.
     passes: HashMap<&'a StepId, Vec<usize>>,
     /// Each router with the branches that it chose; `None` when none matched.
@@ -13,8 +18,8 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn of(run: &'a Run) -> Self {
-        let mut trace = Self { run, passes: HashMap::new(), choices: HashSet::new() };
+    pub fn of(run: &'a Run, definition: &'a Definition) -> Self {
+        let mut trace = Self { run, definition, passes: HashMap::new(), choices: HashSet::new() };
         for (index, record) in run.steps.iter().enumerate() {
             trace.passes.entry(&record.id).or_default().push(index);
             if let Some(branch) = record.output.get("branchIndex") {
@@ -22,6 +27,20 @@ impl<'a> Trace<'a> {
             }
         }
         trace
+    }
+
+    /// What the diagram calls the step.
+    pub fn title(&self, step: &str) -> Cow<'a, str> {
+        let name = self.definition.find(step).and_then(|step| step.name.as_deref());
+        name.map_or_else(|| step.to_owned().into(), |name| shorten(name, 80))
+    }
+
+    /// A router or a loop is recorded as running even while the step inside it waits for days.
+    pub fn status(&self, record: &StepRecord) -> StepStatus {
+        match (record.status, self.run.summary.status) {
+            (StepStatus::Running, RunStatus::Waiting) => StepStatus::Waiting,
+            (status, _) => status,
+        }
     }
 
     pub fn passes(&self, step: &str) -> &[usize] {

@@ -74,7 +74,7 @@ fn redis_table(redis: &StoreHealth) -> Markup {
                 tbody {
                     @for node in &redis.nodes {
                         tr {
-                            td { span.mono { (node.address) } small { "version " (node.version) } }
+                            td { span.mono { (node.address) } small { (node.version) } }
                             td { (node.persistence) }
                             td.number.wide { (node.replicas) }
                             td.number { (bytes(node.used_memory)) @if let Some(most) = node.max_memory { " of " (bytes(most)) } }

@@ -28,7 +28,7 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
         Err(error) if error.code == ErrorCode::NotFound => Workflow::read(visit).await?,
         outcome => outcome?,
     };
-    let trace = Trace::of(&run);
+    let trace = Trace::of(&run, &workflow.definition);
     let failed_at = summary.error.as_ref().and_then(|error| error.node_id.as_ref());
     let selected = visit.field("step").or(failed_at.map(|id| id.as_str()));
     let diagram =
@@ -133,7 +133,7 @@ fn approvals(visit: &Visit, run: &Run) -> Markup {
         @for (step, signal) in signals.take(MOST_SHOWN) {
             form.notice.warning.spread method="post" action=(address(visit, run.summary.id, "/signal")) {
                 (hidden("signal", signal))
-                p { strong { "Waiting for an answer." } " Step " code { (step) } " goes on once it gets " code { (shorten(signal, 80)) } "." }
+                p { strong { "Waiting for an answer." } " Step " code { (step) } " goes on once it gets the signal " code { (shorten(signal, 80)) } "." }
                 div.actions {
                     button name="approved" value="false" { "Decline" }
                     button.primary name="approved" value="true" { "Approve" }

@@ -13,7 +13,7 @@ use crate::console::components::widgets::{status, step_error};
 pub fn panel(visit: &Visit, trace: &Trace<'_>, selected: Option<&str>) -> Markup {
     let Some(id) = selected.filter(|id| *id != TRIGGER) else { return whole(visit, trace.run) };
     let Some((telling, _)) = trace.telling_pass(id) else {
-        return html! { h2 { (id) } p.muted { "The run has not come to this step." } };
+        return html! { h2 { (trace.title(id)) } p.muted { "The run has not come to this step." } };
     };
     let passes = trace.passes(id);
     let asked = visit.field("pass").and_then(|pass| pass.parse().ok());
@@ -22,13 +22,13 @@ pub fn panel(visit: &Visit, trace: &Trace<'_>, selected: Option<&str>) -> Markup
     html! {
         header.spread {
             div {
-                h2 { (id) }
+                h2 { (trace.title(id)) }
                 small {
-                    (record.step_type) " · " (duration(record.duration_ms))
+                    (record.step_type) " · " code { "steps." (id) } " · " (duration(record.duration_ms))
                     @if record.attempts > 1 { " · " (counted(record.attempts as usize, "attempt", "attempts")) }
                 }
             }
-            (status(record.status))
+            (status(trace.status(record)))
         }
         @if passes.len() > 1 {
             form.actions {

@@ -42,13 +42,13 @@ pub fn card(visit: &Visit, trace: &Trace<'_>) -> Markup {
                         @let pass = (passes.partition_point(|earlier| *earlier < index) + 1).to_string();
                         tr {
                             td {
-                                a.row id={ "record-" (index) } href=(visit.link(&[("step", record.id.as_str()), ("pass", &pass)])) data-swap { (record.id) }
+                                a.row id={ "record-" (index) } href=(visit.link(&[("step", record.id.as_str()), ("pass", &pass)])) data-swap { (trace.title(record.id.as_str())) }
                                 @if passes.len() > 1 { span.muted { " · pass " (pass) } }
                             }
-                            td { (status(record.status)) }
+                            td { (status(trace.status(record))) }
                             td.track.wide {
                                 svg.meter aria-hidden="true" {
-                                    rect.(record.status) x=(percent(scaled(millis_between(origin, record.started_at)), 1000))
+                                    rect.(trace.status(record)) x=(percent(scaled(millis_between(origin, record.started_at)), 1000))
                                         width=(percent(scaled(record.duration_ms) + THINNEST, 1000)) height="100%" rx="3" {}
                                 }
                             }

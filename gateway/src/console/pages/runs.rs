@@ -122,7 +122,7 @@ fn table(visit: &Visit, runs: &[RunSummary]) -> Markup {
                     tr {
                         td {
                             a.row.mono id=(run.id) href=(visit.in_workflow(format_args!("/runs/{}", run.id))) { (short_id(run.id)) }
-                            small { @if run.mode == Mode::DryRun { "dry run" } @else { (run.source) } }
+                            small.unbroken { @if run.mode == Mode::DryRun { "dry run" } @else { (run.source) } }
                         }
                         td { (status(run.status)) @if run.retried_by.is_some() { small { "retried" } } }
                         td.wide {

@@ -68,7 +68,7 @@ fn form(visit: &Visit, workflow: &Workflow, sample: &str, failure: Option<&Error
                     h2 { "A dry run sends nothing" }
                     p.muted { "Steps that only read or compute really run. Side effects, delays and waits are simulated, and show the input that they would have used." }
                 }
-                section { h2 { "A live run does" } (workflow.effects()) }
+                section { h2 { "A live run is real" } (workflow.effects()) }
             }
         }
     }

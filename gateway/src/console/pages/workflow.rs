@@ -2,12 +2,12 @@
 
 use actix_web::HttpResponse;
 use flumen_shared::protocol::{Error, Result};
-use flumen_shared::workflow::Warning;
+use flumen_shared::workflow::{Warning, WarningCode};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::settings::agents;
+use super::settings::{agents, secrets};
 use super::step_editor;
 use crate::console::Visit;
 use crate::console::components::diagram::{Diagram, TRIGGER};
@@ -72,6 +72,7 @@ fn summary(visit: &Visit, workflow: &Workflow, warnings: &[Warning]) -> Markup {
                 p.notice.warning {
                     @if let Some(id) = &warning.node_id { a href=(visit.link(&[("step", id.as_str())])) data-swap { (id) } ": " }
                     (warning.message)
+                    @if warning.code == WarningCode::MissingSecret { " " a href=(secrets::PATH) { "Open Secrets" } }
                 }
             }
         }

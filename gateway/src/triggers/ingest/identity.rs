@@ -44,7 +44,8 @@ impl<'a> Identities<'a> {
     }
 }
 
-/// `7` and `"7"` are one id, so a record is the same in JSON and in CSV.
+/// `7`, `"7"` and `7.0` are one id, so a record is the same in JSON, in CSV, and after a tool has
+/// read its column as floats.
 pub(super) fn read_id(value: Option<&Value>) -> Result<String, String> {
     let id = match value {
         None | Some(Value::Null) => return Err("is missing".into()),
@@ -60,7 +61,10 @@ pub(super) fn read_id(value: Option<&Value>) -> Result<String, String> {
         id if id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok() => {
             Err(format!("is {id}, which a spreadsheet has rounded; format the column as text"))
         }
-        id => Ok(id.to_owned()),
+        id => {
+            let whole = id.strip_suffix(".0").filter(|whole| whole.parse::<u64>().is_ok());
+            Ok(whole.unwrap_or(id).to_owned())
+        }
     }
 }
 

@@ -195,7 +195,9 @@ fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
             }
             // Files joined with `cat` keep each one's byte-order mark.
             let text = str::from_utf8(&bytes).map_err(|_| NOT_TEXT)?.trim_start_matches('\u{feff}');
-            let record = parse_json(without_comma(text), limits)?;
+            // The parser saw this line alone, and the rejection has its number in the file.
+            let record = parse_json(without_comma(text), limits)
+                .map_err(|fault| fault.replace(" at line 1 column ", " at column "))?;
             if record["data"].is_array() && record["metadata"].is_object() {
                 return Err("The line is a whole message. Send each one by itself.".to_owned());
             }

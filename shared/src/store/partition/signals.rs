@@ -4,8 +4,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Signal, encode, parse};
-use crate::limits;
 use crate::crypto::fingerprint;
+use crate::limits;
 use crate::protocol::{Error, ErrorCode, RequestId, Result, RunId, TenantId, WorkflowId};
 use crate::store::{Store, args};
 

@@ -85,7 +85,7 @@ fn table(visit: &Visit, keys: &[ApiKey]) -> Markup {
                         false => "Whatever uses it stops working within two seconds.",
                     };
                     tr {
-                        td { strong { (key.name) } small.mono { "…" (key.hint) } }
+                        td { strong { (key.name) } small.mono.unbroken { "…" (key.hint) } }
                         td { (join_permissions(&key.permissions, ", ")) }
                         td.wide { (time(key.created_at)) }
                         td.number { (remover(row, "Revoke", &key.name, &key.id.to_string(), consequence)) }
@@ -104,7 +104,7 @@ pub async fn change(visit: &Visit) -> Result<HttpResponse> {
     let is_ticked = |permission: &Permission| visit.field(&permission.to_string()).is_some();
     let permissions: Vec<_> = Permission::ALL.into_iter().filter(is_ticked).collect();
     // The answer is this page, so reloading it must not mint another key.
-    let grant = json!({ "permissions": permissions, "idempotencyKey": visit.field("once") });
+    let grant = json!({ "name": visit.field("name"), "permissions": permissions, "idempotencyKey": visit.field("once") });
     let outcome = visit.perform("create_key", grant).await;
     let minted = outcome.as_ref().ok().and_then(|answer| answer["key"].as_str());
     let failure = outcome.as_ref().err();
