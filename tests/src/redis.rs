@@ -140,6 +140,11 @@ impl RedisServer {
         answer.unwrap_or_else(|error| panic!("Redis refused {words:?}: {error}"))
     }
 
+    /// For a command that Redis may turn down for now.
+    pub async fn accepts(&self, words: &[&str]) -> bool {
+        Self::ask::<()>(&self.port, &self.password, words).await.is_ok()
+    }
+
     async fn ask<T: FromRedisValue>(port: &Port, password: &str, words: &[&str]) -> RedisResult<T> {
         let patient = redis::AsyncConnectionConfig::new()
             .set_connection_timeout(Some(crate::DEADLINE))

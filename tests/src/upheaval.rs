@@ -28,7 +28,10 @@ impl Redis {
     pub async fn depose_primary(&self) -> usize {
         let old = self.named_by_sentinel().await;
         self.await_sentinels().await;
-        self.sentinels[0].order(&format!("SENTINEL FAILOVER {SERVICE}")).await;
+        // It refuses while its news of the replicas is stale.
+        let order = ["SENTINEL", "FAILOVER", SERVICE];
+        until("Sentinel to begin a failover", async || self.sentinels[0].accepts(&order).await)
+            .await;
         let successor = async || Some(self.named_by_sentinel().await).filter(|new| *new != old);
         eventually("Sentinel to promote a replica", successor).await
     }
