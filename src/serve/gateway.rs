@@ -23,7 +23,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { listen, threads, settings, store }: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-gateway", LogStyle::Auto)?;
-    super::serve(listen, store, async |store, listener, shutdown| {
+    super::serve(listen, settings.metrics_listen, store, async |store, listener, shutdown| {
         Ok(flumen_gateway::run(settings, threads.count(), store, listener, shutdown).await?)
     })
     .await

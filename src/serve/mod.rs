@@ -27,6 +27,7 @@ const OPEN_FILE_LIMITS: [u64; 2] = [1 << 20, 10_240];
 /// Listens, connects to Redis and hands over to `service`, which returns once it has drained.
 async fn serve(
     address: SocketAddr,
+    probes: Option<SocketAddr>,
     settings: StoreSettings,
     service: impl AsyncFnOnce(Store, TcpListener, CancellationToken) -> Result<()>,
 ) -> Result<()> {
@@ -35,7 +36,7 @@ async fn serve(
     let shutdown = prepare_process()?;
     let listener = listen(address)?;
     let connecting = shutdown.run_until_cancelled(Store::connect(settings));
-    match standby::while_awaiting(connecting, &listener).await? {
+    match standby::while_awaiting(connecting, &listener, probes).await? {
         Some(store) => service(store?, listener, shutdown).await,
         None => Ok(()),
     }

@@ -1,11 +1,11 @@
 //! Answers while a new process waits for Redis: it is alive, and not ready.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::pin::pin;
 use std::time::Duration;
 
 use actix_web::{App, HttpResponse, HttpServer, web};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use flumen_shared::protocol::Error;
 
 /// A Redis that is up answers sooner, and then no stand-in is started.
@@ -14,6 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub async fn while_awaiting<T>(
     connecting: impl Future<Output = T>,
     listener: &TcpListener,
+    probes: Option<SocketAddr>,
 ) -> Result<T> {
     let mut connecting = pin!(connecting);
     if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut connecting).await {
@@ -22,7 +23,12 @@ pub async fn while_awaiting<T>(
     let app =
         || App::new().route("/healthz", web::to(HttpResponse::Ok)).default_service(web::to(refuse));
     let server = HttpServer::new(app).workers(1).keep_alive(None).shutdown_timeout(1);
-    let server = server.disable_signals().listen(listener.try_clone()?)?.run();
+    let mut server = server.disable_signals().listen(listener.try_clone()?)?;
+    if let Some(address) = probes {
+        let refusal = || format!("FLUMEN_METRICS_LISTEN: cannot listen on {address}");
+        server = server.bind(address).with_context(refusal)?;
+    }
+    let server = server.run();
     let handle = server.handle();
     let (served, outcome) = tokio::join!(server, async {
         let outcome = connecting.await;

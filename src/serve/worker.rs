@@ -23,7 +23,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { listen, settings, store, .. }: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-worker", LogStyle::Auto)?;
-    super::serve(listen, store, async |store, listener, shutdown| {
+    super::serve(listen, None, store, async |store, listener, shutdown| {
         Ok(flumen_worker::run(settings, store, Some(listener), shutdown).await?)
     })
     .await

@@ -113,3 +113,20 @@ async fn a_process_that_starts_before_redis_is_alive_then_ready() {
     fleet.api.get(WORKFLOWS).await.ok();
     assert!(fleet.gateways[0].terminate().await.success());
 }
+
+#[tokio::test]
+async fn the_second_address_answers_probes_before_redis_does() {
+    let mut fleet = Fleet::builder().gateways(0).workers(0).start().await;
+    fleet.redis.stop().await;
+    let probes = Port::reserve();
+    let address = probes.address().to_string();
+    let words = ["gateway", "--listen", "127.0.0.1:0", "--metrics-listen", &address];
+    let _gateway = Process::spawn("gateway", fleet.command(&words));
+    let answers = async |path| {
+        let reply = http().get(format!("http://{address}{path}")).send().await;
+        reply.is_ok_and(|reply| reply.status() == 200)
+    };
+    until("it to be alive", async || answers("/healthz").await).await;
+    fleet.redis.restart().await;
+    until("it to be ready", async || answers("/readyz").await).await;
+}
