@@ -21,7 +21,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "flumen", version, about, max_term_width = 100)]
 #[command(after_help = "New here? Run `flumen dev`.")]
-#[expect(clippy::large_enum_variant, reason = "there is one value, made once")]
 enum Command {
     /// Run a gateway, a worker and a private Redis on this machine
     Dev(dev::Arguments),
