@@ -65,7 +65,8 @@ pub(crate) async fn serve(
     let handler = Arc::new(Handler { tools, span: Span::current() });
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
-    let forwarded = forward(request, body.slice_ref(message.as_bytes()))?;
+    let message = without_null_arguments(message).unwrap_or(body.slice_ref(message.as_bytes()));
+    let forwarded = forward(request, message)?;
     let (head, reply) = service.handle(forwarded).await.into_parts();
     let Ok(reply) = reply.collect().await;
 
@@ -75,6 +76,13 @@ pub(crate) async fn serve(
         response.append_header((name.as_str(), value.as_bytes()));
     }
     Ok(response.body(reply.to_bytes()))
+}
+
+/// Some clients send `"arguments": null` for none, which rmcp refuses.
+fn without_null_arguments(message: &str) -> Option<Bytes> {
+    let mut message: Value = serde_json::from_str(message).ok()?;
+    let parameters = message.get_mut("params")?.as_object_mut()?;
+    parameters.remove("arguments")?.is_null().then(|| message.to_string().into())
 }
 
 /// `Host` and `Origin` keep a page in someone's browser from reaching us under its own name.

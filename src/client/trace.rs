@@ -70,7 +70,11 @@ pub fn print_ending(run: &Run) -> Result<()> {
             output::print(format_args!("\nError: {}", inline(describe_error(error))))
         }
         (None, Value::Null) => Ok(()),
-        (None, value) => output::print(format_args!("\nOutput: {value:#}")),
+        (None, value) => {
+            let source = run.output_source.as_deref().and_then(|source| source.split_once(':'));
+            let step = source.map(|(_, id)| format!(" of {id}")).unwrap_or_default();
+            output::print(format_args!("\nOutput{step}: {value:#}"))
+        }
     }
 }
 

@@ -251,7 +251,7 @@ async fn watching_lasts_until_the_run_ends() {
         .await
         .ok();
     assert!(watch.exited().await.success());
-    assert_has(&watch.log(), &["Output: 42"]);
+    assert_has(&watch.log(), &["Output of hold: 42"]);
 
     user.run(&format!("run cancel {cancelled}")).await.ok();
     assert_has(&bad(user.run(&format!("run watch {cancelled}")).await), &["Status: cancelled"]);

@@ -86,6 +86,9 @@ async fn data_stays_data() {
         assert_eq!(call(&fleet.api, options, body.clone()).await["error"]["code"], "TYPE_MISMATCH");
     }
     assert_eq!(receiver.count(), 1);
+
+    let options = json!({ "url": receiver.url("/"), "headers": { "X-Name": "José" } });
+    assert_eq!(call(&fleet.api, options, body).await["status"], "succeeded");
 }
 
 #[tokio::test]

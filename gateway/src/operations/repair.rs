@@ -4,7 +4,7 @@ use flumen_shared::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, 
 use flumen_shared::store::BulkRetry;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::arguments::{OnRun, OnWorkflow};
 use super::call::{Call, unexpected};
@@ -50,15 +50,23 @@ async fn retry(
 #[serde(rename_all = "camelCase")]
 struct Selection {
     /// Only runs accepted from this time, such as 2027-01-31T09:00:00Z.
+    #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
     since: Option<Timestamp>,
     /// Only runs accepted up to this time.
+    #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
     until: Option<Timestamp>,
     batch_id: Option<String>,
     error_code: Option<StepErrorCode>,
     /// By default `failed-step`.
     from: Option<RetryFrom>,
+}
+
+fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    Deserialize::deserialize(deserializer).map_err(|_| {
+        de::Error::custom("expected a date, a time and a zone, such as 2027-01-31T09:00:00Z")
+    })
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -166,6 +166,7 @@ pub enum StepErrorCode {
     LeaderboardNotInCommunity,
     MissingSecret,
     WaitExpired,
+    ItemsChanged,
     Stopped,
     LimitExceeded,
     RunCrashed,

@@ -5,7 +5,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::steps::{Children, SideEffect};
+use super::steps::Children;
 use super::{Group, Object, StepType, Template, credentials};
 use crate::duration::Span;
 use crate::protocol::{Result, StepId};
@@ -63,11 +63,7 @@ pub enum OnError {
 
 impl Step {
     pub fn has_side_effect(&self) -> bool {
-        match self.step_type.kind().side_effect {
-            SideEffect::Never => false,
-            SideEffect::Always => true,
-            SideEffect::UnlessRead => self.option_text("action") != Some("read"),
-        }
+        self.step_type.has_side_effect(self.option_text("action"))
     }
 
     /// The options, ready to render. Source code is left out, and a credential that is unset

@@ -185,3 +185,10 @@ async fn a_run_of_many_steps_and_a_workflow_of_many_still_fit() {
     assert!(run.text.len() < LONGEST_REPLY);
     assert_eq!(run.json["steps"].as_array().unwrap().last().unwrap()["output"], 499);
 }
+
+#[tokio::test]
+async fn null_arguments_are_none() {
+    let fleet = Fleet::start().await;
+    let listed = fleet.api.mcp(BUILDER_MCP).call("rai_list_workflows", Value::Null).await.ok();
+    assert_eq!(listed["items"], json!([]));
+}

@@ -129,6 +129,21 @@ async fn a_tenant_at_its_quota_is_refused_until_it_frees_room() {
 }
 
 #[tokio::test]
+async fn only_a_small_signal_gets_past_the_quota() {
+    let fleet = Fleet::start().await;
+    fleet.cli(&["tenant", "create", "small", "--storage", "50000"]).await.ok();
+    let flow =
+        fleet.key("small", "workflowBuilder").await.deploy_steps(json!([wait("hold")])).await;
+    let id = flow.start(json!({})).await;
+    let route = format!("/runs/{id}/signal");
+    let big = json!({ "signal": "other", "data": "x".repeat(60_000) });
+    flow.post(&route, big.clone()).await.ok();
+    flow.post(&route, big).await.refused(429, "BACKLOG_FULL");
+    flow.post(&route, json!({ "signal": "go" })).await.ok();
+    assert_eq!(flow.finished(&id).await["status"], "succeeded");
+}
+
+#[tokio::test]
 async fn a_tenant_whose_endpoint_hangs_leaves_room_for_another() {
     let fleet = Fleet::builder().env("FLUMEN_CONCURRENCY", 50).start().await;
     let (receiver, _closed) = holding("/hang");

@@ -119,3 +119,17 @@ async fn ten_thousand_passes_are_recorded_and_one_over_the_limit_is_refused() {
     let refused = flow.call((0..10_001).collect()).await;
     assert!(text(&refused["error"]["message"]).contains("maxLoopItems (10000)"), "{refused}");
 }
+
+#[tokio::test]
+async fn nested_loops_share_one_bound_on_passes_and_one_on_bytes() {
+    let fleet = Fleet::builder().env("FLUMEN_MAX_RUN_RECORD", "1MB").start().await;
+    let inner = each("inner", "{{trigger.body.inner}}", 100_000, json!([delay("nap", "1h")]));
+    let outer = each("outer", "{{trigger.body.outer}}", 100_000, json!([inner]));
+    let flow = fleet.api.deploy_steps(json!([outer])).await;
+    let id = flow.start(json!({ "outer": vec![0; 50], "inner": vec![0; 50] })).await;
+    let asleep = statuses(&flow.reached(&id, &["waiting"]).await);
+    assert_eq!(asleep.iter().filter(|step| *step == "nap:waiting").count(), 1_000);
+
+    let run = flow.call(json!({ "outer": vec![0; 50], "inner": ["x".repeat(50_000)] })).await;
+    assert_eq!(run["error"]["code"], "LIMIT_EXCEEDED");
+}

@@ -6,6 +6,7 @@ mod history;
 mod loops;
 mod preview;
 mod recovery;
+mod resuming;
 mod retries;
 mod rewards;
 mod schedules;

@@ -108,3 +108,25 @@ async fn a_key_starts_any_deployed_workflow() {
     fleet.tenant("other").await.post(&path, json!({})).await.refused(404, "NOT_FOUND");
     assert_eq!(flow.runs().await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_header_names_an_event_in_any_letter_case() {
+    let fleet = Fleet::start().await;
+    let flow =
+        echo(&fleet.api, "webhook", json!({ "dedupePath": "headers[\"X-Event-Id\"]" })).await;
+    for is_duplicate in [false, true] {
+        let delivery = flow.hook().header("X-Event-Id", "7").json(&json!({}));
+        assert_eq!(send(delivery).await.ok()["duplicate"], is_duplicate);
+    }
+}
+
+#[tokio::test]
+async fn an_empty_payload_does_not_become_the_sample() {
+    let fleet = Fleet::start().await;
+    let steps = json!([{ "type": "set", "options": { "value": "{{trigger.body.id}}" } }]);
+    let flow = fleet.api.deploy_steps(steps).await;
+    flow.call(json!({ "id": 7 })).await;
+    flow.post("/runs", json!({ "payload": {}, "wait": true })).await.ok();
+    flow.post("/test", json!({ "payload": {} })).await.ok();
+    assert_eq!(flow.post("/validate", json!({})).await.ok()["warnings"], json!([]));
+}

@@ -155,3 +155,24 @@ async fn corrected_rows_resume_failed_runs_and_pay_nobody_twice() {
         assert_eq!(member["fields"]["total_xp"], xp, "{name}");
     }
 }
+
+#[tokio::test]
+async fn what_could_be_misread_is_read_as_declared_or_named() {
+    let fleet = Fleet::start().await;
+    let flow = echo(&fleet.api, "event-ingest", json!({ "recordIdPath": "id" })).await;
+    let line = r#"{"id": 1, "data": [{"id": 2}, {"id": 3}]}"#;
+    assert_eq!(tally(upload(&flow, "", "application/x-ndjson", line).await), (1, 0, 0));
+
+    let clash = upload(&flow, "", "text/csv", "id,to\n1,ann\n2,bob\n2,bob\n1,eve\n").await.ok();
+    let warning = clash["warnings"][0].as_str().unwrap();
+    assert!(warning.contains("first \"1\"") && warning.contains("so 1 counted"), "{clash}");
+
+    let commented = "// exported\n[\n  {\"id\": 4,\n  \"to\": \"ann\"}\n]";
+    let refusal =
+        upload(&flow, "", "text/plain", commented).await.refused(400, "VALIDATION_FAILED");
+    assert!(refusal["message"].as_str().unwrap().contains("Remove that line"), "{refusal}");
+
+    let hook = echo(&fleet.api, "webhook", json!({})).await.hook();
+    let as_curl_sends = hook.header("content-type", "application/x-www-form-urlencoded");
+    send(as_curl_sends.body(commented)).await.refused(400, "VALIDATION_FAILED");
+}

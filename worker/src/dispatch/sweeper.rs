@@ -50,16 +50,16 @@ pub(super) async fn run(partition: Partition, store: Store, line: Line, alarm: A
         if std::mem::replace(&mut generation, store.generation()) != generation {
             grace_ends = Instant::now() + lease / 2;
         }
-        let next = sweep(partition, &store, &line, Instant::now() >= grace_ends).await;
-        alarm.ring_in(next.unwrap_or_else(|error| {
+        let takes_back = Instant::now() >= grace_ends;
+        if let Err(error) = sweep(partition, &store, &line, &alarm, takes_back).await {
             match error.code {
                 ErrorCode::Unavailable => grace_ends = Instant::now() + lease / 2,
                 // A tick waits until Redis has room.
                 ErrorCode::BacklogFull => {}
                 _ => tracing::error!(%error, "cannot fire timers"),
             }
-            POLL
-        }));
+        }
+        alarm.ring_in(POLL);
         alarm.wait().await;
     }
 }
@@ -68,15 +68,19 @@ async fn sweep(
     partition: Partition,
     store: &Store,
     line: &Line,
+    alarm: &Alarm,
     take_back_leases: bool,
-) -> Result<Duration> {
+) -> Result<()> {
     let swept = store.sweep(partition, take_back_leases).await?;
     if swept.has_claimable_runs {
         line.send(Message::Work).ok();
     }
-    join_all(swept.ticks.iter().map(|tick| store.fire_schedule(tick)))
-        .await
-        .into_iter()
-        .collect::<Result<()>>()?;
-    Ok(swept.next_due.unwrap_or(POLL))
+    // Set first, so that a tick that cannot be fired holds up no timer.
+    alarm.ring_in(swept.next_due.unwrap_or(POLL));
+    let fired = join_all(swept.ticks.iter().map(|tick| store.fire_schedule(tick))).await;
+    fired.into_iter().collect::<Result<()>>()?;
+    if !swept.ticks.is_empty() {
+        alarm.ring_in(Duration::ZERO);
+    }
+    Ok(())
 }

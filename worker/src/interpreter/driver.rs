@@ -137,6 +137,7 @@ impl Execution {
 async fn time_out(execution: &Execution, deadline: Option<(Span, u64)>) -> Option<End> {
     let (timeout, deadline_ms) = deadline?;
     tokio::time::sleep(Duration::from_millis(deadline_ms.saturating_sub(execution.now_ms()))).await;
+    execution.ledger.lock().forget_last_words();
     Some(timed_out(timeout))
 }
 

@@ -24,6 +24,8 @@ pub(super) struct Ledger {
     pub scrubber: Scrubber,
     pub taken_signals: HashSet<usize>,
     pub recorded_bytes: usize,
+    /// The inputs of the steps that are under way, which are recorded when they end.
+    pub open_bytes: usize,
     /// Entries that may be committed only together with the run's end.
     last_words: Vec<Entry>,
     unsent: BTreeSet<usize>,
@@ -44,20 +46,22 @@ impl Ledger {
     pub fn open(journal: Journal, plan: &Plan, keyring: Keyring) -> Result<Self> {
         let tenant = plan.workflow.tenant;
         let (mut scrubber, mut true_outputs) = (plan.scrubber.clone(), HashMap::new());
-        for (position, entry) in journal.entries().iter().enumerate() {
+        for entry in journal.entries() {
             let Some(sealed) = &entry.sealed else { continue };
             let opened = keyring.open(&tenant.to_string(), sealed)?;
             let sealed: Sealed = serde_json::from_slice(&opened).map_err(Error::internal)?;
             sealed.credentials.iter().for_each(|credential| scrubber.hide(credential));
-            true_outputs.insert(position, sealed.output);
+            let position = journal.position(&entry.id, &entry.loop_path);
+            true_outputs.extend(position.map(|position| (position, sealed.output)));
         }
         Ok(Self {
-            taken_signals: journal.entries().iter().filter_map(|entry| entry.signal).collect(),
+            taken_signals: journal.entries().filter_map(|entry| entry.signal).collect(),
             journal,
             true_outputs,
             missing_mocks: HashMap::new(),
             scrubber,
             recorded_bytes: 0,
+            open_bytes: 0,
             last_words: Vec::new(),
             unsent: BTreeSet::new(),
             unsent_bytes: 0,
@@ -76,7 +80,7 @@ impl Ledger {
     }
 
     pub fn output(&self, position: usize) -> &Value {
-        self.true_outputs.get(&position).unwrap_or(&self.journal.entries()[position].output)
+        self.true_outputs.get(&position).unwrap_or(&self.journal.at(position).output)
     }
 
     pub fn missing_mock(&self, position: usize) -> Option<&StepId> {
@@ -108,6 +112,11 @@ impl Ledger {
         self.last_words.push(entry);
     }
 
+    /// For a run that something else ends first. A retry would take them for steps gone past.
+    pub fn forget_last_words(&mut self) {
+        self.last_words.clear();
+    }
+
     pub fn close(&mut self) {
         for entry in std::mem::take(&mut self.last_words) {
             self.record(entry, ENTRY_BYTES, None);
@@ -123,7 +132,7 @@ impl Ledger {
     pub fn take_unsent(&mut self) -> (String, Vec<String>) {
         let positions = std::mem::take(&mut self.unsent);
         let entries: Vec<_> =
-            positions.into_iter().map(|position| &self.journal.entries()[position]).collect();
+            positions.into_iter().map(|position| self.journal.at(position)).collect();
         let chunk = (!entries.is_empty())
             .then(|| serde_json::to_string(&entries).expect("entries have text keys"));
         self.unsent_bytes = 0;

@@ -55,6 +55,8 @@ pub(crate) struct Execution {
     id: RunId,
     /// The run that effect keys are made from.
     effect_root: RunId,
+    /// It is a retry from the failed step.
+    resumes: bool,
     world: World,
     /// A preview has none, and commits nothing.
     lease: Option<Lease>,
@@ -90,6 +92,7 @@ impl Execution {
             plan,
             id: run.summary.id,
             effect_root: run.head.effect_root.unwrap_or(run.summary.id),
+            resumes: run.head.effect_root.is_some(),
             world: if test.mode == Mode::Live { World::Live } else { World::DryRun },
             lease: None,
             trigger: run.trigger,

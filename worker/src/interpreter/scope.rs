@@ -77,7 +77,7 @@ impl Scope for View<'_> {
 impl View<'_> {
     fn step_output(&self, id: &StepId) -> Result<&Value, Absent> {
         if let Some(position) = self.position(id) {
-            let entry = &self.ledger.journal().entries()[position];
+            let entry = self.ledger.journal().at(position);
             match entry.status {
                 StepStatus::Simulated | StepStatus::Skipped => {
                     return Err(Absent::Simulated(self.mock_for(position)));
@@ -95,10 +95,9 @@ impl View<'_> {
         }
         let containers =
             self.execution.plan.places.get(id).into_iter().flat_map(|place| &place.containers);
-        let skipped =
-            containers.filter_map(|container| self.position(container)).find(|position| {
-                self.ledger.journal().entries()[*position].status == StepStatus::Skipped
-            });
+        let skipped = containers
+            .filter_map(|container| self.position(container))
+            .find(|position| self.ledger.journal().at(*position).status == StepStatus::Skipped);
         Err(skipped.map_or_else(
             || Absent::Missing { known: self.finished_steps() },
             |position| Absent::Simulated(self.mock_for(position)),
@@ -111,10 +110,7 @@ impl View<'_> {
     }
 
     fn mock_for(&self, position: usize) -> StepId {
-        self.ledger
-            .missing_mock(position)
-            .unwrap_or(&self.ledger.journal().entries()[position].id)
-            .clone()
+        self.ledger.missing_mock(position).unwrap_or(&self.ledger.journal().at(position).id).clone()
     }
 
     /// The mock without which one of the roots, a router or a loop, lacks part of its output.
@@ -126,8 +122,7 @@ impl View<'_> {
     }
 
     fn finished_steps(&self) -> Vec<String> {
-        let is_finished =
-            |position: usize| self.ledger.journal().entries()[position].status.is_finished();
+        let is_finished = |position: usize| self.ledger.journal().at(position).status.is_finished();
         let ran = self
             .execution
             .plan

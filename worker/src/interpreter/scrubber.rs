@@ -6,11 +6,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use flumen_shared::workflow::credentials;
 use serde_json::Value;
+use url::{Position, Url};
 
 const MARKER: &str = "__REDACTED__";
 /// A shorter credential is hidden only where it is a whole value: it would be found inside
 /// ordinary words and ids.
 const SHORTEST_EMBEDDED: usize = 6;
+/// A shorter path is a route, such as `/api/v1/orders`, and holds no token.
+const SHORTEST_SECRET_PATH: usize = 24;
 
 #[derive(Clone, Default)]
 pub(super) struct Scrubber {
@@ -37,7 +40,12 @@ impl Scrubber {
                 html_escape::encode_safe(credential).into_owned(),
                 html_escape::encode_quoted_attribute(credential).into_owned(),
                 STANDARD_NO_PAD.encode(credential),
+                credential.to_uppercase(),
+                credential.to_lowercase(),
             ]);
+            let trimmed = Some(credential.trim()).filter(|rest| rest.len() >= SHORTEST_EMBEDDED);
+            forms.extend(trimmed.map(str::to_owned));
+            forms.extend(secret_part_of_url(credential));
         }
         forms.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
         forms.dedup();
@@ -84,6 +92,13 @@ fn embeds(text: &str, form: &str) -> bool {
     form.len() >= SHORTEST_EMBEDDED && text.len() >= form.len() && text.contains(form)
 }
 
+/// A receiver never sees its own address whole, so it echoes only the path and query.
+fn secret_part_of_url(credential: &str) -> Option<String> {
+    let url = Url::parse(credential).ok().filter(Url::has_host)?;
+    let part = &url[Position::BeforePath..Position::AfterQuery];
+    (part.len() >= SHORTEST_SECRET_PATH).then(|| part.to_owned())
+}
+
 fn holds(value: &Value, form: &str) -> bool {
     match value {
         Value::String(text) => text == form || embeds(text, form),
@@ -120,6 +135,14 @@ mod tests {
             json!({ MARKER: ["x=__REDACTED__", "__REDACTED__!", r#"{"k":"__REDACTED__"}"#] });
         assert_eq!(scrubbed("a b/c\"d", echoed), expected);
         assert_eq!(scrubbed("12345678", json!([12_345_678, 7])), json!([[MARKER], 7]));
+    }
+
+    #[test]
+    fn a_filtered_credential_and_the_path_of_a_secret_url_are_found() {
+        assert_eq!(scrubbed("s3cr3t-Value", json!("is S3CR3T-VALUE")), "is __REDACTED__");
+        let hook = "https://example.com/services/T000/B000/0123456789";
+        assert_eq!(scrubbed(hook, json!("No /services/T000/B000/0123456789")), "No __REDACTED__");
+        assert_eq!(scrubbed("https://example.com/api/v1", json!("/api/v1")), "/api/v1");
     }
 
     #[test]

@@ -6,6 +6,9 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
+/// Passes take none of a worker's slots, and nested loops would multiply a limit on each.
+const MOST_STRANDS: usize = 1_000;
+
 #[derive(Default)]
 pub(crate) struct Strands(Mutex<State>);
 
@@ -27,6 +30,11 @@ pub(super) struct Sleep<'a> {
 }
 
 impl Strands {
+    /// How many more passes may be in flight, in all of the run's loops.
+    pub fn room(&self) -> usize {
+        MOST_STRANDS.saturating_sub(self.0.lock().extra + 1)
+    }
+
     /// Tells of a loop whose passes in flight went from `before` to `after`. The loop's own strand
     /// stands for one of them.
     pub fn passes_changed(&self, before: usize, after: usize) {

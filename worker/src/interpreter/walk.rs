@@ -139,7 +139,7 @@ impl Execution {
         else {
             return Ok(Value::Null);
         };
-        let entry = &ledger.journal().entries()[position];
+        let entry = ledger.journal().at(position);
         match entry.status {
             StepStatus::Simulated | StepStatus::Skipped => {
                 Err(ledger.missing_mock(position).unwrap_or(&entry.id).clone())
@@ -177,7 +177,7 @@ impl Execution {
 }
 
 fn newest_value<'a>(ledger: &'a Ledger, id: &StepId) -> Option<&'a Value> {
-    let passes = ledger.journal().entries().iter().filter(|entry| entry.id == *id);
+    let passes = ledger.journal().entries().filter(|entry| entry.id == *id);
     passes
         .filter_map(|entry| Some((&entry.loop_path, value_of(entry)?)))
         .max_by_key(|(path, _)| *path)

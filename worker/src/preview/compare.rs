@@ -47,10 +47,8 @@ impl Comparison {
         (before, ended_before): &(Journal, Outcome),
         (after, ended_after): &(Journal, Outcome),
     ) -> Self {
-        let in_replay =
-            after.entries().iter().map(|new| (before.get(&new.id, &new.loop_path), Some(new)));
-        let gone =
-            before.entries().iter().filter(|old| after.get(&old.id, &old.loop_path).is_none());
+        let in_replay = after.entries().map(|new| (before.get(&new.id, &new.loop_path), Some(new)));
+        let gone = before.entries().filter(|old| after.get(&old.id, &old.loop_path).is_none());
         let pairs = in_replay.chain(gone.map(|old| (Some(old), None)));
         let mut differences: Vec<_> =
             pairs.filter_map(|(old, new)| compare_step(branches, old, new)).collect();
@@ -60,7 +58,7 @@ impl Comparison {
         } else {
             differences.extend(compare_ends(ended_before, ended_after, differences.is_empty()));
         }
-        let paid = |journal: &Journal| journal.entries().iter().filter_map(payment).collect();
+        let paid = |journal: &Journal| journal.entries().filter_map(payment).collect();
         Self { differences, paid_before: paid(before), paid_after: paid(after) }
     }
 }

@@ -29,11 +29,12 @@ pub(super) async fn perform(call: &mut Call<'_>, options: Value) -> Result<Value
             Ok((index as usize, execution.last_output(&step.body, &frame)))
         }
     });
-    let (mut in_flight, mut counted) = (FuturesUnordered::new(), 0);
+    let (mut in_flight, mut counted) = (FuturesUnordered::new(), 0_usize);
     let (mut results, mut halt, mut missing_mock) = (vec![Value::Null; items.len()], None, None);
     loop {
+        let most = (concurrency as usize).min(counted.max(1) + execution.strands.room());
         while halt.is_none()
-            && in_flight.len() < concurrency as usize
+            && in_flight.len() < most
             && let Some(pass) = passes.next()
         {
             in_flight.push(pass);

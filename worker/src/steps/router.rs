@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use crate::interpreter::{Call, Fault};
 
 pub(super) async fn perform(call: &mut Call<'_>) -> Result<Value, Fault> {
-    let chosen = match chosen_earlier(call) {
+    // Choosing again could pay along a second branch.
+    let paid = call.step.branches.iter().position(|branch| call.acted_earlier(&branch.steps));
+    let chosen = match chosen_earlier(call).or(paid) {
         Some(index) => Some(index),
         None => choose(call)?,
     };

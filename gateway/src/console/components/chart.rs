@@ -35,7 +35,7 @@ pub fn runs_over_time(periods: &[Period]) -> Markup {
     }
 }
 
-pub fn batch_progress(BatchProgress { batch_id, counts }: &BatchProgress) -> Markup {
+pub fn batch_progress(BatchProgress { batch_id, counts, .. }: &BatchProgress) -> Markup {
     let parts = [
         ("succeeded", counts.succeeded),
         ("failed", counts.failed),

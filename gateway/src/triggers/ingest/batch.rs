@@ -110,13 +110,13 @@ impl Batch {
         Ok(Self { id, is_unnamed, metadata: metadata.into(), warnings, text, format })
     }
 
-    /// Blocks. Gives `store` the sound records in order, and returns the others.
+    /// Blocks. Gives `store` the sound records in order, and returns the others and a warning.
     pub fn read(
         &self,
         options: &EventIngestOptions,
         limits: &Limits,
         mut store: impl FnMut(Vec<Record>) -> Result<()>,
-    ) -> Result<Vec<Rejection>> {
+    ) -> Result<(Vec<Rejection>, Option<String>)> {
         let mut identities = Identities::new(options, &self.id);
         let metadata_bytes = fit::size(&self.metadata);
         let (mut chunk, mut chunk_bytes, mut rejected, mut index) = (Vec::new(), 0, Vec::new(), 0);
@@ -136,7 +136,7 @@ impl Batch {
             store(std::mem::take(&mut chunk))
         })?;
         store(chunk)?;
-        Ok(rejected)
+        Ok((rejected, identities.warning()))
     }
 }
 

@@ -1,8 +1,10 @@
 //! What names a batch and each of its records, and so decides what is a duplicate.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 
 use flumen_shared::crypto::fingerprint;
+use flumen_shared::protocol::arguments::quote;
 use flumen_shared::workflow::{DedupeBy, EventIngestOptions, scalar};
 use serde_json::Value;
 
@@ -17,11 +19,15 @@ pub(super) struct Identities<'a> {
     batch_id: &'a str,
     /// How often each content has come in this upload, when records have no ids.
     copies: HashMap<String, u32>,
+    /// By the hash of each id in this upload, the hash of its first record.
+    contents: HashMap<u64, u64>,
+    /// The first id that came again with other content, and how many records did so.
+    clashes: Option<(String, usize)>,
 }
 
 impl<'a> Identities<'a> {
     pub fn new(options: &'a EventIngestOptions, batch_id: &'a str) -> Self {
-        Self { options, batch_id, copies: HashMap::new() }
+        Self { options, batch_id, copies: HashMap::new(), contents: HashMap::new(), clashes: None }
     }
 
     /// The record's id and its dedupe key, or why it is rejected.
@@ -40,7 +46,21 @@ impl<'a> Identities<'a> {
             DedupeBy::Batch => format!("batch {} {batch} {id}", batch.len()),
             DedupeBy::Record => format!("record {id}"),
         };
+        let hasher = self.contents.hasher();
+        let (id_hash, content) = (hasher.hash_one(&id), hasher.hash_one(record));
+        if *self.contents.entry(id_hash).or_insert(content) != content {
+            self.clashes.get_or_insert_with(|| (id.clone(), 0)).1 += 1;
+        }
         Ok((Some(id), key))
+    }
+
+    pub fn warning(self) -> Option<String> {
+        let (id, count) = self.clashes?;
+        Some(format!(
+            "Records that differ share an id, first {}. Only the first with each id runs, so \
+             {count} counted as duplicates. Check the ids and recordIdPath.",
+            quote(&id)
+        ))
     }
 }
 

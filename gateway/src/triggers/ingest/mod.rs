@@ -21,8 +21,9 @@ use std::time::Duration;
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use flumen_shared::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
-use flumen_shared::store::{Admission, BatchRecord, Dedupe, NewRun};
+use flumen_shared::store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun};
 use flumen_shared::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -99,14 +100,8 @@ pub(super) async fn receive(
         });
         opening.await.map_err(Error::internal)??
     };
-    if redo.is_some()
-        && batch.is_unnamed
-        && options.dedupe == DedupeBy::Batch
-        && gateway.store.batch(&workflow, &batch.id).await?.is_none()
-    {
-        let message = "A corrected file has another hash, so all of its records would run again. \
-                       Add ?batchId= with the id that the first upload was given.";
-        return Err(Error::invalid("batchId", message).into());
+    if redo.is_some() {
+        check_redo(&batch, gateway.store.batch(&workflow, &batch.id).await?, &options)?;
     }
     let receipt = Receipt {
         batch_id: batch.id.clone(),
@@ -126,8 +121,34 @@ pub(super) async fn receive(
         intake.store(chunk).await.map_err(|error| intake.receipt.cut_short(error))?;
     }
     let mut receipt = intake.receipt;
-    receipt.rejected = reading.await.map_err(Error::internal)??;
+    let (rejected, warning) = reading.await.map_err(Error::internal)??;
+    receipt.rejected = rejected;
+    receipt.warnings.extend(warning);
     Ok(HttpResponse::Accepted().json(receipt))
+}
+
+/// Refuses where records that have been paid would pass for new ones.
+fn check_redo(
+    batch: &Batch,
+    earlier: Option<BatchProgress>,
+    options: &EventIngestOptions,
+) -> Result<()> {
+    match earlier {
+        None if batch.is_unnamed && options.dedupe == DedupeBy::Batch => Err(Error::invalid(
+            "batchId",
+            "A corrected file has another hash, so all of its records would run again. Add \
+             ?batchId= with the id that the first upload was given.",
+        )),
+        Some(BatchProgress { redo_until: Some(end), .. }) if end <= Timestamp::now() => {
+            let message = format!(
+                "This batch's dedupeWindow ended at {end:.0}, so all of its records would run \
+                 again. Retry its failed runs as they are with rai_bulk_retry, or send only the \
+                 corrected records as a new batch, which runs them from the start."
+            );
+            Err(Error::invalid("redo", message))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn options(workflow: &Workflow) -> Result<&EventIngestOptions> {

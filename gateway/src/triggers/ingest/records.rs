@@ -71,7 +71,7 @@ impl Format {
         // A broken line of JSON Lines costs no other, but a broken document is refused whole.
         let opens_document = first == "{" || lines.iter().any(|line| line.contains("\"data\""));
 
-        let format = if lines.len() > 1 && is_object(first) {
+        let format = if (lines.len() > 1 || says_lines) && is_object(first) {
             Self::Lines
         } else if first.starts_with('{') || opens_list {
             match message::read(text, limits, &mut counter(limits)) {
@@ -83,12 +83,14 @@ impl Format {
                     return Err(error);
                 }
                 Err(_) if later_line_is_record() && !opens_document && !opens_list => Self::Lines,
-                Err(_) if says_lines && is_object(first) => Self::Lines,
                 Err(error) => return Err(error),
             }
         } else if later_line_is_record() && !opens_document {
             Self::Lines
-        } else if lines.get(1).is_some_and(|line| line.starts_with('{')) {
+        } else if lines
+            .get(1)
+            .is_some_and(|line| line.trim_start_matches('[').starts_with('{') || *line == "[")
+        {
             return Err(invalid(format!(
                 "The upload starts with \"{first:.40}\", which is not JSON. Remove that line."
             )));

@@ -67,7 +67,7 @@ impl Table {
         let (named, filled) = (span(&self.header), span(cells));
         if cells.len() < named || (cells.len() > self.header.len() && filled > named) {
             return Err(format!(
-                "The row has {} cells and the header has {named}. Give every column a cell, and \
+                "The header has {named} cells and the row has {}. Give every column a cell, and \
                  put quotes around a cell that holds {:?}.",
                 cells.len(),
                 char::from(self.separator)

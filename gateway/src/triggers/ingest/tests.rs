@@ -35,7 +35,7 @@ fn read_as(
     let upload = Upload::plain(file, media_type.map(|text| text.parse().unwrap()));
     let batch = Batch::open(upload, None, &definition, &options, &limits)?;
     let mut records = Vec::new();
-    let rejected = batch.read(&options, &limits, |chunk| {
+    let (rejected, _) = batch.read(&options, &limits, |chunk| {
         records.extend(chunk.into_iter().map(|record| record.value));
         Ok(())
     })?;
@@ -107,8 +107,8 @@ fn a_bad_record_is_reported_by_position_and_costs_no_other() {
     let lines = |line: &str| format!("{}\n\n{line}\n{}\n", clean_records()[0], clean_records()[1]);
     let long = "x".repeat(70_000);
     let cases = [
-        (csv("T9,x@example.com"), "has 2 cells"),
-        (csv("T9,x@example.com,1,250.50"), "has 4 cells"),
+        (csv("T9,x@example.com"), "the row has 2."),
+        (csv("T9,x@example.com,1,250.50"), "the row has 4."),
         (csv("T9,x@example.com,\"never closed"), "quote"),
         (csv("\"T9,x@example.com,a"), "quote"),
         (csv(",x@example.com,a"), "trade_id, is empty"),

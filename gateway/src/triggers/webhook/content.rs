@@ -66,6 +66,9 @@ pub(super) fn form(encoded: &[u8], charset: &'static Encoding) -> Result<Map<Str
     for pair in encoded.trim_ascii().split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()) {
         let mut parts = pair.splitn(2, |&byte| byte == b'=');
         let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        if name.contains(&b'\n') {
+            return Err(invalid("The body is neither a form nor JSON. Send its own Content-Type."));
+        }
         add_field(&mut fields, unescape(name)?, unescape(value)?.into());
     }
     Ok(fields)

@@ -62,7 +62,12 @@ pub fn schema_of<T: JsonSchema>() -> Value {
         settings.meta_schema = None;
         settings.inline_subschemas = true;
     });
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    // Some models' APIs refuse a tool whose schema has no `properties`.
+    if schema["type"] == "object" && schema.get("properties").is_none() {
+        schema["properties"] = serde_json::json!({});
+    }
+    schema
 }
 
 /// The JSON types that a schema names. None means any.

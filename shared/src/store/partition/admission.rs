@@ -91,7 +91,7 @@ impl Store {
         })
     }
 
-    /// Refuses a new workflow of a tenant that is over its quota. Edits stay possible, because
+    /// Refuses new data of a tenant that is over its quota. Edits stay possible, because
     /// shortening `retention` is the way out.
     pub(super) async fn check_quota(&self, workflow: &Workflow) -> Result<()> {
         let terms = self.terms(workflow).await?;

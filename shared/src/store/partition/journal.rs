@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decode;
+use super::inheritance::{Effects, Handover};
 use super::run_hash::timestamp;
 use crate::protocol::{LogLine, Result, StepError, StepId, StepRecord, StepStatus};
 use crate::workflow::StepType;
@@ -45,6 +46,9 @@ pub struct Entry {
     /// Encrypted: the true output, when `output` has had credentials taken out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
+    /// From the run that this one resumes, and no part of this one until its step is reached.
+    #[serde(skip)]
+    pub(super) is_provisional: bool,
 }
 
 impl Entry {
@@ -65,18 +69,7 @@ impl Entry {
             wake_at_ms: None,
             signal: None,
             sealed: None,
-        }
-    }
-
-    /// What a retry from the failed step keeps: results, and the branch that a router chose.
-    /// Choosing again could pay along a second branch.
-    fn inherit(self) -> Option<Self> {
-        match self.status {
-            StepStatus::Succeeded => Some(self),
-            _ if self.step_type == StepType::Router && self.output.get("branch").is_some() => {
-                Some(Self { status: StepStatus::Running, error: None, ..self })
-            }
-            _ => None,
+            is_provisional: false,
         }
     }
 }
@@ -106,19 +99,22 @@ impl From<Entry> for StepRecord {
 pub struct Journal {
     entries: Vec<Entry>,
     positions: HashMap<(StepId, Vec<u32>), usize>,
+    earlier_effects: Effects,
 }
 
 impl Journal {
-    /// The first `inherited` chunks come from the run that this one resumes.
-    pub(super) fn read(chunks: &[String], inherited: usize) -> Result<Self> {
-        let (older, own) = chunks.split_at(inherited.min(chunks.len()));
-        let mut first_run = Self::default();
-        first_run.put_chunks(older)?;
-        let mut journal = Self::default();
-        for entry in first_run.entries.into_iter().filter_map(Entry::inherit) {
-            journal.put(entry);
+    pub(super) fn read(chunks: &[String], handovers: &[Handover]) -> Result<Self> {
+        let (mut journal, mut read) = (Self::default(), 0);
+        for handover in handovers {
+            journal.put_chunks(chunks.get(read..handover.chunks).unwrap_or_default())?;
+            read = handover.chunks;
+            journal.earlier_effects.note(&journal.entries);
+            journal.positions.clear();
+            for entry in handover.inherit(std::mem::take(&mut journal.entries)) {
+                journal.put(entry);
+            }
         }
-        journal.put_chunks(own)?;
+        journal.put_chunks(chunks.get(read..).unwrap_or_default())?;
         Ok(journal)
     }
 
@@ -131,7 +127,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Returns the entry's position in [`Self::entries`].
+    /// Returns the entry's position.
     pub fn put(&mut self, entry: Entry) -> usize {
         let key = (entry.id.clone(), entry.loop_path.clone());
         let position = *self.positions.entry(key).or_insert(self.entries.len());
@@ -143,18 +139,36 @@ impl Journal {
     }
 
     pub fn position(&self, id: &StepId, loop_path: &[u32]) -> Option<usize> {
-        self.positions.get(&(id.clone(), loop_path.to_vec())).copied()
+        self.find(id, loop_path).filter(|position| !self.entries[*position].is_provisional)
+    }
+
+    pub fn at(&self, position: usize) -> &Entry {
+        &self.entries[position]
     }
 
     pub fn get(&self, id: &StepId, loop_path: &[u32]) -> Option<&Entry> {
-        self.position(id, loop_path).map(|position| &self.entries[position])
+        self.position(id, loop_path).map(|position| self.at(position))
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
+    /// What the step did in an earlier run, where that holds only if it is asked the same again.
+    pub fn provisional(&self, id: &StepId, loop_path: &[u32]) -> Option<&Entry> {
+        Some(self.at(self.find(id, loop_path)?)).filter(|entry| entry.is_provisional)
     }
 
-    pub fn into_entries(self) -> Vec<Entry> {
-        self.entries
+    /// Whether the step may have touched the world in an earlier run, in this pass or one inside it.
+    pub fn acted_earlier(&self, id: &StepId, loop_path: &[u32]) -> bool {
+        self.earlier_effects.contains(id, loop_path)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| !entry.is_provisional)
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = Entry> {
+        self.entries.into_iter().filter(|entry| !entry.is_provisional)
+    }
+
+    fn find(&self, id: &StepId, loop_path: &[u32]) -> Option<usize> {
+        self.positions.get(&(id.clone(), loop_path.to_vec())).copied()
     }
 }

@@ -22,6 +22,7 @@ mod commands;
 mod commit;
 mod directory;
 mod exchange;
+mod inheritance;
 mod intake;
 mod journal;
 mod results;

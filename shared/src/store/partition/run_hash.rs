@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::inheritance::Handover;
 use super::results::read_status;
 use super::route::Route;
 use super::{FORMAT, Journal, decode, encode, parse, unreadable};
@@ -31,9 +32,9 @@ pub struct Head {
     /// The run whose effect keys this one uses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect_root: Option<RunId>,
-    /// How many of the journal's chunks were written by the run that this one resumes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    inherited: Option<usize>,
+    /// One for each run that this one resumes, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    handovers: Vec<Handover>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,7 +57,7 @@ impl Head {
             record_id: None,
             retry_of: None,
             effect_root: None,
-            inherited: None,
+            handovers: Vec::new(),
             traceparent: telemetry::current_traceparent(),
             test: None,
         }
@@ -208,7 +209,7 @@ impl Fields {
         Ok(StoredRun {
             summary,
             trigger: self.trigger.as_deref().map(decode).transpose()?.unwrap_or_default(),
-            journal: Journal::read(&chunks, head.inherited.unwrap_or(0))?,
+            journal: Journal::read(&chunks, &head.handovers)?,
             signals: self.signals.values().map(|signal| decode(signal)).collect::<Result<_>>()?,
             head,
             outcome,
@@ -233,13 +234,13 @@ impl StoredRun {
     pub fn started_at_ms(&self) -> Option<u64> {
         // Runs that arrive together are numbered up to a millisecond into the future.
         let accepted_ms = self.summary.created_at.as_millisecond().unsigned_abs().saturating_sub(1);
-        let starts = self.journal.entries().iter().map(|entry| entry.started_at_ms);
+        let starts = self.journal.entries().map(|entry| entry.started_at_ms);
         starts.filter(|start| *start >= accepted_ms).min()
     }
 
     pub(super) fn into_run(self) -> Result<Run> {
         let has_ended = self.summary.status.is_finished();
-        let steps = self.journal.into_entries().into_iter().map(StepRecord::from).map(|step| {
+        let steps = self.journal.into_entries().map(StepRecord::from).map(|step| {
             // A run that is ended from outside has no worker to close its open steps.
             let was_cut_short = has_ended && !step.status.is_finished();
             StepRecord {

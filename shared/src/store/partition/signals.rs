@@ -9,6 +9,9 @@ use crate::limits;
 use crate::protocol::{Error, ErrorCode, RequestId, Result, RunId, TenantId, WorkflowId};
 use crate::store::{Store, args};
 
+/// An approval must get through to a tenant that is out of room, so that its runs can end.
+const LARGEST_FREE_SIGNAL: usize = 4096;
+
 pub enum LinkState {
     /// The link works, or has just worked.
     Open {
@@ -24,6 +27,7 @@ enum Signalled {
     Ended,
 }
 
+#[derive(Clone, Copy)]
 enum Sender {
     Tenant(TenantId),
     Link,
@@ -118,6 +122,13 @@ impl Store {
         };
         let signal =
             data.map(|data| encode(&Signal { name: name.to_owned(), data })).unwrap_or_default();
+        if signal.len() > LARGEST_FREE_SIGNAL
+            && let Signalled::Kept(workflow) =
+                Box::pin(self.signal(sender, id, request, name, None)).await?
+            && let Some(workflow) = self.reload_workflow(workflow).await?
+        {
+            self.check_quota(&workflow).await?;
+        }
         let most = self.limits().max_run_record;
         let args = args![id.to_string(), tenant, once, request.to_string(), signal, most];
         let (verdict, workflow): (String, String) = self

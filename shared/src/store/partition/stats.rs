@@ -76,6 +76,9 @@ pub struct Period {
 pub struct BatchProgress {
     pub batch_id: String,
     pub counts: Counts,
+    /// When its dedupe window ends, and with it `?redo=failed`.
+    #[schemars(with = "Option<String>")]
+    pub redo_until: Option<Timestamp>,
 }
 
 /// The runs that another worker could start.
@@ -132,6 +135,7 @@ impl Store {
         Ok((!counts.is_empty()).then(|| BatchProgress {
             batch_id: batch_id.to_owned(),
             counts: Counts::read(&counts),
+            redo_until: counts.get("redoUntil").map(|at| timestamp(at.unsigned_abs())),
         }))
     }
 

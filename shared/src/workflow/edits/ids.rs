@@ -6,7 +6,7 @@ use crate::protocol::arguments::quote;
 use crate::protocol::{Error, Result, StepId};
 use crate::workflow::Step;
 use crate::workflow::references::follow_renames;
-use crate::workflow::step::for_each_mut;
+use crate::workflow::step::{for_each_mut, walk};
 
 const LONGEST_ID: usize = 64;
 /// Leaves room for a suffix.
@@ -24,18 +24,27 @@ impl Ids {
 
     /// Settles the ids of new steps. Those that were asked for come first, so a made one never
     /// takes an id that a later step's references rely on.
+    /// Where an older step has the id, the new steps that follow mean the new one by it.
     pub fn assign(&mut self, steps: &mut [Step]) {
+        let older = |id: &&StepId| self.taken.contains(*id);
+        let mut clashing: HashSet<_> =
+            walk(steps).map(|step| &step.id).filter(older).cloned().collect();
         let mut is_settled = Vec::new();
         for_each_mut(steps, &mut |step| {
             is_settled.push(!step.id.as_str().is_empty() && self.taken.insert(step.id.clone()));
         });
-        let mut is_settled = is_settled.into_iter();
+        let (mut is_settled, mut new_ids) = (is_settled.into_iter(), HashMap::new());
         for_each_mut(steps, &mut |step| {
+            if !new_ids.is_empty() {
+                follow(step, &new_ids);
+            }
             if is_settled.next() == Some(false) {
+                let clash = clashing.take(&step.id);
                 let asked = Some(step.id.to_string()).filter(|id| !id.is_empty());
                 let made =
                     || step.name.as_deref().and_then(slug).or_else(|| slug(step.step_type.name()));
                 step.id = self.claim(&asked.or_else(made).unwrap_or_default());
+                new_ids.extend(clash.map(|asked| (asked, step.id.clone())));
             }
         });
     }
@@ -88,19 +97,22 @@ pub(in crate::workflow) fn slug(name: &str) -> Option<String> {
 
 /// Changes the ids of these steps, and the references to them that they hold.
 pub(super) fn rename(steps: &mut [Step], new_ids: &HashMap<StepId, StepId>) {
-    let new_id = |id: &StepId| new_ids.get(id).cloned();
     for_each_mut(steps, &mut |step| {
-        if let Some(id) = new_id(&step.id) {
-            step.id = id;
+        if let Some(id) = new_ids.get(&step.id) {
+            step.id = id.clone();
         }
-        let verbatim = step.step_type.kind().verbatim;
-        for (_, value) in
-            step.options.iter_mut().filter(|(key, _)| !verbatim.contains(&key.as_str()))
-        {
-            follow_renames(value, &new_id);
-        }
-        for group in step.branches.iter_mut().filter_map(|branch| branch.when.as_mut()) {
-            group.for_each_operand(&mut |operand| follow_renames(operand, &new_id));
-        }
+        follow(step, new_ids);
     });
+}
+
+/// Changes the references in the step's own options and conditions.
+fn follow(step: &mut Step, new_ids: &HashMap<StepId, StepId>) {
+    let new_id = |id: &StepId| new_ids.get(id).cloned();
+    let verbatim = step.step_type.kind().verbatim;
+    for (_, value) in step.options.iter_mut().filter(|(key, _)| !verbatim.contains(&key.as_str())) {
+        follow_renames(value, &new_id);
+    }
+    for group in step.branches.iter_mut().filter_map(|branch| branch.when.as_mut()) {
+        group.for_each_operand(&mut |operand| follow_renames(operand, &new_id));
+    }
 }

@@ -158,8 +158,15 @@ fn update_settings(
     edit: UpdateSettings,
     limits: &Limits,
 ) -> Result<()> {
-    let mut settings = decode(json!(definition.settings))?;
-    merge(&mut settings, edit.0);
+    let (mut settings, mut changes): (Object, _) = (decode(json!(definition.settings))?, edit.0);
+    // A new concurrency limit must not drop its key, nor one retention the other.
+    for (name, change) in &mut changes {
+        if let (Some(Value::Object(stored)), Value::Object(parts)) = (settings.get(name), change) {
+            let given = std::mem::replace(parts, stored.clone());
+            merge(parts, given);
+        }
+    }
+    merge(&mut settings, changes);
     let mut settings = Value::Object(settings);
     check(&schema_of::<Settings>(), &mut settings, limits)?;
     set_settings(definition, decode(settings)?)

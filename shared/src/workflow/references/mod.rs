@@ -94,6 +94,10 @@ impl Reference {
 
     fn explain_missing(&self, scope: &dyn Scope) -> Unresolved {
         let cause = match scope.lookup(&self.root) {
+            Err(_) if let Root::Secret(name) = &self.root => {
+                let message = format!("{self} is missing. Set it with PUT /v1/secrets/{name}.");
+                return Unresolved::failed(StepErrorCode::ReferenceMissing, message);
+            }
             Ok(root) => {
                 let (depth, parent) = path::descend(&root, &self.path);
                 self.explain_gap(depth, parent)

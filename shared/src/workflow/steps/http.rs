@@ -28,7 +28,7 @@ pub(super) static KIND: Kind = Kind {
         } })
     },
     side_effect: SideEffect::Always,
-    output: |_, _| json!({ "status": 0, "headers": null, "body": null }),
+    output: |_, _| json!({ "status": 0, "headers": null, "body": null, "encoding": "" }),
     tidy,
     check,
     text_forms: &[("url", TextForm::Url), ("text", TextForm::Plain)],

@@ -33,7 +33,7 @@ pub(super) static KIND: Kind = Kind {
 pub struct LoopOptions {
     /// A list, or a reference to one.
     pub items: Vec<Value>,
-    /// Passes that run at once.
+    /// Passes that run at once. A run has at most 1,000 in flight.
     #[serde(default = "one", deserialize_with = "count")]
     #[schemars(range(min = 1))]
     pub concurrency: u32,

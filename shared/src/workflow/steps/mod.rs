@@ -152,3 +152,14 @@ fn is_given(step: &Step, key: &str) -> bool {
 fn invalid_option(key: &str, message: impl Into<String>) -> Error {
     Error::invalid(key, message).within("options")
 }
+
+impl StepType {
+    /// `action` is the step's option of that name.
+    pub fn has_side_effect(self, action: Option<&str>) -> bool {
+        match self.kind().side_effect {
+            SideEffect::Never => false,
+            SideEffect::Always => true,
+            SideEffect::UnlessRead => action != Some("read"),
+        }
+    }
+}

@@ -219,3 +219,29 @@ fn changes_are_described_without_values() {
         assert_eq!(json!(describe_changes(&before, &after)), json!([row[2]]));
     }
 }
+
+#[test]
+fn later_steps_of_a_request_follow_an_id_that_got_a_suffix() {
+    let mut definition = start();
+    let body = json!([set("a", "{{steps.a}}"), set("next", "{{steps.a}} {{loops.l.item}}")]);
+    edit(&mut definition, "addNode", each("l", json!([1]), body)).unwrap();
+    let value = |id| &definition.find(id).unwrap().options["value"];
+    assert_eq!(value("a_2"), "{{steps.a}}");
+    assert_eq!(value("next"), "{{steps.a_2}} {{loops.l_2.item}}");
+}
+
+#[test]
+fn a_part_of_a_setting_leaves_its_other_parts() {
+    let mut definition = start();
+    let concurrency = json!({ "limit": 1, "key": "{{trigger.body.account}}" });
+    let whole = json!({ "concurrency": concurrency, "retention": { "failed": "90d" } });
+    let parts = json!({ "concurrency": { "limit": 2 }, "retention": { "succeeded": "2d" } });
+    for change in [whole, parts] {
+        edit(&mut definition, "updateSettings", change).unwrap();
+    }
+    let settings = json!(definition.settings);
+    assert_eq!(settings["concurrency"], with(concurrency, "limit", json!(2)));
+    assert_eq!(settings["retention"], json!({ "succeeded": "2d", "failed": "90d" }));
+    edit(&mut definition, "updateSettings", json!({ "concurrency": { "key": null } })).unwrap();
+    assert_eq!(json!(definition.settings)["concurrency"], json!({ "limit": 2 }));
+}

@@ -85,7 +85,7 @@ pub(super) fn example_output() -> Value {
 }
 
 fn read(options: Value) -> Result<TriggerOptions> {
-    let options: WebhookOptions = decode(options)?;
+    let mut options: WebhookOptions = decode(options)?;
     require_positive("dedupeWindow", Some(options.dedupe_window))?;
     if let Some(SigningSecret::Literal(secret)) = options.signature.as_ref().map(Signature::secret)
         && (secret.trim().is_empty() || secret.contains("{{"))
@@ -104,6 +104,10 @@ fn read(options: Value) -> Result<TriggerOptions> {
             "dedupePath",
             "The path starts at body, headers or query, as in body.id.",
         ));
+    }
+    // The trigger's output has header names in lower case.
+    if let Some(path) = options.dedupe_path.as_mut().filter(|path| path.starts_at(&["headers"])) {
+        *path = FieldPath::parse(&path.to_string().to_ascii_lowercase())?;
     }
     Ok(TriggerOptions::Webhook(options))
 }

@@ -38,6 +38,7 @@ impl Call<'_> {
             + output_bytes
             + entry.logs.iter().map(String::len).sum::<usize>();
         let mut ledger = execution.ledger.lock();
+        ledger.open_bytes -= input_bytes;
         if matches!(halt, Some(Halt::Ended(_))) {
             ledger.record_at_end(entry);
         } else {

@@ -1,6 +1,7 @@
 //! One step in one pass: rendering its options, its attempts, and recording how it ended.
 
 mod closing;
+mod heir;
 mod world;
 
 use std::time::Duration;
@@ -123,7 +124,10 @@ impl<'a> Call<'a> {
                 self.sleep_until(wake_at_ms).await?;
                 (self.entry.wake_at_ms, self.entry.attempts) = (None, self.entry.attempts + 1);
             }
-            let options = self.render()?;
+            let options = self.render_as_heir()?;
+            if let Some(output) = self.unchanged_result() {
+                return Ok(output);
+            }
             match steps::perform(self, options).await {
                 Err(Fault::Failed(failure))
                     if !failure.permanent && self.entry.attempts < attempts && self.is_real() =>
@@ -165,7 +169,9 @@ impl<'a> Call<'a> {
             .render(&view)
             .map_err(|gap| self.explain(gap, &view, self.step.options.roots()))?;
         let measure = Measure::of(&options);
-        self.check_size("The step's input", measure, ledger.recorded_bytes)?;
+        ledger.open_bytes -= std::mem::take(&mut self.input_bytes);
+        self.check_size("The step's input", measure, ledger.recorded_bytes + ledger.open_bytes)?;
+        ledger.open_bytes += measure.bytes;
         let mut input = options.clone();
         for credential in credentials::redact_input(self.step.step_type, &mut input) {
             ledger.scrubber.hide(&credential);

@@ -91,7 +91,7 @@ impl Call<'_> {
     fn recorded_answer(&self, needs_same_input: bool) -> Option<Fault> {
         let World::Preview(past) = &self.execution.world else { return None };
         let position = past.ledger.journal().position(&self.step.id, &self.frame.path)?;
-        let entry = Some(&past.ledger.journal().entries()[position])
+        let entry = Some(past.ledger.journal().at(position))
             .filter(|entry| entry.step_type == self.step.step_type)?;
         let is_same_input = entry.input == self.entry.input;
         match (entry.status, &entry.error) {

@@ -193,7 +193,7 @@ fn given_headers(given: &Object) -> Result<HeaderMap, Failure> {
 }
 
 fn header_value(subject: &str, text: String) -> Result<HeaderValue, Failure> {
-    HeaderValue::try_from(text).map_err(|_| {
+    HeaderValue::from_maybe_shared(Bytes::from(text)).map_err(|_| {
         let message = format!(
             "{subject} holds a line break or another control character, so nothing was sent. \
              For one at the end of a value, use the filter trim."

@@ -38,7 +38,7 @@ local function accept(group, at)
   end
   if refused then return refused end
   admit(id, group.route, ARGV[at + 1], trigger)
-  workflow.newest_run = id
+  if is_telling(trigger) then workflow.newest_run = id end
   return 'accepted'
 end
 
@@ -46,6 +46,12 @@ local function is_any_stored(first, count)
   local keys = {}
   for index = 1, count do keys[index] = RUN .. ARGV[first + (index - 1) * EVENT_ARGUMENTS] end
   return redis.call('EXISTS', unpack(keys)) > 0
+end
+
+-- It ends when the batch's first record is forgotten. A batch id that is used again gets a new one.
+local function open_redo_window(batch, length)
+  local ends = tonumber(redis.call('HGET', batch, 'redoUntil')) or 0
+  if ends <= NOW then redis.call('HSET', batch, 'redoUntil', digits(NOW + length)) end
 end
 
 local outcomes, admitted_to, at = {}, {}, 1
@@ -62,6 +68,7 @@ while ARGV[at] do
   if group.remembered > 0 then
     charge(workflow.tenant, group.remembered * SEEN_BYTES)
     refund_later(workflow.tenant, group.remembered * SEEN_BYTES, tonumber(dedupe))
+    if group.route.batch_key then open_redo_window(group.route.batch_key, dedupe) end
   end
   if workflow then admitted_to[workflow] = true end
 end

@@ -1,5 +1,5 @@
 -- ARGV: workflow, batch.
--- Gives {status, count, ...}.
+-- Gives {status, count, ...}, and among them 'redoUntil' and a time.
 
 local workflow = load_workflow(ARGV[1])
 local key = workflow and batch_key(workflow, ARGV[2])

@@ -5,8 +5,9 @@
 
 local run = load_run(ARGV[1])
 if not run or (ARGV[2] ~= '' and run.workflow.tenant ~= ARGV[2]) then return { 'missing', '' } end
-if ARGV[2] == '' then run = newest_of_chain(run) end
-local state, once, signal = run.state, 'once:' .. ARGV[3], ARGV[5]
+local once, signal = 'once:' .. ARGV[3], ARGV[5]
+if ARGV[2] == '' then run = newest_of_chain(run, once) end
+local state = run.state
 
 local function keep_signal()
   local used_by = redis.call('HGET', run.key, once)

@@ -10,6 +10,6 @@ local refused = refusal(workflow, #head + #trigger)
 if refused then return { refused } end
 
 admit(id, load_route(route), head, trigger)
-close_admission(workflow, is_sample == '1' and id)
+close_admission(workflow, is_sample == '1' and is_telling(trigger) and id)
 flush()
 return answer()

@@ -1,6 +1,6 @@
 -- Fires due timers and takes back lapsed leases, a bounded number of each.
 -- ARGV: whether to take back leases, and the result of a run that keeps killing workers.
--- Gives {now, when the next timer or tick is due or 0, whether runs are claimable, {workflow, due tick, ...}}.
+-- Gives {now, when the next timer or later tick is due or 0, whether runs are claimable, {workflow, due tick, ...}}.
 
 local BUDGET = 400
 local MOST_TICKS = 64
@@ -80,7 +80,8 @@ local lapsed = ARGV[1] == '1' and due(LEASES, BUDGET) or {}
 for _, id in ipairs(lapsed) do take_back(id) end
 flush()
 
-local next_due = math.min(lowest_score(TIMERS) or math.huge, lowest_score(SCHEDULES) or math.huge)
+local next_tick = redis.call('ZRANGEBYSCORE', SCHEDULES, '(' .. digits(NOW), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+local next_due = math.min(lowest_score(TIMERS) or math.huge, tonumber(next_tick) or math.huge)
 if #lapsed == BUDGET then next_due = NOW end
 local claimable = redis.call('EXISTS', TURNS, SUSPECTS)
 return { NOW, next_due < math.huge and next_due or 0, claimable > 0 and 1 or 0, due(SCHEDULES, MOST_TICKS, 'WITHSCORES') }

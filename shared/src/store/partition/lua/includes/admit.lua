@@ -49,6 +49,9 @@ local function admit(id, route, head, trigger)
   enrol(route, id, #route.text + #head + #trigger)
 end
 
+-- An empty payload, which is the default of a run by key, would make a misleading sample.
+local function is_telling(trigger) return trigger ~= '{}' end
+
 local function close_admission(workflow, sample_run)
   if sample_run then
     redis.call('HSET', workflow.key, 'order', digits(workflow.order), 'sampleRun', sample_run)

@@ -18,7 +18,7 @@ local WORK_CHANNEL = PREFIX .. 'work'
 --   PLACE              sorted set of the runs in that place, by order
 --   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
 --   starts             sorted set of the starts within the rate limit's window
---   batch:ID           hash of a batch's counts: `open`, and each final status
+--   batch:ID           hash of a batch's counts: `open`, and each final status; `redoUntil`
 --   batch:ID:runs      sorted set of its runs, by order
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 

@@ -92,10 +92,11 @@ end
 
 local LONGEST_CHAIN = 1000
 
-local function newest_of_chain(run)
+-- Stops early at a run whose hash has `field`, if one is given.
+local function newest_of_chain(run, field)
   for _ = 1, LONGEST_CHAIN do
     local retry = run.state.retriedBy and load_run(run.state.retriedBy)
-    if not retry then break end
+    if not retry or (field and redis.call('HEXISTS', run.key, field) == 1) then break end
     run = retry
   end
   return run

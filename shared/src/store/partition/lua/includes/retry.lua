@@ -6,7 +6,7 @@ end
 
 -- A batch counts each record once, by its newest run.
 local function supersede(run)
-  if run.route.batch_key and FINAL[run.place] then count_in_batch(run.route, run.place, -1) end
+  if run.route.batch_key and FINAL[run.place] and not run.state.superseded then count_in_batch(run.route, run.place, -1) end
   run.state.superseded = true
   save_state(run)
 end
@@ -23,13 +23,15 @@ local function queue_retry(old, id, lane, resume, trigger)
   local head = cjson.decode(redis.call('HGET', old.key, 'head'))
   head.source, head.retryOf, head.traceparent = 'retry', old.id, nil
   head.effectRoot = resume and (head.effectRoot or old.id) or nil
-  head.inherited = resume and select(2, measure(old.key)) or nil
+  head.handovers = resume and (head.handovers or {}) or nil
   if not resume then return admit(id, route, cjson.encode(head), redis.call('HGET', old.key, 'trigger')) end
 
+  local corrected = trigger ~= nil and trigger ~= redis.call('HGET', old.key, 'trigger')
+  table.insert(head.handovers, { chunks = select(2, measure(old.key)), corrected = corrected })
   local key, state = RUN .. id, { signals = old.state.signals, signalBytes = old.state.signalBytes }
   redis.call('COPY', old.key, key)
   redis.call('HDEL', key, 'result', 'output', 'end')
   redis.call('HSET', key, 'route', route.text, 'head', cjson.encode(head), 'state', cjson.encode(state))
-  if trigger then redis.call('HSET', key, 'trigger', trigger) end
+  if corrected then redis.call('HSET', key, 'trigger', trigger) end
   enrol(route, id, measure(key) + (state.signalBytes or 0))
 end
