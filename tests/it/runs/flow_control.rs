@@ -156,7 +156,7 @@ async fn a_tenant_whose_endpoint_hangs_leaves_room_for_another() {
     receiver.await_requests(45).await;
     let quiet = fleet.tenant("quiet").await.deploy_steps(json!([set("one", json!(1))])).await;
     assert_eq!(quiet.call(json!({})).await["output"], 1);
-    assert_eq!(receiver.count(), 45);
+    assert_eq!(receiver.count(), 45, "{}", fleet.logs());
 }
 
 #[tokio::test]

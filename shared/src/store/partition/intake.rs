@@ -15,7 +15,7 @@ use crate::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
 use crate::store::{Args, Batcher, Store};
 use crate::workflow::Workflow;
 
-const MOST_EVENTS: usize = 256;
+const MOST_EVENTS: usize = 512;
 const MOST_BYTES: usize = 2 << 20;
 
 pub struct NewRun {

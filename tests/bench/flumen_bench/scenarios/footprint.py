@@ -1,12 +1,11 @@
 """What waiting and keeping cost. Each takes one round, as these vary little."""
 
 import time
+from statistics import median
 
 from .. import trades
 from ..flumen import Flumen, definition, example, step
-from ..load import ORDER
 from ..processes import Stage, cpu_seconds, memory_mib, wait_for
-from ..servers import Client
 from ..table import Effort, Row
 
 RUNS = 100_000
@@ -76,13 +75,16 @@ def stored_bytes(_: Effort) -> list[Row]:
 
 
 def steady(_: Effort) -> list[Row]:
+    """Results are kept so briefly that old runs are deleted as fast as new ones come."""
     with Stage() as stage:
-        flumen = Flumen(stage, FLUMEN_KEEP_RESULT_FOR="5s")
-        workflow = flumen.deploy(example("order"))
-        Client(flumen.port, workflow.key).send("POST", workflow.hook, ORDER)
-        memory = []
-        for _half in range(2):
-            flumen.target(workflow).load(8, 15)
+        flumen = Flumen(stage, FLUMEN_KEEP_RESULT_FOR="1s")
+        target = flumen.target(flumen.deploy(example("order")))
+        rates, memory = [], []
+        for _second in range(60):
+            rates.append(target.load(64, 1)["rate"])
             memory.append(flumen.redis.figure("used_memory") / 2**20)
-        work = "Redis's memory after 30 s of `order`, results kept 5 s"
-        return [Row(work, "MiB", memory[1], ("after 15 s", memory[0]), "≈ 1")]
+        early, late = ("seconds 10 to 20", median(memory[10:20])), median(memory[50:])
+        return [
+            Row("`order` for a minute, deleting old runs as it goes", "runs/s", median(rates[10:])),
+            Row("… Redis's memory in seconds 50 to 60", "MiB", late, early, "≈ 1"),
+        ]

@@ -3,7 +3,7 @@
 import time
 
 from .. import trades
-from ..flumen import Flumen, Json, definition, example, step
+from ..flumen import Flumen, Json, Workflow, definition, example, step
 from ..processes import Stage, expect, memory_mib
 from ..table import Effort, Figures, Row
 
@@ -75,25 +75,30 @@ def noisy(effort: Effort) -> list[Row]:
 
 def files(_: Effort) -> list[Row]:
     """One round, as it runs a million records."""
-    with Stage() as stage:
-        flumen = Flumen(stage, FLUMEN_KEEP_RESULT_FOR="10s")
-        workflow, seconds = trades.deploy(flumen), []
+
+    def accept_ten(workflow: Workflow) -> list[float]:
+        seconds = []
         for batch in range(10):
             rows, began = trades.csv(ROWS, batch), time.monotonic()
             expect("the count of accepted rows", workflow.ingest(rows)["accepted"], ROWS)
             seconds.append(time.monotonic() - began)
         expect("the count of duplicates", workflow.ingest(trades.csv(ROWS))["duplicates"], ROWS)
+        return seconds
+
+    with Stage() as stage:
+        paused = trades.deploy(Flumen(stage, FLUMEN_MAX_BACKLOG=20 * ROWS))
+        paused.ask("POST", "/pause", {})
+        alone = accept_ten(paused)
+    with Stage() as stage:
+        flumen = Flumen(stage, FLUMEN_KEEP_RESULT_FOR="10s")
+        workflow = trades.deploy(flumen)
+        shared = accept_ten(workflow)
         workflow.await_count("succeeded", 10 * ROWS)
         trades.check_balances(trades.xp_in(flumen), 10 * ROWS)
-        return [
-            Row(
-                "Accepting a 100,000-row CSV while its runs begin", "s", seconds[0], target="< 10 s"
-            ),
-            Row("… ten such files", "s", sum(seconds), ("one", seconds[0]), "≈ 10"),
-            Row(
-                "… the gateway's peak memory",
-                "MiB",
-                memory_mib([flumen.gateway], "VmHWM"),
-                target="< 200 MiB",
-            ),
-        ]
+        peak = memory_mib([flumen.gateway], "VmHWM")
+    return [
+        Row("Accepting ten 100,000-row CSVs", "s", sum(alone), ("the first", alone[0]), "≈ 10"),
+        Row("… while their runs go on", "s", sum(shared), ("the first", shared[0]), "≈ 10"),
+        Row("… the slowest of those", "s", max(shared), target="< 10 s"),
+        Row("… the gateway's peak memory", "MiB", peak, target="< 200 MiB"),
+    ]
