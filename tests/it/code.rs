@@ -269,3 +269,20 @@ async fn console_is_kept_as_bounded_logs_even_when_the_code_fails() {
         flood["logs"][200].as_str().unwrap().contains("dropped") && flood["logs"][201].is_null()
     );
 }
+
+#[tokio::test]
+async fn what_would_be_silently_wrong_fails_and_names_its_cause() {
+    let fleet = Fleet::start().await;
+    for (body, words) in [
+        ("new Date(0).toLocaleDateString('en-CA', { timeZone: 'Asia/Tokyo' })", "no locales"),
+        ("(1234.5).toLocaleString('de-DE')", "no locales"),
+        ("[1].map(async (each) => each)", "Promise.all"),
+        ("btoa('€')", "InvalidCharacterError"),
+        ("{ class A extends Error {}\n class B extends A {}\n throw new B('bad') }", "(line 3)"),
+    ] {
+        let record = record(&fleet.api, step(&module(body))).await;
+        assert!(record["error"]["message"].to_string().contains(words), "{body}: {record}");
+    }
+    let plain = "['b'.localeCompare('a', 'en'), [1].toLocaleString()]";
+    check_outputs(&fleet.api, &[(plain, json!([1, "1"]))]).await;
+}

@@ -107,22 +107,69 @@ async fn a_corrected_list_must_keep_paid_items_in_place() {
 }
 
 #[tokio::test]
-async fn a_failure_stands_once_something_was_paid_in_its_place() {
-    let (fleet, receiver) = (with_members().await, Receiver::answering(|_| Answer::status(500)));
-    let steps = json!([
-        with(post("transfer", &receiver), "onError", json!("continue")),
-        add_xp("instead", MEMBERS[0], json!(10)),
-        with(post("notify", &receiver), "onError", json!("continue")),
-        post("last", &receiver),
-    ]);
-    let flow = fleet.api.deploy_steps(steps).await;
+async fn a_pass_that_paid_and_did_not_finish_holds_its_item_too() {
+    let (fleet, (receiver, _closed)) = (with_members().await, holding("/tell"));
+    let pass = json!([add_xp("pay", "{{loop.item}}", json!(10)), post_record("tell", &receiver)]);
+    let flow =
+        deploy_ingest(&fleet.api, json!([each("all", "{{trigger.record.to}}", 1, pass)])).await;
+    flow.patch("/settings", json!({ "timeout": "3s" })).await.ok();
+    let [a, b, _] = MEMBERS;
+    assert_eq!(run_record(&flow, json!({ "to": [a, b] })).await["error"]["code"], "TIMEOUT");
+    assert_eq!(run_record(&flow, json!({ "to": [b, a] })).await["error"]["code"], "ITEMS_CHANGED");
+}
+
+#[tokio::test]
+async fn items_that_differ_in_every_run_can_be_resumed() {
+    let fleet = with_members().await;
+    let items = [MEMBERS[0], "late@example.com"].map(|to| json!({ "to": to, "in": "{{run.id}}" }));
+    let mut all = each("all", "", 1, json!([add_xp("pay", "{{loop.item.to}}", json!(10))]));
+    all["options"]["items"] = json!(items);
+    let flow = fleet.api.deploy_steps(json!([all])).await;
     let failed = flow.run_with(json!({})).await;
-    receiver.answer(|_| Answer::ok());
-    assert_eq!(
-        statuses(&resume(&flow, &failed).await),
-        ["transfer:failed", "instead:succeeded", "notify:succeeded", "last:succeeded"]
-    );
-    assert_eq!(receiver.requests_to("/transfer").len(), 1);
+    put_member(&fleet.api, "late@example.com", 0).await;
+    assert_eq!(resume(&flow, &failed).await["status"], "succeeded");
+    assert_eq!(balances(&fleet).await, json!([10, 0, 0]));
+}
+
+#[tokio::test]
+async fn a_failure_stands_only_once_something_was_paid_in_its_place() {
+    let fleet = with_members().await;
+    let goes_on = |step| with(step, "onError", json!("continue"));
+    let if_error = |id: &str, op: &str, steps: Value| {
+        let condition = json!({ "left": format!("{{{{steps.{id}.error}}}}"), "op": op });
+        let branch = json!({ "name": "so", "when": { "conditions": [condition] }, "steps": steps });
+        json!({ "id": "check", "type": "router", "branches": [branch] })
+    };
+    let (first, other) = (add_xp("first", "late@example.com", json!(1)), MEMBERS[0]);
+    let instead = |to| add_xp("instead", to, json!(10));
+    let last = add_xp("last", "late@example.com", json!(100));
+    let group = |inner| if_over_100("group", "101", json!([set("kept", json!(1)), inner]));
+    let done = json!({ "id": "done", "type": "stop", "options": { "status": "succeeded" } });
+    let lone = goes_on(first.clone());
+    for (steps, paid) in [
+        (json!([lone, if_error("first", "exists", json!([instead(other)])), last]), 100),
+        (json!([lone, if_error("first", "notExists", json!([done])), instead(other), last]), 100),
+        (
+            json!([
+                goes_on(group(first)),
+                if_error("group", "exists", json!([instead(other)])),
+                set("seen", json!("{{steps.kept}}")),
+                last
+            ]),
+            100,
+        ),
+        (json!([lone, if_error("first", "exists", json!([instead("late@example.com")]))]), 1),
+        (json!([group(lone.clone()), instead(other), last]), 101),
+        (json!([lone, instead(other), set("read", json!("{{steps.first.value}}"))]), 1),
+    ] {
+        let flow = fleet.api.deploy_steps(steps.clone()).await;
+        let failed = flow.run_with(json!({})).await;
+        put_member(&fleet.api, "late@example.com", 0).await;
+        assert_eq!(resume(&flow, &failed).await["status"], "succeeded", "{steps}");
+        assert_eq!(xp_of(&fleet.api, "late@example.com").await, paid, "{steps}");
+        fleet.api.delete("/v1/members/late@example.com").await.ok();
+    }
+    assert_eq!(xp_of(&fleet.api, other).await, 50);
 }
 
 #[tokio::test]

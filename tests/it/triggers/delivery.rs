@@ -127,6 +127,10 @@ async fn an_empty_payload_does_not_become_the_sample() {
     let flow = fleet.api.deploy_steps(steps).await;
     flow.call(json!({ "id": 7 })).await;
     flow.post("/runs", json!({ "payload": {}, "wait": true })).await.ok();
-    flow.post("/test", json!({ "payload": {} })).await.ok();
+    let example =
+        json!({ "body": {}, "headers": { "content-type": "application/json" }, "query": {} });
+    for placeholder in [json!({}), example] {
+        flow.post("/test", json!({ "payload": placeholder })).await.ok();
+    }
     assert_eq!(flow.post("/validate", json!({})).await.ok()["warnings"], json!([]));
 }

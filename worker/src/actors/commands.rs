@@ -78,6 +78,9 @@ async fn start_test(
         let message = "The workflow has no trigger, so it has no input to test with. Call rai_set_trigger first.";
         return Err(Error::new(ErrorCode::TriggerRequired, message));
     }
+    let example = || definition.trigger.as_ref().map(|trigger| trigger.example_output());
+    // The example is a placeholder, and would make a misleading sample.
+    let is_sample = test.payload.is_some() && test.payload != example();
     let payload = match &test.payload {
         Some(payload) => payload.clone(),
         None => {
@@ -87,12 +90,11 @@ async fn start_test(
                                To see what it would do, send \"mode\": \"dry-run\".";
                 return Err(Error::invalid("payload", message));
             }
-            let example = || definition.trigger.as_ref().map(|trigger| trigger.example_output());
             store.sample(workflow).await?.or_else(example).unwrap_or_else(|| serde_json::json!({}))
         }
     };
     let setup = TestSetup { mode: test.mode, node: test.node.clone(), mocks: test.mocks.clone() };
-    store.start_test(delivery, workflow, setup, &payload, test.payload.is_some()).await
+    store.start_test(delivery, workflow, setup, &payload, is_sample).await
 }
 
 /// Whether any of the steps has a side effect that no mock stands in for.

@@ -5,6 +5,7 @@
 //! what [`Call`] does when a step is about to touch the world.
 
 mod call;
+mod dependence;
 mod driver;
 mod ledger;
 mod plan;

@@ -1,5 +1,5 @@
-//! What a retry from the failed step keeps of the run before it. It must pay nothing twice, whether
-//! by the same step, along another branch or in another pass.
+//! What a retry from the failed step keeps of the run before it. The rest is provisional: the
+//! interpreter looks at it when it reaches the step, and otherwise it is no part of the new run.
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ impl Effects {
     }
 
     pub fn note(&mut self, entries: &[Entry]) {
-        for entry in entries.iter().filter(|entry| may_have_acted(entry)) {
+        for entry in entries.iter().filter(|entry| !entry.is_provisional && may_have_acted(entry)) {
             let paths = (0..=entry.loop_path.len()).map(|depth| entry.loop_path[..depth].to_vec());
             self.0.extend(paths.map(|path| (entry.id.clone(), path)));
         }
@@ -37,43 +37,34 @@ impl Effects {
 
 impl Handover {
     pub fn inherit(self, entries: Vec<Entry>) -> impl Iterator<Item = Entry> {
-        let is_payment = |entry: &Entry| entry.status == StepStatus::Succeeded && is_effect(entry);
-        let last_position = entries.iter().rposition(is_payment);
-        let payments = entries.iter().filter(|entry| is_payment(entry));
-        let last_start_ms = payments.map(|entry| entry.started_at_ms).max();
-        entries.into_iter().enumerate().filter_map(move |(position, entry)| {
-            let is_before_payment = Some(position) < last_position
-                && Some(entry.started_at_ms + entry.duration_ms) <= last_start_ms;
-            self.keep(entry, is_before_payment)
-        })
+        // Results may rest on the old record, or on a failure that is now tried again.
+        let is_in_doubt = self.corrected || entries.iter().any(was_gone_on_from);
+        entries.into_iter().map(move |entry| inherit(entry, is_in_doubt))
     }
+}
 
-    fn keep(self, entry: Entry, is_before_payment: bool) -> Option<Entry> {
-        let is_repeatable =
-            !is_effect(&entry) && !matches!(entry.step_type, StepType::Delay | StepType::Wait);
-        match entry.status {
-            _ if entry.is_provisional => Some(entry),
-            StepStatus::Succeeded if self.corrected && is_repeatable => Some(provisional(entry)),
-            StepStatus::Succeeded => Some(entry),
-            // `onError` went on from it, and what was paid then may have been in its place.
-            StepStatus::Failed if is_before_payment && entry.output.get("error").is_some() => {
-                Some(entry)
-            }
-            // Its items say whose the finished passes were.
-            _ if entry.step_type == StepType::Loop => Some(provisional(entry)),
-            _ if entry.step_type != StepType::Router => None,
-            _ if self.corrected => Some(provisional(entry)),
-            _ if entry.output.get("branch").is_some() => {
-                Some(Entry { status: StepStatus::Running, error: None, ..entry })
-            }
-            _ => None,
-        }
+fn inherit(entry: Entry, is_in_doubt: bool) -> Entry {
+    let is_repeatable =
+        !is_effect(&entry) && !matches!(entry.step_type, StepType::Delay | StepType::Wait);
+    let has_chosen = entry.step_type == StepType::Router && entry.output.get("branch").is_some();
+    match entry.status {
+        _ if entry.is_provisional => entry,
+        _ if is_in_doubt && is_repeatable => provisional(entry),
+        StepStatus::Succeeded => entry,
+        _ if has_chosen => Entry { status: StepStatus::Running, error: None, ..entry },
+        _ => provisional(entry),
     }
+}
+
+/// It failed with `onError: continue`.
+fn was_gone_on_from(entry: &Entry) -> bool {
+    entry.status == StepStatus::Failed && entry.output.get("error").is_some()
 }
 
 fn provisional(entry: Entry) -> Entry {
     // An output with credentials taken out is worked out again.
-    let status = if entry.sealed.is_some() { StepStatus::Cancelled } else { entry.status };
+    let is_lost = entry.sealed.is_some() && entry.status == StepStatus::Succeeded;
+    let status = if is_lost { StepStatus::Cancelled } else { entry.status };
     Entry { is_provisional: true, sealed: None, status, ..entry }
 }
 

@@ -14,7 +14,7 @@ pub(super) static KIND: Kind = Kind {
     name: "code",
     description: "Runs JavaScript with no network, files or imports. Output: what it returns. \
                   It has console, URL, URLSearchParams, TextEncoder, TextDecoder, atob, btoa, \
-                  structuredClone and crypto. Integers beyond 2^53 are BigInt.",
+                  structuredClone and crypto, but no Intl or locales. Integers beyond 2^53 are BigInt.",
     schema: schema_of::<CodeOptions>,
     example: || {
         json!({ "options": {

@@ -1,7 +1,9 @@
 //! A step of a run that resumes a failed one, whose trigger or definition may have changed since.
 
+use std::collections::HashMap;
+
 use flumen_shared::protocol::{StepError, StepErrorCode, StepStatus};
-use flumen_shared::store::Journal;
+use flumen_shared::store::{Entry, Journal};
 use flumen_shared::workflow::StepType;
 use serde_json::Value;
 
@@ -32,44 +34,64 @@ impl Call<'_> {
         checked.inspect_err(|_| self.entry.input = earlier.input.clone())
     }
 
-    /// Passes are known by their index, so an item that has moved would be paid again.
+    /// Passes are known by their index, so an item that moves would be paid again, or not at all.
     fn check_paid_items(&self, journal: &Journal, earlier_items: &Value) -> Result<(), Fault> {
-        let is_paid = |index: u32| {
-            let pass = [&self.frame.path[..], &[index]].concat();
-            let last = self.step.body.last().and_then(|last| {
-                journal.get(&last.id, &pass).or_else(|| journal.provisional(&last.id, &pass))
-            });
-            last.is_some_and(|last| last.status == StepStatus::Succeeded)
-                && has_acted(journal, self.step, &pass)
-        };
+        let is_paid =
+            |index| has_acted(journal, self.step, &[&self.frame.path[..], &[index]].concat());
         let items = &self.entry.input["items"];
-        let mut earlier_items = (0..).zip(earlier_items.as_array().into_iter().flatten());
-        let moved = earlier_items
-            .find(|&(index, item)| items.get(index as usize) != Some(item) && is_paid(index));
+        let mut displaced = HashMap::<_, bool>::new();
+        for (index, item) in unlike(earlier_items, items) {
+            *displaced.entry(item).or_default() |= is_paid(index);
+        }
+        let moved = unlike(items, earlier_items).find(|(index, item)| {
+            displaced.get(item).is_some_and(|was_paid| *was_paid || is_paid(*index))
+        });
         let Some((index, _)) = moved else { return Ok(()) };
         let message = format!(
-            "The item at index {index} is not the one that an earlier run has acted on. Keep \
-             finished items as and where they were, and correct the failed ones in place."
+            "The item at index {index} has moved since an earlier run acted on this list. Keep \
+             every item where it was, and correct the failed ones in place."
         );
         Err(Fault::permanent(StepError::new(StepErrorCode::ItemsChanged, message)))
     }
 
-    /// A step without side effects keeps its result unless the correction has changed its input.
+    /// A step without side effects keeps its result unless its input has changed.
     pub(super) fn unchanged_result(&mut self) -> Option<Value> {
-        if !self.execution.resumes || self.step.children().next().is_some() {
+        let earlier = self.earlier(|earlier| {
+            earlier.status == StepStatus::Succeeded && earlier.input == self.entry.input
+        })?;
+        self.entry.logs = earlier.logs;
+        Some(earlier.output)
+    }
+
+    /// A failure is not tried again once a side effect has rested on it, as a fallback does.
+    pub(super) fn standing_failure(&mut self) -> Option<StepError> {
+        let earlier = self.earlier(|earlier| earlier.status == StepStatus::Failed)?;
+        let (plan, ledger) = (&self.execution.plan, self.execution.ledger.lock());
+        let stands = plan.effects_resting_on(&self.step.id).into_iter().any(|effect| {
+            let pass = &self.frame.path[..plan.shared_loops(&self.step.id, effect)];
+            ledger.journal().acted_earlier(effect, pass)
+        });
+        let error = earlier.error.filter(|_| stands)?;
+        (self.entry.input, self.entry.logs) = (earlier.input, earlier.logs);
+        Some(error)
+    }
+
+    /// The step's provisional entry. A router or a loop is always gone into again.
+    fn earlier(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
+        let step_type = self.step.step_type;
+        if !self.execution.resumes || matches!(step_type, StepType::Router | StepType::Loop) {
             return None;
         }
         let ledger = self.execution.ledger.lock();
-        let earlier = ledger.journal().provisional(&self.step.id, &self.frame.path)?;
-        let is_unchanged = earlier.status == StepStatus::Succeeded
-            && earlier.step_type == self.step.step_type
-            && earlier.step_type != StepType::Router
-            && earlier.input == self.entry.input;
-        is_unchanged.then(|| {
-            self.entry.logs = earlier.logs.clone();
-            earlier.output.clone()
-        })
+        let earlier = ledger.journal().provisional(&self.step.id, &self.frame.path);
+        earlier.filter(|earlier| earlier.step_type == step_type && is_wanted(earlier)).cloned()
     }
+}
+
+/// The items of `list` that `other` does not have at the same index.
+fn unlike<'a>(list: &'a Value, other: &'a Value) -> impl Iterator<Item = (u32, &'a Value)> {
+    let items = (0..).zip(list.as_array().into_iter().flatten());
+    items.filter(|&(index, item)| other.get(index as usize) != Some(item))
 }
 
 fn has_acted(journal: &Journal, step: &PlanStep, loop_path: &[u32]) -> bool {

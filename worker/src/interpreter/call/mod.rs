@@ -118,6 +118,9 @@ impl<'a> Call<'a> {
     }
 
     async fn try_each_attempt(&mut self) -> Result<Value, Fault> {
+        if let Some(error) = self.standing_failure() {
+            return Err(Fault::permanent(error));
+        }
         let attempts = self.step.retry.map_or(1, |retry| retry.attempts);
         loop {
             if let (Some(_), Some(wake_at_ms)) = (self.entry.error.take(), self.entry.wake_at_ms) {
@@ -219,7 +222,8 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Shows the step as under way. Its input is left for the entry that closes it.
+    /// Shows the step as under way. Its input is left for the entry that closes it, but for a
+    /// loop's, which a retry needs even if the loop is never closed.
     pub fn note_running(&mut self) {
         self.entry.status = StepStatus::Running;
         let mut ledger = self.execution.ledger.lock();
@@ -230,9 +234,11 @@ impl<'a> Call<'a> {
                 == (self.entry.status, self.entry.attempts, &self.entry.output)
         };
         if !earlier.is_some_and(is_noted) {
-            let input = self.entry.input.take();
+            let withheld = (self.step.step_type != StepType::Loop).then(|| self.entry.input.take());
             ledger.record(self.entry.clone(), ENTRY_BYTES, None);
-            self.entry.input = input;
+            if let Some(input) = withheld {
+                self.entry.input = input;
+            }
         }
     }
 

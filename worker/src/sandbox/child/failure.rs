@@ -2,7 +2,7 @@
 
 use flumen_shared::limits::describe_excess;
 use flumen_shared::protocol::{StepError, StepErrorCode};
-use rquickjs::{Coerced, Ctx, Value};
+use rquickjs::{Coerced, Ctx, Object, Value};
 
 use super::realm::FILE;
 use super::values::text;
@@ -19,6 +19,8 @@ const NO_TIMERS: &str = "Code has no timers: to wait, use a delay step.";
 const NO_ENVIRONMENT: &str = "Code has no environment: pass values in through `inputs`, such as \
                               {{secrets.NAME}}.";
 const NO_BUFFER: &str = "Use Uint8Array with TextEncoder and TextDecoder, or atob and btoa.";
+const NO_LOCALES: &str = "Code has no locales or time zones: use toFixed, toISOString and the \
+                          getUTC methods.";
 const LONG_INTEGERS: &str = "An input beyond 2^53 arrives as a BigInt: convert with BigInt(x), \
                              Number(x) or String(x).";
 const EXPORT: &str = "The source must export a function named code: \
@@ -34,6 +36,8 @@ const ADVICE: &[(&str, &str)] = &[
     (": setInterval is not defined", NO_TIMERS),
     (": process is not defined", NO_ENVIRONMENT),
     (": Buffer is not defined", NO_BUFFER),
+    (": Intl is not defined", NO_LOCALES),
+    (" takes no locale options", NO_LOCALES),
     (": module is not defined", EXPORT),
     (": exports is not defined", EXPORT),
     (": return not in a function", EXPORT),
@@ -48,6 +52,7 @@ pub(super) enum Failure {
     OutputTooLarge,
     OutputTooDeep,
     OutputCircular,
+    OutputUnawaited,
     IntegerTooLong,
 }
 
@@ -81,6 +86,9 @@ impl Failure {
             Self::OutputCircular => {
                 code_error("The code returned a circular value, which JSON cannot hold.")
             }
+            Self::OutputUnawaited => code_error(
+                "The code's output holds a promise. Await it, or a list of them with Promise.all.",
+            ),
             Self::IntegerTooLong => code_error(
                 "The code returned a BigInt that does not fit in 64 bits. Return it as text, \
                  with String(value).",
@@ -106,17 +114,25 @@ fn describe_thrown(thrown: &Value<'_>) -> String {
 }
 
 fn summarise(thrown: &Value<'_>) -> Option<String> {
-    let as_json = (thrown.is_object() && !thrown.is_error())
+    // To the engine, a DOMException is no Error.
+    let is_error = thrown.as_object().is_some_and(|it| it.contains_key("stack").unwrap_or(false));
+    let as_json = (thrown.is_object() && !is_error)
         .then(|| thrown.ctx().json_stringify(thrown).ok().flatten())
         .flatten();
     let shown = as_json.or_else(|| Some(thrown.get::<Coerced<rquickjs::String>>().ok()?.0))?;
-    let prefix = if thrown.is_error() { "" } else { "The code threw " };
+    let prefix = if is_error { "" } else { "The code threw " };
     Some(format!("{prefix}{}", text(shown).ok()?))
 }
 
-/// The innermost frame that is in the tenant's source.
+/// The innermost frame that is in the tenant's source, past the constructors of the error's class.
 fn line_of(thrown: &Value<'_>) -> Option<u32> {
-    let stack = text(thrown.as_object()?.get("stack").ok()?).ok()?;
-    let (_, position) = stack.split_once(&format!("{FILE}:"))?;
+    let error = thrown.as_object()?;
+    let stack = text(error.get("stack").ok()?).ok()?;
+    let class =
+        error.get::<_, Object>("constructor").and_then(|class| class.get::<_, String>("name"));
+    let callers =
+        class.ok().and_then(|name| stack.split_once(&format!("at {name} ("))?.1.split_once('\n'));
+    let (_, position) =
+        callers.map_or(&*stack, |(_, callers)| callers).split_once(&format!("{FILE}:"))?;
     position.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }

@@ -92,6 +92,8 @@ impl<'js> Writer<'_, 'js> {
             let digits = value.get::<Coerced<String>>()?.0;
             let integer = digits.parse().ok().and_then(serde_json::Number::from_i128);
             self.scalar(&integer.ok_or(Failure::IntegerTooLong)?)
+        } else if value.is_promise() {
+            Err(Failure::OutputUnawaited)
         } else if let Some(object) = value.as_object().filter(|_| !value.is_function()) {
             self.container(object)
         } else {

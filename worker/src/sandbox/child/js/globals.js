@@ -44,6 +44,29 @@
     ...hidden,
   });
 
+  // QuickJS would ignore a locale or a time zone, and give a wrong answer.
+  refuseArguments(Number.prototype, "toLocaleString", 0);
+  for (const part of ["", "Date", "Time"]) refuseArguments(Date.prototype, `toLocale${part}String`, 0);
+  refuseArguments(String.prototype, "localeCompare", 2);
+
+  /**
+   * @param {object} prototype
+   * @param {string} name
+   * @param {number} allowed
+   */
+  function refuseArguments(prototype, name, allowed) {
+    const plain = Reflect.get(prototype, name);
+    defineProperty(prototype, name, {
+      value(/** @type {unknown[]} */ ...given) {
+        if (given.slice(allowed).some((each) => each !== undefined)) {
+          throw new RangeError(`${name} takes no locale options`);
+        }
+        return plain.apply(this, given);
+      },
+      ...hidden,
+    });
+  }
+
   // Both exist for threads, and Atomics.wait would sleep where no CPU timer sees it.
   Reflect.deleteProperty(globalThis, "Atomics");
   Reflect.deleteProperty(globalThis, "SharedArrayBuffer");
