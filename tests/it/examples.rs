@@ -8,7 +8,9 @@ const SECRETS: [&str; 4] =
     ["STRIPE_API_KEY", "STRIPE_WEBHOOK_SECRET", "APP_API_KEY", "GITHUB_TOKEN"];
 
 /// An example, a payload, mocks, the last step that it must reach, and a part of that step.
-fn cases() -> Vec<(&'static str, Value, Value, &'static str, (&'static str, Value))> {
+type Case = (&'static str, Value, Value, &'static str, (&'static str, Value));
+
+fn cases() -> Vec<Case> {
     let order = |qty| json!({ "body": { "id": 1, "items": [{ "price": 45, "qty": qty }] } });
     let trade = json!({ "record": { "trade_id": "t", "email": "a@example.com" }, "metadata": {} });
     let refund = json!({ "body": { "payment_intent": "pi_1", "amount": 1250 } });
