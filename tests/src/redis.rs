@@ -141,8 +141,8 @@ impl RedisServer {
     }
 
     /// For a command that Redis may turn down for now.
-    pub async fn accepts(&self, words: &[&str]) -> bool {
-        Self::ask::<()>(&self.port, &self.password, words).await.is_ok()
+    pub async fn suggest(&self, words: &[&str]) {
+        Self::ask::<()>(&self.port, &self.password, words).await.ok();
     }
 
     async fn ask<T: FromRedisValue>(port: &Port, password: &str, words: &[&str]) -> RedisResult<T> {

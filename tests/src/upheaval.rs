@@ -28,11 +28,14 @@ impl Redis {
     pub async fn depose_primary(&self) -> usize {
         let old = self.named_by_sentinel().await;
         self.await_sentinels().await;
-        // It refuses while its news of the replicas is stale.
-        let order = ["SENTINEL", "FAILOVER", SERVICE];
-        until("Sentinel to begin a failover", async || self.sentinels[0].accepts(&order).await)
-            .await;
-        let successor = async || Some(self.named_by_sentinel().await).filter(|new| *new != old);
+        let successor = async || {
+            let new = self.named_by_sentinel().await;
+            // Sentinel refuses a failover, or gives it up, while its news of a replica is stale.
+            if new == old {
+                self.sentinels[0].suggest(&["SENTINEL", "FAILOVER", SERVICE]).await;
+            }
+            (new != old).then_some(new)
+        };
         eventually("Sentinel to promote a replica", successor).await
     }
 
