@@ -7,5 +7,5 @@ if [[ -z ${FLUMEN_BIN:-} ]]; then
   cargo build --release --locked
   export FLUMEN_BIN=${CARGO_TARGET_DIR:-$PWD/target}/release/flumen
 fi
-cargo build --locked -p flumen-tests --bin faults
-exec "${CARGO_TARGET_DIR:-target}/debug/faults" "$@"
+cargo build --locked -p flumen-tests --example faults
+exec "${CARGO_TARGET_DIR:-target}/debug/examples/faults" "$@"
