@@ -12,11 +12,15 @@ fn marker() -> Value {
 
 /// Every key's bytes, as text.
 pub(super) async fn all_that_is_stored(fleet: &Fleet) -> String {
-    let _: () = fleet.redis.query(&["CONFIG", "SET", "rdbcompression", "no"]).await;
-    let keys: Vec<String> = fleet.redis.query(&["KEYS", "*"]).await;
     let mut stored = Vec::new();
-    for key in keys {
-        stored.extend(fleet.redis.query::<Vec<u8>>(&["DUMP", &key]).await);
+    for server in &fleet.redis.servers {
+        if !server.tell("INFO replication").await.contains("role:master") {
+            continue;
+        }
+        let _: () = server.query(&["CONFIG", "SET", "rdbcompression", "no"]).await;
+        for key in server.query::<Vec<String>>(&["KEYS", "*"]).await {
+            stored.extend(server.query::<Vec<u8>>(&["DUMP", &key]).await);
+        }
     }
     String::from_utf8_lossy(&stored).into()
 }

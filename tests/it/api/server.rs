@@ -54,7 +54,9 @@ async fn without_a_worker_reads_and_triggers_work_and_the_backlog_shows() {
 async fn without_redis_it_says_so_and_then_recovers() {
     let mut fleet = Fleet::start().await;
     let flow = fleet.api.deploy_steps(json!([set("a", json!(1))])).await;
-    fleet.redis.stop().await;
+    for server in &mut fleet.redis.servers {
+        server.stop().await;
+    }
     until("the gateway to be unready", async || fleet.api.get("/readyz").await.status == 503).await;
     let replies = tokio::join!(
         flow.get(""),
@@ -72,12 +74,14 @@ async fn without_redis_it_says_so_and_then_recovers() {
         (Some(0.0), None)
     );
 
-    fleet.redis.restart().await;
+    for server in &mut fleet.redis.servers {
+        server.restart().await;
+    }
     until("an edit to land", async || {
         flow.patch("", json!({ "name": "Back" })).await.status == 200
     })
     .await;
-    fleet.api.get("/readyz").await.ok();
+    until("it to be ready", async || fleet.api.get("/readyz").await.status == 200).await;
     assert_eq!(flow.call(json!({})).await["output"], 1);
 }
 

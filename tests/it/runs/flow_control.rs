@@ -114,7 +114,8 @@ async fn a_paused_workflow_accepts_up_to_its_backlog_and_starts_nothing() {
 
 #[tokio::test]
 async fn a_tenant_at_its_quota_is_refused_until_it_frees_room() {
-    let fleet = Fleet::start().await;
+    // Bytes in other partitions are counted up to a second late.
+    let fleet = Fleet::builder().env("FLUMEN_PARTITIONS", 1).start().await;
     fleet.cli(&["tenant", "create", "small", "--storage", "50000"]).await.ok();
     let api = fleet.key("small", "workflowBuilder").await;
     let (hog, other) = (api.deploy_steps(json!([])).await, api.deploy_steps(json!([])).await);

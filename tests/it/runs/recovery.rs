@@ -133,7 +133,9 @@ async fn a_step_that_outlasts_the_drain_is_handed_back_too() {
 
 #[tokio::test]
 async fn a_redis_outage_longer_than_the_lease_repeats_nothing() {
-    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", "2s").start().await;
+    // With replicas, the wait for them to come back can outlast so short a lease.
+    let redis = Topology::Single.start(Security::None, &[]).await;
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", "2s").start_on(redis).await;
     let (flow, receiver, gate) = three_calls(&fleet).await;
     let id = flow.start(json!({})).await;
     receiver.await_requests(2).await;
