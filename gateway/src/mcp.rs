@@ -80,6 +80,10 @@ pub(crate) async fn serve(
 
 /// Some clients send `"arguments": null` for none, which rmcp refuses.
 fn without_null_arguments(message: &str) -> Option<Bytes> {
+    // Spares most calls a second parse.
+    if !message.contains("null") {
+        return None;
+    }
     let mut message: Value = serde_json::from_str(message).ok()?;
     let parameters = message.get_mut("params")?.as_object_mut()?;
     parameters.remove("arguments")?.is_null().then(|| message.to_string().into())

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -47,6 +48,10 @@ impl Span {
 
 pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+pub fn millis_between(start: Timestamp, end: Timestamp) -> u64 {
+    (end.as_millisecond() - start.as_millisecond()).max(0).unsigned_abs()
 }
 
 impl FromStr for Span {

@@ -7,4 +7,5 @@ pub mod limits;
 pub mod protocol;
 pub mod store;
 pub mod telemetry;
+pub mod text;
 pub mod workflow;

@@ -4,35 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use flumen_shared::protocol::{Run, RunId, RunStatus, WorkflowId};
+use flumen_shared::store::Counts;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::{Api, decode, workflow_path};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Counts {
-    pub queued: u64,
-    pub running: u64,
-    pub waiting: u64,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub cancelled: u64,
-}
-
-impl Counts {
-    pub fn unfinished(&self) -> u64 {
-        self.queued + self.running + self.waiting
-    }
-
-    pub fn finished(&self) -> u64 {
-        self.succeeded + self.failed + self.cancelled
-    }
-}
 
 pub async fn read_run(api: &Api, id: RunId) -> Result<Value> {
     api.get(&format!("/v1/runs/{id}")).await

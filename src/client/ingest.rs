@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use flumen_shared::protocol::{ErrorCode, WorkflowId};
+use flumen_shared::store::Counts;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method};
@@ -19,8 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, decode, is_refusal};
-use super::follow::{self, Counts};
-use super::{Common, document, verdict};
+use super::{Common, document, follow, verdict};
 use crate::output::{self, inline};
 
 const BLOCK: u64 = 64 * 1024;

@@ -4,12 +4,12 @@ use std::fmt;
 
 use anyhow::Result;
 use flumen_shared::protocol::{Revision, WorkflowId};
+use flumen_shared::store::Counts;
 use flumen_shared::workflow::{Object, Step, WorkflowStatus};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::decode;
-use super::follow::Counts;
 use crate::output::{self, inline};
 
 #[derive(Deserialize)]

@@ -1,7 +1,9 @@
 //! Runs and their steps, laid out for people.
 
 use anyhow::Result;
+use flumen_shared::duration::millis_between;
 use flumen_shared::protocol::{Mode, Run, RunSummary, StepError, StepRecord, StepStatus};
+use flumen_shared::text::shorten;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -126,10 +128,7 @@ fn result(step: &StepRecord) -> String {
 }
 
 fn glimpse(text: &str) -> String {
-    match text.char_indices().nth(GLIMPSE) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    shorten(text, GLIMPSE).into_owned()
 }
 
 fn local(time: Timestamp) -> String {
@@ -137,8 +136,7 @@ fn local(time: Timestamp) -> String {
 }
 
 fn took(run: &RunSummary) -> Option<String> {
-    let span = run.finished_at?.as_millisecond() - run.created_at.as_millisecond();
-    Some(millis(span.max(0).unsigned_abs()))
+    Some(millis(millis_between(run.created_at, run.finished_at?)))
 }
 
 fn millis(count: u64) -> String {

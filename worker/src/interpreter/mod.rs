@@ -56,8 +56,6 @@ pub(crate) struct Execution {
     id: RunId,
     /// The run that effect keys are made from.
     effect_root: RunId,
-    /// It is a retry from the failed step.
-    resumes: bool,
     world: World,
     /// A preview has none, and commits nothing.
     lease: Option<Lease>,
@@ -93,7 +91,6 @@ impl Execution {
             plan,
             id: run.summary.id,
             effect_root: run.head.effect_root.unwrap_or(run.summary.id),
-            resumes: run.head.effect_root.is_some(),
             world: if test.mode == Mode::Live { World::Live } else { World::DryRun },
             lease: None,
             trigger: run.trigger,
@@ -128,6 +125,11 @@ impl Execution {
             self.confidential.insert(Root::SignalUrl(name.clone()), link.into());
         }
         Ok(())
+    }
+
+    /// Whether it is a retry from the failed step.
+    fn resumes(&self) -> bool {
+        self.effect_root != self.id
     }
 
     /// By Redis's clock, so that every worker agrees on it.

@@ -45,7 +45,7 @@ pub fn batch_progress(BatchProgress { batch_id, counts, .. }: &BatchProgress) ->
         ("queued", counts.queued),
     ];
     let sum = |parts: &[(&str, u64)]| parts.iter().map(|(_, runs)| runs).sum::<u64>();
-    let (finished, total) = (counts.succeeded + counts.failed + counts.cancelled, sum(&parts));
+    let (finished, total) = (counts.finished(), sum(&parts));
     html! {
         section.card.padded {
             header.spread {

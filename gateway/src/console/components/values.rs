@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub use flumen_shared::duration::millis_between;
+pub use flumen_shared::text::shorten;
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
@@ -33,20 +35,9 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
-pub fn millis_between(start: Timestamp, end: Timestamp) -> u64 {
-    (end.as_millisecond() - start.as_millisecond()).max(0).unsigned_abs()
-}
-
 /// The script rewrites it in the reader's own zone.
 pub fn time(at: Timestamp) -> Markup {
     html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M:%S UTC")) } }
-}
-
-pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
 }
 
 /// Enough of an id to tell it from its neighbours.

@@ -69,7 +69,7 @@ fn table(workflows: &[Overview]) -> Markup {
                             @if counts.queued > 0 { small { "oldest " (duration(workflow.stats.oldest_wait_ms)) } }
                         }
                         td.number.wide { (count(counts.running + counts.waiting)) }
-                        td.number.wide { (count(counts.succeeded + counts.failed + counts.cancelled)) }
+                        td.number.wide { (count(counts.finished())) }
                         td.number { (failure_rate(counts)) }
                     }
                 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{listed, types_of};
 use crate::protocol::Error;
+use crate::text::shorten;
 
 const LONGEST_QUOTE: usize = 80;
 const LONGEST_LIST: usize = 30;
@@ -26,20 +27,13 @@ pub(crate) fn is_name_char(character: char) -> bool {
 
 /// Text in quotes, cut short if it is long.
 pub fn quote(text: &str) -> String {
-    format!("\"{}\"", shorten(text))
-}
-
-fn shorten(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_QUOTE) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    format!("\"{}\"", shorten(text, LONGEST_QUOTE))
 }
 
 /// Names with commas between them, cut short if there are many.
 pub fn list(names: &[impl AsRef<str>]) -> String {
     let shown: Vec<_> =
-        names.iter().take(LONGEST_LIST).map(|name| shorten(name.as_ref())).collect();
+        names.iter().take(LONGEST_LIST).map(|name| shorten(name.as_ref(), LONGEST_QUOTE)).collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -119,7 +113,7 @@ pub(super) fn sentence(clause: &str) -> String {
     const LONGEST: usize = 400;
     let clause = if clause.len() > LONGEST {
         let tail = clause.ceil_char_boundary(clause.len() - LONGEST / 2);
-        &format!("{}{}", shorten(clause), &clause[tail..])
+        &format!("{}{}", shorten(clause, LONGEST_QUOTE), &clause[tail..])
     } else {
         clause
     };

@@ -36,10 +36,11 @@ impl Effects {
 }
 
 impl Handover {
-    pub fn inherit(self, entries: Vec<Entry>) -> impl Iterator<Item = Entry> {
+    /// Each entry keeps its position.
+    pub fn inherit(self, entries: Vec<Entry>) -> Vec<Entry> {
         // Results may rest on the old record, or on a failure that is now tried again.
         let is_in_doubt = self.corrected || entries.iter().any(was_gone_on_from);
-        entries.into_iter().map(move |entry| inherit(entry, is_in_doubt))
+        entries.into_iter().map(|entry| inherit(entry, is_in_doubt)).collect()
     }
 }
 

@@ -109,10 +109,7 @@ impl Journal {
             journal.put_chunks(chunks.get(read..handover.chunks).unwrap_or_default())?;
             read = handover.chunks;
             journal.earlier_effects.note(&journal.entries);
-            journal.positions.clear();
-            for entry in handover.inherit(std::mem::take(&mut journal.entries)) {
-                journal.put(entry);
-            }
+            journal.entries = handover.inherit(journal.entries);
         }
         journal.put_chunks(chunks.get(read..).unwrap_or_default())?;
         Ok(journal)

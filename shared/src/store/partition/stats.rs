@@ -15,7 +15,7 @@ use crate::protocol::Result;
 use crate::store::{Args, Store, args};
 use crate::workflow::Workflow;
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
     pub queued: u64,
     pub running: u64,
@@ -26,6 +26,14 @@ pub struct Counts {
 }
 
 impl Counts {
+    pub fn unfinished(&self) -> u64 {
+        self.queued + self.running + self.waiting
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.succeeded + self.failed + self.cancelled
+    }
+
     fn read(counts: &HashMap<String, i64>) -> Self {
         let count = |status: &str| {
             counts.get(status).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0)

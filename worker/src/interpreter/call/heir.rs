@@ -13,15 +13,17 @@ use crate::interpreter::PlanStep;
 impl Call<'_> {
     /// Whether any of `steps` may have touched the world in an earlier run.
     pub fn acted_earlier(&self, steps: &[PlanStep]) -> bool {
+        if !self.execution.resumes() {
+            return false;
+        }
         let ledger = self.execution.ledger.lock();
-        self.execution.resumes
-            && steps.iter().any(|step| has_acted(ledger.journal(), step, &self.frame.path))
+        steps.iter().any(|step| has_acted(ledger.journal(), step, &self.frame.path))
     }
 
     /// Renders the options. A loop that cannot go on keeps its earlier items for the next retry.
     pub(super) fn render_as_heir(&mut self) -> Result<Value, Fault> {
         let rendered = self.render();
-        if !self.execution.resumes || self.step.step_type != StepType::Loop {
+        if !self.execution.resumes() || self.step.step_type != StepType::Loop {
             return rendered;
         }
         let ledger = self.execution.ledger.lock();
@@ -79,7 +81,7 @@ impl Call<'_> {
     /// The step's provisional entry. A router or a loop is always gone into again.
     fn earlier(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<Entry> {
         let step_type = self.step.step_type;
-        if !self.execution.resumes || matches!(step_type, StepType::Router | StepType::Loop) {
+        if !self.execution.resumes() || matches!(step_type, StepType::Router | StepType::Loop) {
             return None;
         }
         let ledger = self.execution.ledger.lock();
