@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
-use flumen_shared::protocol;
+use flumen_model::protocol;
 use serde::Serialize;
 
 /// Unlike `println!`, it does not panic when the reader has gone.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use actix_web::HttpRequest;
 use actix_web::http::header::{FORWARDED, X_FORWARDED_FOR};
-use flumen_shared::protocol::{Error, ErrorCode, Permission, Result};
-use flumen_shared::store::{ApiKey, Identity, Tenant};
+use flumen_model::protocol::{Error, ErrorCode, Permission, Result};
+use flumen_store::{ApiKey, Identity, Tenant};
 
 use crate::Gateway;
 use crate::request::presented_key;

@@ -7,8 +7,8 @@ use actix_web::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use actix_web::web::Payload;
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
-use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde::de::DeserializeOwned;
 
 use crate::request::header;
@@ -68,7 +68,7 @@ pub(crate) fn text(body: &[u8]) -> Result<&str> {
 }
 
 pub(crate) fn json<T: DeserializeOwned>(body: &[u8], limits: &Limits) -> Result<T> {
-    flumen_shared::json::parse(text(body)?, SUBJECT, limits)
+    flumen_model::json::parse(text(body)?, SUBJECT, limits)
 }
 
 fn too_large(limits: &Limits) -> Error {

@@ -2,10 +2,10 @@
 
 use actix_web::http::Method;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::crypto::same_secret;
-use flumen_shared::duration::millis;
-use flumen_shared::protocol::{Error, ErrorCode};
-use flumen_shared::store::{Store, StoreHealth, WorkerInfo};
+use flumen_model::crypto::same_secret;
+use flumen_model::duration::millis;
+use flumen_model::protocol::{Error, ErrorCode};
+use flumen_store::{Store, StoreHealth, WorkerInfo};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -2,8 +2,8 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::Method;
-use flumen_shared::protocol::{Error, ErrorCode};
-use flumen_shared::telemetry::metrics::CONTENT_TYPE;
+use flumen_model::protocol::{Error, ErrorCode};
+use flumen_telemetry::metrics::CONTENT_TYPE;
 use serde_json::json;
 
 use crate::respond::Response;

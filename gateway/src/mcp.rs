@@ -7,8 +7,8 @@ use actix_web::http::header::{HOST, ORIGIN};
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, ErrorCode, Page, Result, arguments};
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::{Error, ErrorCode, Page, Result, arguments};
 use http_body_util::{BodyExt, Full};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -53,7 +53,7 @@ pub(crate) async fn serve(
     let limits = gateway.store.limits();
     let body = body::read(request, payload, limits).await?;
     let message = body::text(&body)?;
-    if flumen_shared::json::is_deeper_than(message, limits.max_json_depth + ENVELOPE_DEPTH) {
+    if flumen_model::json::is_deeper_than(message, limits.max_json_depth + ENVELOPE_DEPTH) {
         return refuse_nesting(message, limits);
     }
 

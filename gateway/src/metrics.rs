@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
-use flumen_shared::protocol::ErrorCode;
-use flumen_shared::store::Store;
-use flumen_shared::telemetry::metrics::{self, register, seconds_histogram};
+use flumen_model::protocol::ErrorCode;
+use flumen_store::Store;
+use flumen_telemetry::metrics::{self, register, seconds_histogram};
 use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

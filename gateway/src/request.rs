@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use actix_web::HttpRequest;
 use actix_web::http::header::{AUTHORIZATION, AsHeaderName};
-use flumen_shared::protocol::{Error, Result};
+use flumen_model::protocol::{Error, Result};
 
 /// A header's text, unless it is absent or blank.
 pub(crate) fn header(request: &HttpRequest, name: impl AsHeaderName) -> Option<&str> {

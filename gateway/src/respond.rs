@@ -5,7 +5,7 @@ use std::fmt;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{ContentType, RETRY_AFTER, WWW_AUTHENTICATE};
 use actix_web::{HttpResponse, ResponseError};
-use flumen_shared::protocol::{Error, ErrorCode};
+use flumen_model::protocol::{Error, ErrorCode};
 
 /// What a route's handler returns. `?` turns an [`Error`] into its response.
 pub(crate) type Response = Result<HttpResponse, Refusal>;
@@ -32,7 +32,7 @@ impl ResponseError for Refusal {
 }
 
 pub(crate) fn refuse(error: &Error) -> HttpResponse {
-    let status = StatusCode::from_u16(error.code.http_status()).unwrap_or_default();
+    let status = http_status(error.code);
     let mut response = HttpResponse::build(status);
     if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
         let seconds = error.retry_after_ms.unwrap_or_default().div_ceil(1000).max(1);
@@ -50,4 +50,30 @@ pub(crate) fn error_text(error: &Error) -> String {
         tracing::error!(cause = error.message, "a request failed inside the gateway");
     }
     serde_json::to_string(error).expect("an error is plain data")
+}
+
+pub(crate) fn http_status(code: ErrorCode) -> StatusCode {
+    match code {
+        ErrorCode::ValidationFailed
+        | ErrorCode::RedactedValueWithoutStoredSecret
+        | ErrorCode::NodeNotInWorkflow
+        | ErrorCode::LeaderboardNotInCommunity => StatusCode::BAD_REQUEST,
+        ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
+        ErrorCode::ApiKeyPermissionDenied
+        | ErrorCode::AgentsDisabled
+        | ErrorCode::NotExposed
+        | ErrorCode::HostNotAllowed => StatusCode::FORBIDDEN,
+        ErrorCode::NotFound => StatusCode::NOT_FOUND,
+        ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        ErrorCode::VersionConflict
+        | ErrorCode::RetryInProgress
+        | ErrorCode::RunNotRetryable
+        | ErrorCode::NotDeployed
+        | ErrorCode::TriggerRequired => StatusCode::CONFLICT,
+        ErrorCode::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorCode::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorCode::RateLimited | ErrorCode::BacklogFull => StatusCode::TOO_MANY_REQUESTS,
+        ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        ErrorCode::NoWorker | ErrorCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
 }

@@ -6,7 +6,7 @@ use actix_web::http::Method;
 use actix_web::http::header::{ALLOW, HeaderValue};
 use actix_web::web::{self, ServiceConfig};
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Route, guard};
-use flumen_shared::protocol::{Error, ErrorCode};
+use flumen_model::protocol::{Error, ErrorCode};
 
 use crate::respond::refuse;
 use crate::{agents, console, docs_tools, faces, fleet, triggers};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use actix_web::dev::{Server, Service};
 use actix_web::{App, HttpServer};
-use flumen_shared::protocol::{Error, Result};
-use flumen_shared::store::Store;
+use flumen_model::protocol::{Error, Result};
+use flumen_store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;

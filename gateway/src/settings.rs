@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use clap::Args;
-use flumen_shared::duration::Span;
+use flumen_model::duration::Span;
 use url::Url;
 
 const SHORTEST_OPERATOR_KEY: usize = 16;

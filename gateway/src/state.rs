@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use actix_web::web::Data;
-use flumen_shared::protocol::Result;
-use flumen_shared::store::Store;
+use flumen_model::protocol::Result;
+use flumen_store::Store;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 

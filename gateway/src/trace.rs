@@ -1,7 +1,7 @@
 //! The span of one request, continuing the caller's trace.
 
 use actix_web::HttpRequest;
-use flumen_shared::telemetry;
+use flumen_telemetry as telemetry;
 use tracing::Span;
 use tracing::field::Empty;
 

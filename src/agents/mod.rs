@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use flumen_shared::protocol::TenantId;
-use flumen_shared::store::{Store, StoreSettings, Tenant, TenantChanges};
+use flumen_model::protocol::TenantId;
+use flumen_store::{Store, StoreSettings, Tenant, TenantChanges};
 use reqwest::StatusCode;
 
 use crate::data_dir::{DEV_JSON, DEV_TENANT, DataDir, DataDirArgument, DevInfo};

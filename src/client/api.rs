@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use flumen_shared::protocol::{Error, ErrorCode, Page, RequestId, WorkflowId};
+use flumen_model::protocol::{Error, ErrorCode, Page, RequestId, WorkflowId};
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
@@ -155,7 +155,13 @@ impl Api {
             };
             let wait = error.retry_after_ms.map_or(pause, Duration::from_millis).max(pause);
             let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-            let may_pass = matches!(error.code.http_status(), 429 | 503);
+            let may_pass = matches!(
+                error.code,
+                ErrorCode::RateLimited
+                    | ErrorCode::BacklogFull
+                    | ErrorCode::NoWorker
+                    | ErrorCode::Unavailable
+            );
             if !may_pass || failing_for + wait > self.patience {
                 return Err(in_our_words(error).into());
             }

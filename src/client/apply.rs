@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use flumen_shared::protocol::WorkflowId;
+use flumen_model::protocol::WorkflowId;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -73,7 +73,7 @@ async fn save(api: &Api, target: Option<WorkflowId>, document: &Value) -> Result
         Some(id) => api.write(Method::PUT, &workflow_path(id, ""), &body, None).await?,
         None => api.post(&format!("{WORKFLOWS}/import"), &body).await?,
     };
-    let mut workflow: flumen_shared::workflow::Object = decode(&saved)?;
+    let mut workflow: flumen_model::workflow::Object = decode(&saved)?;
     let result = match workflow.shift_remove("changed").and_then(|changed| changed.as_bool()) {
         None => "created",
         Some(true) => "updated",

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use flumen_shared::workflow::Object;
+use flumen_model::workflow::Object;
 use serde_json::Value;
 
 /// `-` is standard input.

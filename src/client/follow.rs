@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use flumen_shared::protocol::{Run, RunId, RunStatus, WorkflowId};
-use flumen_shared::store::Counts;
+use flumen_model::protocol::{Run, RunId, RunStatus, WorkflowId};
+use flumen_store::Counts;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 

@@ -11,8 +11,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use flumen_shared::protocol::{ErrorCode, WorkflowId};
-use flumen_shared::store::Counts;
+use flumen_model::protocol::{ErrorCode, WorkflowId};
+use flumen_store::Counts;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method};

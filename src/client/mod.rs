@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use flumen_shared::duration::Span;
+use flumen_model::duration::Span;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use anyhow::Result;
-use flumen_shared::protocol::{Revision, WorkflowId};
-use flumen_shared::store::Counts;
-use flumen_shared::workflow::{Object, Step, WorkflowStatus};
+use flumen_model::protocol::{Revision, WorkflowId};
+use flumen_model::workflow::{Object, Step, WorkflowStatus};
+use flumen_store::Counts;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use flumen_shared::protocol::{Run, RunId, RunStatus, StepError, StepStatus, WorkflowId};
-use flumen_shared::workflow::Object;
+use flumen_model::protocol::{Run, RunId, RunStatus, StepError, StepStatus, WorkflowId};
+use flumen_model::workflow::Object;
 use reqwest::Method;
 use serde_json::{Value, json};
 

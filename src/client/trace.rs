@@ -1,9 +1,9 @@
 //! Runs and their steps, laid out for people.
 
 use anyhow::Result;
-use flumen_shared::duration::millis_between;
-use flumen_shared::protocol::{Mode, Run, RunSummary, StepError, StepRecord, StepStatus};
-use flumen_shared::text::shorten;
+use flumen_model::duration::millis_between;
+use flumen_model::protocol::{Mode, Run, RunSummary, StepError, StepRecord, StepStatus};
+use flumen_model::text::shorten;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use flumen_shared::protocol::{Mode, Run, RunStatus};
-use flumen_shared::workflow::Object;
+use flumen_model::protocol::{Mode, Run, RunStatus};
+use flumen_model::workflow::Object;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use flumen_shared::crypto::Keyring;
-use flumen_shared::workflow::{TriggerOptions, Workflow, WorkflowStatus};
+use flumen_model::crypto::Keyring;
+use flumen_model::workflow::{TriggerOptions, Workflow, WorkflowStatus};
 use serde_json::json;
 
 use crate::data_dir::{DEV_JSON, DataDir, DevInfo};

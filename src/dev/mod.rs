@@ -9,8 +9,8 @@ use std::net::TcpListener;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, Args};
-use flumen_shared::store::{Store, StoreSettings};
-use flumen_shared::telemetry::{self, LogStyle};
+use flumen_store::{Store, StoreSettings};
+use flumen_telemetry::{self as telemetry, LogStyle};
 use tokio_util::sync::CancellationToken;
 
 use self::redis::PrivateRedis;

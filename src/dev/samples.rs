@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use flumen_shared::protocol::{Action, Change, Command, RequestId, TenantId, WorkflowId};
-use flumen_shared::store::Store;
-use flumen_shared::workflow::{Draft, Workflow};
+use flumen_model::protocol::{Action, Change, Command, RequestId, TenantId, WorkflowId};
+use flumen_model::workflow::{Draft, Workflow};
+use flumen_store::Store;
 
 use super::state::State;
 use crate::data_dir::DataDir;

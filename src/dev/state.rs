@@ -1,9 +1,9 @@
 //! What `dev` makes on its first start and keeps outside Redis.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use flumen_shared::crypto::Keyring;
-use flumen_shared::protocol::{Permission, RequestId, TenantId, WorkflowId};
-use flumen_shared::store::{Store, TenantChanges};
+use flumen_model::crypto::Keyring;
+use flumen_model::protocol::{Permission, RequestId, TenantId, WorkflowId};
+use flumen_store::{Store, TenantChanges};
 use serde::{Deserialize, Serialize};
 
 use crate::data_dir::{DEV_TENANT, DataDir};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

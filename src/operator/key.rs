@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use flumen_shared::protocol::{KeyId, Permission, RequestId, TenantId};
-use flumen_shared::store::{ApiKey, Store};
+use flumen_model::protocol::{KeyId, Permission, RequestId, TenantId};
+use flumen_store::{ApiKey, Store};
 use serde::Serialize;
 
 use super::{Common, PAGE_SIZE, all_tenants, every_page, find_tenant};

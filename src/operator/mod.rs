@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Arg, Args};
-use flumen_shared::protocol::{self, Page};
-use flumen_shared::store::{Store, StoreSettings, Tenant};
+use flumen_model::protocol::{self, Page};
+use flumen_store::{Store, StoreSettings, Tenant};
 
 use crate::data_dir::DataDirArgument;
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use flumen_gateway::Fleet;
-use flumen_shared::store::{NodeHealth, WorkerInfo};
+use flumen_store::{NodeHealth, WorkerInfo};
 
 use super::Common;
 use crate::output::{print, print_json, print_table};

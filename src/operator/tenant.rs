@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand, value_parser};
-use flumen_shared::store::{Tenant, TenantChanges};
+use flumen_store::{Tenant, TenantChanges};
 
 use super::{Common, all_tenants, find_tenant};
 use crate::output;

@@ -8,7 +8,7 @@ pub mod worker;
 use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, ensure};
-use flumen_shared::store::{Store, StoreSettings};
+use flumen_store::{Store, StoreSettings};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{SignalKind, signal};

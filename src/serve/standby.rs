@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use actix_web::{App, HttpResponse, HttpServer, web};
 use anyhow::{Context, Result};
-use flumen_shared::protocol::Error;
+use flumen_model::protocol::Error;
 
 /// A Redis that is up answers sooner, and then no stand-in is started.
 const PATIENCE: Duration = Duration::from_secs(1);

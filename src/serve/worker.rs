@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 use clap::Args;
-use flumen_shared::store::StoreSettings;
-use flumen_shared::telemetry::{self, LogStyle};
+use flumen_store::StoreSettings;
+use flumen_telemetry::{self as telemetry, LogStyle};
 
 #[derive(Args)]
 pub struct Arguments {

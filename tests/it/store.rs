@@ -1,8 +1,8 @@
 //! Tenants' data at the store's own interface, where a test can repeat and delay a write at will.
 
-use flumen_shared::crypto::Keyring;
-use flumen_shared::protocol::{ErrorCode, Permission, RequestId, StepErrorCode, TenantId};
-use flumen_shared::store::{Acted, Effect, MemberChanges, Store, StoreSettings, TenantChanges};
+use flumen_model::crypto::Keyring;
+use flumen_model::protocol::{ErrorCode, Permission, RequestId, StepErrorCode, TenantId};
+use flumen_store::{Acted, Effect, MemberChanges, Store, StoreSettings, TenantChanges};
 use flumen_tests::*;
 use futures::future::join_all;
 use rand::rngs::StdRng;

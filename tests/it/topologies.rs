@@ -271,7 +271,7 @@ async fn a_redis_that_cannot_be_used_is_refused_at_start_by_name() {
         (&"redis://:hunter2/@127.0.0.1".to_owned(), vec![], "FLUMEN_REDIS"),
     ] {
         let mut command = flumen(&["gateway", "--listen", "127.0.0.1:0"]);
-        command.env("FLUMEN_SECRET_KEY", flumen_shared::crypto::Keyring::generate_key());
+        command.env("FLUMEN_SECRET_KEY", flumen_model::crypto::Keyring::generate_key());
         command.env("FLUMEN_REDIS", url).envs(settings);
         let complaint = run(command).await.refused();
         assert!(complaint.contains(cause), "{complaint}");

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
 use actix_web::{App, HttpResponse, HttpServer, web};
-use flumen_shared::protocol::{Error, Result};
-use flumen_shared::store::WorkerReport;
-use flumen_shared::telemetry;
+use flumen_model::protocol::{Error, Result};
+use flumen_store::WorkerReport;
+use flumen_telemetry as telemetry;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Services;

@@ -17,9 +17,9 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use flumen_shared::duration::Span;
-use flumen_shared::protocol::Result;
-use flumen_shared::store::Store;
+use flumen_model::duration::Span;
+use flumen_model::protocol::Result;
+use flumen_store::Store;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use flumen_shared::protocol::StepStatus;
-use flumen_shared::telemetry::metrics::{register, seconds_histogram};
-use flumen_shared::workflow::StepType;
+use flumen_model::protocol::StepStatus;
+use flumen_model::workflow::StepType;
+use flumen_telemetry::metrics::{register, seconds_histogram};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

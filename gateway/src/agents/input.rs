@@ -1,8 +1,8 @@
 //! A workflow's own tool: its schema, and how its arguments become the trigger's output.
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{Error, Result, arguments};
-use flumen_shared::workflow::{InputOptions, InputType, TriggerOptions, Workflow};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Error, Result, arguments};
+use flumen_model::workflow::{InputOptions, InputType, TriggerOptions, Workflow};
 use jiff::Timestamp;
 use rmcp::model::Tool;
 use serde_json::{Value, json};

@@ -8,9 +8,9 @@ mod running;
 use actix_web::HttpRequest;
 use actix_web::http::Method;
 use actix_web::web::Payload;
-use flumen_shared::protocol::arguments::schema_of;
-use flumen_shared::protocol::{Error, ErrorCode, Page, Permission, Result};
-use flumen_shared::store::Store;
+use flumen_model::protocol::arguments::schema_of;
+use flumen_model::protocol::{Error, ErrorCode, Page, Permission, Result};
+use flumen_store::Store;
 use rmcp::model::Tool;
 use serde_json::Value;
 

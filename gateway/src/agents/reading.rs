@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use flumen_shared::protocol::{Result, RunStatus, StepId};
-use flumen_shared::store::RunFilter;
-use flumen_shared::workflow::{Workflow, catalog, node_not_in_workflow};
+use flumen_model::protocol::{Result, RunStatus, StepId};
+use flumen_model::workflow::{Workflow, catalog, node_not_in_workflow};
+use flumen_store::RunFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,7 +1,7 @@
 //! What a run's caller is told: the output and each step's status, and nothing of the trace.
 
-use flumen_shared::protocol::{Run, RunId, RunResult, StepError, StepId, StepRecord, StepStatus};
-use flumen_shared::workflow::scalar;
+use flumen_model::protocol::{Run, RunId, RunResult, StepError, StepId, StepRecord, StepStatus};
+use flumen_model::workflow::scalar;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -2,10 +2,10 @@
 
 use std::future::ready;
 
-use flumen_shared::crypto::fingerprint;
-use flumen_shared::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId, arguments};
-use flumen_shared::store::{Dedupe, NewRun};
-use flumen_shared::workflow::{Object, Step, StepType, Workflow, WorkflowStatus};
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId, arguments};
+use flumen_model::workflow::{Object, Step, StepType, Workflow, WorkflowStatus};
+use flumen_store::{Dedupe, NewRun};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

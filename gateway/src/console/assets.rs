@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use actix_web::http::Method;
 use actix_web::http::header::CACHE_CONTROL;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::crypto::fingerprint;
+use flumen_model::crypto::fingerprint;
 
 use crate::routes::Routes;
 

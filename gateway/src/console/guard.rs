@@ -3,7 +3,7 @@
 use actix_web::HttpResponse;
 use actix_web::http::Method;
 use actix_web::http::header::{self as names, HeaderValue};
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 
 use super::Visit;
 use crate::request::header;

@@ -10,7 +10,7 @@ mod visit;
 use actix_web::http::Method;
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{ErrorCode, Result};
+use flumen_model::protocol::{ErrorCode, Result};
 
 use self::pages::settings::{agents, keys, members, secrets};
 use self::pages::{

@@ -3,8 +3,8 @@
 use actix_web::cookie::{Cookie, SameSite};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use flumen_shared::crypto::{Keyring, same_secret};
-use flumen_shared::protocol::Result;
+use flumen_model::crypto::{Keyring, same_secret};
+use flumen_model::protocol::Result;
 use jiff::Timestamp;
 
 use super::Visit;

@@ -6,7 +6,7 @@ use actix_web::http::Method;
 use actix_web::http::header::LOCATION;
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{Error, ErrorCode, Permission, Result};
+use flumen_model::protocol::{Error, ErrorCode, Permission, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -58,7 +58,7 @@ impl Visit {
     pub fn parse_json(&self, label: &str, text: &str) -> Result<Value> {
         match text.trim() {
             "" => Ok(Value::Null),
-            text => flumen_shared::json::parse(text, label, self.gateway.store.limits()),
+            text => flumen_model::json::parse(text, label, self.gateway.store.limits()),
         }
     }
 

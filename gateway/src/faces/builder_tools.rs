@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use actix_web::HttpRequest;
 use actix_web::http::Method;
 use actix_web::web::Payload;
-use flumen_shared::protocol::{Error, ErrorCode, Page, Permission, Result};
+use flumen_model::protocol::{Error, ErrorCode, Page, Permission, Result};
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::Value;
 

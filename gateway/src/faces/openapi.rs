@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use actix_web::HttpResponse;
 use actix_web::http::Method;
-use flumen_shared::protocol::Error;
+use flumen_model::protocol::Error;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
@@ -54,7 +54,7 @@ fn build() -> Value {
     let mut schemas = generator.take_definitions(true);
     schemas.insert("Credential".into(), json!({
         "description": "Its text when it is minted, and the marker ever after.",
-        "anyOf": [{ "type": "string" }, { "const": flumen_shared::workflow::credentials::marker() }],
+        "anyOf": [{ "type": "string" }, { "const": flumen_model::workflow::credentials::marker() }],
     }));
     json!({
         "openapi": "3.1.0",

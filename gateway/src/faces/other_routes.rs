@@ -1,7 +1,7 @@
 //! The routes that are not operations, described for OpenAPI and the reference.
 
 use actix_web::http::Method;
-use flumen_shared::protocol::RunResult;
+use flumen_model::protocol::RunResult;
 use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 

@@ -1,6 +1,6 @@
 //! Operations and the catalog as a page of the manual.
 
-use flumen_shared::workflow::catalog::{self, TypeEntry};
+use flumen_model::workflow::catalog::{self, TypeEntry};
 use serde_json::Value;
 
 use super::{openapi, other_routes};

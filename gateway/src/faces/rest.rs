@@ -2,7 +2,7 @@
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;

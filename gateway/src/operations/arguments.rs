@@ -1,6 +1,6 @@
 //! Typed arguments, and those that many operations share.
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Error, ErrorCode, Result, Revision, RunId, StepId, WorkflowId, arguments,
 };
 use schemars::JsonSchema;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Action, Command, Error, ErrorCode, Reply, RequestId, Result, TenantId, WorkflowId, arguments,
 };
-use flumen_shared::store::Store;
-use flumen_shared::workflow::Workflow;
+use flumen_model::workflow::Workflow;
+use flumen_store::Store;
 use serde_json::Value;
 
 use super::idempotency;

@@ -1,10 +1,10 @@
 //! What there is to build with: step and trigger types, limits, and the tenant's own names.
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::Result;
-use flumen_shared::store::LeaderboardSummary;
-use flumen_shared::workflow::StepType;
-use flumen_shared::workflow::catalog::{self, PlatformActionFields, TriggerOutput, TypeEntry};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::Result;
+use flumen_model::workflow::StepType;
+use flumen_model::workflow::catalog::{self, PlatformActionFields, TriggerOutput, TypeEntry};
+use flumen_store::LeaderboardSummary;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,9 +1,9 @@
 //! Edits to a workflow's definition: one at a time, several at once, or only previewed.
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Action, Change, Error, Preview, Reply, Result, Revision, WorkflowId, arguments,
 };
-use flumen_shared::workflow::{AddNode, Edit, Object, Settings, Step};
+use flumen_model::workflow::{AddNode, Edit, Object, Settings, Step};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -3,9 +3,9 @@
 //! A key is first bound to a request id, from which the store derives whatever the write makes.
 //! So a repeat is safe even while the first try is under way, or after its gateway has died.
 
-use flumen_shared::crypto::fingerprint;
-use flumen_shared::protocol::{Error, ErrorCode, Result};
-use flumen_shared::store::Begun;
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{Error, ErrorCode, Result};
+use flumen_store::Begun;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -1,7 +1,7 @@
 //! API keys, which are shown once, and secrets, which never are.
 
-use flumen_shared::protocol::{Page, Permission, Result};
-use flumen_shared::store::{ApiKey, MintedKey, SecretName};
+use flumen_model::protocol::{Page, Permission, Result};
+use flumen_store::{ApiKey, MintedKey, SecretName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! Leaderboards. Their scores are written by `leaderboard` steps.
 
-use flumen_shared::protocol::{Page, Result};
-use flumen_shared::store::{Leaderboard, LeaderboardSummary};
+use flumen_model::protocol::{Page, Result};
+use flumen_store::{Leaderboard, LeaderboardSummary};
 
 use super::arguments::{Named, Paged, WithId};
 use super::call::Call;

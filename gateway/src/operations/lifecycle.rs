@@ -1,8 +1,8 @@
 //! Whether a workflow takes events and starts runs, and which of its revisions is in force.
 
-use flumen_shared::protocol::{Change, Error, Page, Permission, Result, Revision};
-use flumen_shared::store::RevisionEntry;
-use flumen_shared::workflow::{Warning, WorkflowStatus};
+use flumen_model::protocol::{Change, Error, Page, Permission, Result, Revision};
+use flumen_model::workflow::{Warning, WorkflowStatus};
+use flumen_store::RevisionEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

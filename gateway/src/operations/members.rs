@@ -1,8 +1,8 @@
 //! A tenant's members, and the fields that it keeps for each.
 
-use flumen_shared::protocol::{Page, Permission, Result};
-use flumen_shared::store::{Member, MemberChanges};
-use flumen_shared::workflow::{Field, Object};
+use flumen_model::protocol::{Page, Permission, Result};
+use flumen_model::workflow::{Field, Object};
+use flumen_store::{Member, MemberChanges};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

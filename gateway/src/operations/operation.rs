@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use actix_web::http::Method;
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{Error, Permission, Result};
-use flumen_shared::workflow::Edit;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Error, Permission, Result};
+use flumen_model::workflow::Edit;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use flumen_shared::protocol::{Page, Permission, Result, WorkflowId};
-use flumen_shared::store::{Period, Stats};
-use flumen_shared::workflow::{Trigger, TriggerType, Workflow, WorkflowStatus};
+use flumen_model::protocol::{Page, Permission, Result, WorkflowId};
+use flumen_model::workflow::{Trigger, TriggerType, Workflow, WorkflowStatus};
+use flumen_store::{Period, Stats};
 use futures::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

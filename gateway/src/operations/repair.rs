@@ -1,7 +1,7 @@
 //! Retrying failed runs, one or many.
 
-use flumen_shared::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, StepErrorCode};
-use flumen_shared::store::BulkRetry;
+use flumen_model::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, StepErrorCode};
+use flumen_store::BulkRetry;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};

@@ -1,10 +1,10 @@
 //! Reading runs, one by one and in sum, and steering those that have not ended.
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, WorkflowId,
     arguments,
 };
-use flumen_shared::store::{BatchProgress, RunFilter, Stats};
+use flumen_store::{BatchProgress, RunFilter, Stats};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

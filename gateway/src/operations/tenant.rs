@@ -1,7 +1,7 @@
 //! The caller's own tenant. Its weight, rate limit and quota are the operator's to change.
 
-use flumen_shared::protocol::Result;
-use flumen_shared::store::{Tenant, TenantChanges};
+use flumen_model::protocol::Result;
+use flumen_store::{Tenant, TenantChanges};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flumen_shared::protocol::{Action, Mode, Reply, Result, Run, StepId, Test, WorkflowId};
-use flumen_shared::workflow::{self, Object, Surroundings, Warning, Workflow};
+use flumen_model::protocol::{Action, Mode, Reply, Result, Run, StepId, Test, WorkflowId};
+use flumen_model::workflow::{self, Object, Surroundings, Warning, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

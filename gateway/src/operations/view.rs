@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use flumen_shared::protocol::{Action, Change, Reply, Result, Revision, StepId, WorkflowId};
-use flumen_shared::workflow::{
+use flumen_model::protocol::{Action, Change, Reply, Result, Revision, StepId, WorkflowId};
+use flumen_model::workflow::{
     Definition, Settings, Step, Trigger, TriggerOptions, Workflow, WorkflowStatus, catalog,
     credentials, node_not_in_workflow,
 };

@@ -1,9 +1,9 @@
 //! Whole workflows: listing, reading, making, replacing, copying and deleting them.
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Action, Change, Error, Page, Permission, Result, Revision, StepId, WorkflowId,
 };
-use flumen_shared::workflow::{self, Draft, Edit, Object, WorkflowStatus};
+use flumen_model::workflow::{self, Draft, Edit, Object, WorkflowStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Path, Payload};
-use flumen_shared::protocol::{Permission, Result, RunSource, arguments};
-use flumen_shared::store::{Dedupe, NewRun};
-use flumen_shared::workflow::{Object, Workflow};
+use flumen_model::protocol::{Permission, Result, RunSource, arguments};
+use flumen_model::workflow::{Object, Workflow};
+use flumen_store::{Dedupe, NewRun};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

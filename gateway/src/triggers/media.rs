@@ -1,7 +1,7 @@
 //! What a `Content-Type` says, and the errors for content that cannot be read.
 
 use encoding_rs::Encoding;
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use mime::Mime;
 
 pub(super) fn is_json(declared: &Mime) -> bool {

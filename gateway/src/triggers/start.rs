@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, ErrorCode, Result, RunId, RunResult, WorkflowId};
-use flumen_shared::store::{Admission, NewRun, Ticket};
-use flumen_shared::workflow::{Workflow, WorkflowStatus};
+use flumen_model::protocol::{Error, ErrorCode, Result, RunId, RunResult, WorkflowId};
+use flumen_model::workflow::{Workflow, WorkflowStatus};
+use flumen_store::{Admission, NewRun, Ticket};
 use serde::Serialize;
 
 use super::status;

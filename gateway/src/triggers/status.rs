@@ -2,8 +2,8 @@
 
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{Error, Result, RunId, WorkflowId};
-use flumen_shared::workflow::Workflow;
+use flumen_model::protocol::{Error, Result, RunId, WorkflowId};
+use flumen_model::workflow::Workflow;
 use serde_json::Value;
 
 use super::start::{find_workflow, no_workflow};

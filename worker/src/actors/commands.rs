@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use flumen_shared::protocol::{Action, Error, ErrorCode, Mode, Result, StepId, Test};
-use flumen_shared::store::{Committed, Delivery, Store, TestSetup};
-use flumen_shared::telemetry;
-use flumen_shared::workflow::{Definition, Step, Workflow, node_not_in_workflow};
+use flumen_model::protocol::{Action, Error, ErrorCode, Mode, Result, StepId, Test};
+use flumen_model::workflow::{Definition, Step, Workflow, node_not_in_workflow};
+use flumen_store::{Committed, Delivery, Store, TestSetup};
+use flumen_telemetry as telemetry;
 use tracing::Instrument;
 
 use super::edits;

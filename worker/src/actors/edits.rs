@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{Change, Error, ErrorCode, Reply, Result, Revision};
-use flumen_shared::store::{Committed, Delivery, Store};
-use flumen_shared::workflow::{self, Definition, Draft, Edit, Edited, Workflow, WorkflowStatus};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Change, Error, ErrorCode, Reply, Result, Revision};
+use flumen_model::workflow::{self, Definition, Draft, Edit, Edited, Workflow, WorkflowStatus};
+use flumen_store::{Committed, Delivery, Store};
 
 pub(super) async fn create(store: &Store, delivery: &Delivery, draft: &Draft) -> Result<Committed> {
     let (definition, edited) = workflow::create(draft.clone(), store.limits())?;

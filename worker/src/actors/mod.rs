@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, Arbiter, ArbiterHandle};
-use flumen_shared::protocol::WorkflowId;
-use flumen_shared::store::Delivery;
+use flumen_model::protocol::WorkflowId;
+use flumen_store::Delivery;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
-use flumen_shared::protocol::{Action, Revision};
-use flumen_shared::store::Delivery;
+use flumen_model::protocol::{Action, Revision};
+use flumen_store::Delivery;
 
 use super::{Home, commands};
 use crate::dispatch::Assignment;

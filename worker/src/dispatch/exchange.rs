@@ -8,8 +8,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_shared::protocol::{ErrorCode, Partition, RunId, TenantId};
-use flumen_shared::store::{Appetite, Exchanged, Hold};
+use flumen_model::protocol::{ErrorCode, Partition, RunId, TenantId};
+use flumen_store::{Appetite, Exchanged, Hold};
 use foldhash::HashMap;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};

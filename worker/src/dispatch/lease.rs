@@ -1,7 +1,7 @@
 //! A run's hold on its lease: the only way in which its results reach Redis.
 
-use flumen_shared::protocol::TenantId;
-use flumen_shared::store::{Claimed, Commit, Hold, Transition, Writer};
+use flumen_model::protocol::TenantId;
+use flumen_store::{Claimed, Commit, Hold, Transition, Writer};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;

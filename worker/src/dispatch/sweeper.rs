@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_shared::protocol::{ErrorCode, Partition, Result};
-use flumen_shared::store::Store;
+use flumen_model::protocol::{ErrorCode, Partition, Result};
+use flumen_store::Store;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use flumen_shared::protocol::StepId;
-use flumen_shared::workflow::{Condition, Root, StepType};
+use flumen_model::protocol::StepId;
+use flumen_model::workflow::{Condition, Root, StepType};
 
 use super::{Plan, PlanStep};
 

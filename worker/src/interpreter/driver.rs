@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use flumen_shared::duration::Span;
-use flumen_shared::protocol::{Error, Result, StepError, StepErrorCode};
-use flumen_shared::store::{Claimed, Transition};
-use flumen_shared::telemetry;
+use flumen_model::duration::Span;
+use flumen_model::protocol::{Error, Result, StepError, StepErrorCode};
+use flumen_store::{Claimed, Transition};
+use flumen_telemetry as telemetry;
 use futures::FutureExt;
 use tracing::Instrument;
 

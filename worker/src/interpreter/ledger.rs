@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use flumen_shared::crypto::Keyring;
-use flumen_shared::protocol::{Error, Result, StepId, TenantId};
-use flumen_shared::store::{Entry, Journal};
+use flumen_model::crypto::Keyring;
+use flumen_model::protocol::{Error, Result, StepId, TenantId};
+use flumen_store::{Entry, Journal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

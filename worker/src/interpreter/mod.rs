@@ -17,9 +17,9 @@ mod walk;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use flumen_shared::protocol::{Mode, Result, RunId, StepId};
-use flumen_shared::store::{Journal, Outcome, Signal, StoredRun};
-use flumen_shared::workflow::{Root, Workflow};
+use flumen_model::protocol::{Mode, Result, RunId, StepId};
+use flumen_model::workflow::{Root, Workflow};
+use flumen_store::{Journal, Outcome, Signal, StoredRun};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -134,7 +134,7 @@ impl Execution {
 
     /// By Redis's clock, so that every worker agrees on it.
     pub fn now_ms(&self) -> u64 {
-        self.claimed_ms + flumen_shared::duration::millis(self.claimed_at.elapsed())
+        self.claimed_ms + flumen_model::duration::millis(self.claimed_at.elapsed())
     }
 }
 

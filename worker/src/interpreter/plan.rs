@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_shared::protocol::{Result, StepId};
-use flumen_shared::workflow::steps::code;
-use flumen_shared::workflow::{
+use flumen_model::protocol::{Result, StepId};
+use flumen_model::workflow::steps::code;
+use flumen_model::workflow::{
     Condition, OnError, Retry, Root, Step, StepType, Template, Workflow, credentials,
 };
 use tokio::sync::OnceCell;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use flumen_shared::protocol::{StepId, StepStatus};
-use flumen_shared::workflow::{Absent, Root, Scope, StepType};
+use flumen_model::protocol::{StepId, StepStatus};
+use flumen_model::workflow::{Absent, Root, Scope, StepType};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 

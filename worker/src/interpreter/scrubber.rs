@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use flumen_shared::workflow::credentials;
+use flumen_model::workflow::credentials;
 use serde_json::Value;
 use url::{Position, Url};
 

@@ -1,8 +1,8 @@
 //! Going through a plan's steps, and working out a run's output.
 
-use flumen_shared::protocol::{StepError, StepId, StepStatus};
-use flumen_shared::store::Outcome;
-use flumen_shared::workflow::{OnError, StepType};
+use flumen_model::protocol::{StepError, StepId, StepStatus};
+use flumen_model::workflow::{OnError, StepType};
+use flumen_store::Outcome;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -185,7 +185,7 @@ fn newest_value<'a>(ledger: &'a Ledger, id: &StepId) -> Option<&'a Value> {
 }
 
 /// A router stands for its branch's last step.
-fn value_of(entry: &flumen_shared::store::Entry) -> Option<&Value> {
+fn value_of(entry: &flumen_store::Entry) -> Option<&Value> {
     let mut value = Some(&entry.output).filter(|_| entry.status.is_finished())?;
     if entry.step_type == StepType::Router && value.get("branchIndex").is_some() {
         while value.get("branchIndex").is_some() && value.get("branch").is_some() {

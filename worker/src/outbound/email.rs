@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use flumen_shared::protocol::{Error, ErrorCode, Result, StepErrorCode};
-use flumen_shared::workflow::EmailOptions;
+use flumen_model::protocol::{Error, ErrorCode, Result, StepErrorCode};
+use flumen_model::workflow::EmailOptions;
 use lettre::message::{Mailbox, Mailboxes, MultiPart, SinglePart};
 use lettre::transport::smtp::PoolConfig;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};

@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use flumen_shared::duration::Span;
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{Result, StepError, StepErrorCode};
-use flumen_shared::workflow::{EmailOptions, HttpOptions};
+use flumen_model::duration::Span;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Result, StepError, StepErrorCode};
+use flumen_model::workflow::{EmailOptions, HttpOptions};
 use ipnet::IpNet;
 use serde_json::Value;
 use tokio::time::timeout;

@@ -1,9 +1,9 @@
 //! How one replay differs from what the run really did.
 
-use flumen_shared::protocol::{Difference, DifferenceKind, StepStatus};
-use flumen_shared::store::{Entry, Journal, Outcome};
-use flumen_shared::workflow::scalar::{to_number, to_text};
-use flumen_shared::workflow::{Definition, StepType};
+use flumen_model::protocol::{Difference, DifferenceKind, StepStatus};
+use flumen_model::workflow::scalar::{to_number, to_text};
+use flumen_model::workflow::{Definition, StepType};
+use flumen_store::{Entry, Journal, Outcome};
 use serde_json::{Value, json};
 
 use crate::excerpt;

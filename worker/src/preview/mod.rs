@@ -7,11 +7,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     Action, ErrorCode, Preview, Reply, Result, RunSource, RunStatus, RunSummary,
 };
-use flumen_shared::store::{Delivery, RunFilter, Store};
-use flumen_shared::workflow::{Edit, Workflow};
+use flumen_model::workflow::{Edit, Workflow};
+use flumen_store::{Delivery, RunFilter, Store};
 use futures::StreamExt;
 use tokio::time::sleep;
 

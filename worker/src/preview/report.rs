@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     ChangedRun, DifferenceCount, DifferenceKind, Payout, Preview, Revision, RunSummary, StepId,
 };
 use serde_json::Number;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_shared::protocol::{StepError, StepErrorCode};
+use flumen_model::protocol::{StepError, StepErrorCode};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 

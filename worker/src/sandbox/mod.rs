@@ -18,9 +18,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
-use flumen_shared::duration::Span;
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{LogLine, StepError, StepErrorCode, TenantId};
+use flumen_model::duration::Span;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{LogLine, StepError, StepErrorCode, TenantId};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;

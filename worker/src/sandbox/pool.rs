@@ -6,8 +6,8 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{StepError, TenantId};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{StepError, TenantId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use flumen_shared::protocol::TenantId;
+use flumen_model::protocol::TenantId;
 
 pub(super) struct Turns<T> {
     /// The tenants that have something queued, next first.

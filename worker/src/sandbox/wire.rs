@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
-use flumen_shared::protocol::TenantId;
+use flumen_model::protocol::TenantId;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -72,7 +72,7 @@ impl<'a> Request<'a> {
     pub fn write(&self, frame: &mut Vec<u8>) {
         frame.put_u128_le(self.tenant.0.as_u128());
         frame.put_slice(&self.source);
-        frame.put_u64_le(flumen_shared::duration::millis(self.timeout));
+        frame.put_u64_le(flumen_model::duration::millis(self.timeout));
         frame.put_u8(self.long_integers.into());
         frame.put_u8(self.text.is_some().into());
         put_blob(frame, self.text.unwrap_or_default().as_bytes());

@@ -1,6 +1,6 @@
 //! `code`: a call into the sandbox.
 
-use flumen_shared::protocol::Error;
+use flumen_model::protocol::Error;
 use serde_json::Value;
 
 use crate::interpreter::{Call, Fault};

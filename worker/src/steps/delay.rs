@@ -1,6 +1,6 @@
 //! `delay`: sleeps for a duration or until a time.
 
-use flumen_shared::workflow::DelayOptions;
+use flumen_model::workflow::DelayOptions;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -2,9 +2,9 @@
 //!
 //! When a pass fails, no new step begins, but steps in flight end and are recorded.
 
-use flumen_shared::limits::describe_excess;
-use flumen_shared::protocol::{StepError, StepErrorCode};
-use flumen_shared::workflow::LoopOptions;
+use flumen_model::limits::describe_excess;
+use flumen_model::protocol::{StepError, StepErrorCode};
+use flumen_model::workflow::LoopOptions;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};

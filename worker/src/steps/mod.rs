@@ -14,8 +14,8 @@ mod wait;
 
 use std::time::Duration;
 
-use flumen_shared::telemetry;
-use flumen_shared::workflow::StepType;
+use flumen_model::workflow::StepType;
+use flumen_telemetry as telemetry;
 use serde_json::Value;
 
 use crate::interpreter::{Call, Fault};

@@ -1,7 +1,7 @@
 //! `platform-action`: reads a member's field, or changes it exactly once.
 
-use flumen_shared::protocol::{self, ErrorCode};
-use flumen_shared::store::{Acted, Effect};
+use flumen_model::protocol::{self, ErrorCode};
+use flumen_store::{Acted, Effect};
 use serde_json::Value;
 
 use crate::interpreter::{Call, Fault, patiently};

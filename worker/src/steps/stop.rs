@@ -1,7 +1,7 @@
 //! `stop`: ends the run.
 
-use flumen_shared::protocol::{StepError, StepErrorCode};
-use flumen_shared::workflow::{StopOptions, StopStatus};
+use flumen_model::protocol::{StepError, StepErrorCode};
+use flumen_model::workflow::{StopOptions, StopStatus};
 use serde_json::Value;
 
 use crate::interpreter::{Call, Fault, Halt};

@@ -1,7 +1,7 @@
 //! `wait`: holds the run until a signal comes.
 
-use flumen_shared::protocol::{StepError, StepErrorCode};
-use flumen_shared::workflow::WaitOptions;
+use flumen_model::protocol::{StepError, StepErrorCode};
+use flumen_model::workflow::WaitOptions;
 use serde_json::Value;
 
 use crate::interpreter::{Call, Fault};

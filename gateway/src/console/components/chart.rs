@@ -1,6 +1,6 @@
 //! Runs over time, and a batch's progress.
 
-use flumen_shared::store::{BatchProgress, Period};
+use flumen_store::{BatchProgress, Period};
 use maud::{Markup, html};
 
 use super::values::{count, percent, time};

@@ -3,8 +3,8 @@
 //! The browser lays out the boxes. Only the curves into and out of branches are worked out here,
 //! from widths that the stylesheet shares.
 
-use flumen_shared::protocol::RunStatus;
-use flumen_shared::workflow::{Branch, Clause, Group, Operator, Step, StepType, Warning};
+use flumen_model::protocol::RunStatus;
+use flumen_model::workflow::{Branch, Clause, Group, Operator, Step, StepType, Warning};
 use maud::{Markup, html};
 
 use super::icon::icon;

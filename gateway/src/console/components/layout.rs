@@ -1,9 +1,8 @@
 //! The document around every page.
 
 use actix_web::HttpResponse;
-use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
-use flumen_shared::protocol::Error;
+use flumen_model::protocol::Error;
 use maud::{DOCTYPE, Markup, html};
 
 use crate::console::Visit;
@@ -34,7 +33,7 @@ pub fn page(visit: &Visit, title: &str, failure: Option<&Error>, content: Markup
             }
         }
     };
-    let status = failure.and_then(|error| StatusCode::from_u16(error.code.http_status()).ok());
+    let status = failure.map(|error| crate::respond::http_status(error.code));
     HttpResponse::build(status.unwrap_or_default())
         .insert_header(ContentType::html())
         .body(document.into_string())

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use flumen_shared::protocol::{Run, RunStatus, StepId, StepRecord, StepStatus};
-use flumen_shared::workflow::Definition;
+use flumen_model::protocol::{Run, RunStatus, StepId, StepRecord, StepStatus};
+use flumen_model::workflow::Definition;
 
 use super::values::shorten;
 

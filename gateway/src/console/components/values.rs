@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-pub use flumen_shared::duration::millis_between;
-pub use flumen_shared::text::shorten;
+pub use flumen_model::duration::millis_between;
+pub use flumen_model::text::shorten;
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use flumen_shared::protocol::{Error, StepError};
-use flumen_shared::store::Counts;
-use flumen_shared::workflow::WorkflowStatus;
+use flumen_model::protocol::{Error, StepError};
+use flumen_model::workflow::WorkflowStatus;
+use flumen_store::Counts;
 use maud::{Markup, Render, html};
 
 use super::icon::icon;

@@ -1,8 +1,8 @@
 //! The heading, the switches and the tabs that a workflow's pages share.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Result, Revision};
-use flumen_shared::workflow::{Definition, TriggerType, WorkflowStatus};
+use flumen_model::protocol::{Error, Result, Revision};
+use flumen_model::workflow::{Definition, TriggerType, WorkflowStatus};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,8 +1,8 @@
 //! The workers, the backlog and Redis, for the operator.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, ErrorCode, Result};
-use flumen_shared::store::{StoreHealth, WorkerInfo};
+use flumen_model::protocol::{Error, ErrorCode, Result};
+use flumen_store::{StoreHealth, WorkerInfo};
 use maud::{Markup, html};
 use serde_json::json;
 

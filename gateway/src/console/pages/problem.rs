@@ -1,7 +1,7 @@
 //! The page for a request that was refused.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, ErrorCode};
+use flumen_model::protocol::{Error, ErrorCode};
 use maud::{Markup, html};
 
 use crate::console::Visit;

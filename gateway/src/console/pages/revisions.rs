@@ -1,8 +1,8 @@
 //! Who changed what in a workflow, and going back.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Page, Result, Revision};
-use flumen_shared::store::RevisionEntry;
+use flumen_model::protocol::{Page, Result, Revision};
+use flumen_store::RevisionEntry;
 use maud::{Markup, html};
 use serde_json::json;
 

@@ -2,10 +2,10 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentDisposition;
-use flumen_shared::protocol::{
+use flumen_model::protocol::{
     ErrorCode, Mode, Result, Retried, Run, RunId, RunSource, RunStatus, RunSummary, StepStatus,
 };
-use flumen_shared::workflow::StepType;
+use flumen_model::workflow::StepType;
 use maud::{Markup, html};
 use serde_json::json;
 

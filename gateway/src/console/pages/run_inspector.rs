@@ -1,6 +1,6 @@
 //! Beside a run's diagram: what went into and came out of the run, or one pass of one step.
 
-use flumen_shared::protocol::{Run, StepRecord};
+use flumen_model::protocol::{Run, StepRecord};
 use maud::{Markup, html};
 
 use crate::console::Visit;

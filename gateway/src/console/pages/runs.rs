@@ -1,8 +1,8 @@
 //! A workflow's runs: in sum, over time and one by one.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{ErrorCode, Mode, Page, Result, RunStatus, RunSummary};
-use flumen_shared::store::{BatchProgress, Period, Stats};
+use flumen_model::protocol::{ErrorCode, Mode, Page, Result, RunStatus, RunSummary};
+use flumen_store::{BatchProgress, Period, Stats};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! Signing in, with a key or a link, and out.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Result};
+use flumen_model::protocol::{Error, Result};
 use maud::html;
 
 use super::fleet;

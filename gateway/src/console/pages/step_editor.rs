@@ -2,9 +2,9 @@
 //! work can go on top of an agent's without undoing it.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Page, Result, Revision};
-use flumen_shared::store::RevisionEntry;
-use flumen_shared::workflow::{Step, Warning, WorkflowStatus};
+use flumen_model::protocol::{Error, Page, Result, Revision};
+use flumen_model::workflow::{Step, Warning, WorkflowStatus};
+use flumen_store::RevisionEntry;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The fields of a step's form, made from its type's schema, and the edits that they stand for.
 
-use flumen_shared::protocol::Result;
-use flumen_shared::workflow::{Step, StepType};
+use flumen_model::protocol::Result;
+use flumen_model::workflow::{Step, StepType};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Trying a workflow. A dry run is the default, and a live one asks first.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Result, RunSummary};
+use flumen_model::protocol::{Error, Result, RunSummary};
 use maud::{Markup, html};
 use serde_json::json;
 

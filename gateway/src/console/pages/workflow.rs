@@ -1,8 +1,8 @@
 //! A workflow's diagram, beside its summary or the step that was chosen.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Result};
-use flumen_shared::workflow::{Warning, WarningCode};
+use flumen_model::protocol::{Error, Result};
+use flumen_model::workflow::{Warning, WarningCode};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;

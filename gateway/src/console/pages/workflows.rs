@@ -1,7 +1,7 @@
 //! The tenant's workflows, with how each is doing.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Page, Result};
+use flumen_model::protocol::{Page, Result};
 use maud::{Markup, html};
 use serde_json::json;
 

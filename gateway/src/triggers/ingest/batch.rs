@@ -1,8 +1,8 @@
 //! An upload that has passed every check on the whole, and its records as runs to start.
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::{Error, Result};
-use flumen_shared::workflow::{Definition, EventIngestOptions, FieldPath, Object};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Error, Result};
+use flumen_model::workflow::{Definition, EventIngestOptions, FieldPath, Object};
 use serde::Serialize;
 use serde_json::Value;
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 
-use flumen_shared::crypto::fingerprint;
-use flumen_shared::protocol::arguments::quote;
-use flumen_shared::workflow::{DedupeBy, EventIngestOptions, scalar};
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::arguments::quote;
+use flumen_model::workflow::{DedupeBy, EventIngestOptions, scalar};
 use serde_json::Value;
 
 use super::table::fold;

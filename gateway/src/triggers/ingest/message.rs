@@ -3,9 +3,9 @@
 use std::fmt;
 use std::io::BufReader;
 
-use flumen_shared::json;
-use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, Result};
+use flumen_model::json;
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::{Error, Result};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};

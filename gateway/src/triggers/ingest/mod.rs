@@ -20,9 +20,9 @@ use std::time::Duration;
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
-use flumen_shared::store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun};
-use flumen_shared::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
+use flumen_model::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
+use flumen_model::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
+use flumen_store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
 
-use flumen_shared::json;
-use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, ErrorCode, Result};
+use flumen_model::json;
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use mime::Mime;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};

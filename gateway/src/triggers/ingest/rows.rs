@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Take};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::Result;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::Result;
 
 use super::records::{NOT_TEXT, too_large};
 use super::text::Text;

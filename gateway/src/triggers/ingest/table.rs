@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::Result;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::Result;
 use serde_json::{Map, Value};
 
 use super::rows::Rows;

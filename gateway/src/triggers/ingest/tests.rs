@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::Result;
-use flumen_shared::workflow::{self, TriggerOptions};
+use flumen_model::limits::Limits;
+use flumen_model::protocol::Result;
+use flumen_model::workflow::{self, TriggerOptions};
 use serde_json::{Value, json};
 
 use super::batch::Batch;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flumen_shared::protocol::Result;
+use flumen_model::protocol::Result;
 use sha2::{Digest, Sha256};
 
 use super::{BLOCK, disk_error};

@@ -9,8 +9,8 @@ use actix_web::HttpRequest;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use actix_web::web::Payload;
 use flate2::read::MultiGzDecoder;
-use flumen_shared::limits::{self, Limits};
-use flumen_shared::protocol::{Error, Result};
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::{Error, Result};
 use futures::{Stream, StreamExt};
 use mime::Mime;
 use serde_json::Value;
@@ -117,7 +117,7 @@ async fn take_parts(file: File, boundary: String, limits: &Limits) -> Result<Upl
             }
             "metadata" if metadata.is_none() => {
                 let text = part.text().await.map_err(media::broken_multipart)?;
-                metadata = Some(flumen_shared::json::parse(&text, "The metadata part", limits)?);
+                metadata = Some(flumen_model::json::parse(&text, "The metadata part", limits)?);
             }
             "batchId" if batch_id.is_none() => {
                 batch_id = Some(part.text().await.map_err(media::broken_multipart)?);

@@ -6,8 +6,8 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{ACCEPT, CONTENT_TYPE};
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_shared::protocol::{Error, ErrorCode, Result, RunId};
-use flumen_shared::store::LinkState;
+use flumen_model::protocol::{Error, ErrorCode, Result, RunId};
+use flumen_store::LinkState;
 use serde_json::{Value, json};
 
 use super::webhook::content;

@@ -3,8 +3,10 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, ContentType};
 use actix_web::{HttpResponse, HttpResponseBuilder};
-use flumen_shared::protocol::{Error, ErrorCode};
+use flumen_model::protocol::{Error, ErrorCode};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::respond::http_status;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
@@ -36,7 +38,7 @@ pub(super) fn receipt(
 }
 
 pub(super) fn refusal(error: &Error) -> HttpResponse {
-    let status = StatusCode::from_u16(error.code.http_status()).unwrap_or_default();
+    let status = http_status(error.code);
     let (title, advice) = match error.code {
         ErrorCode::NotFound => ("Nothing to answer", error.message.as_str()),
         _ if status.is_client_error() => ("That did not work", error.message.as_str()),

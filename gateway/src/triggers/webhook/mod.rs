@@ -11,11 +11,11 @@ use actix_web::HttpRequest;
 use actix_web::http::header::CONTENT_TYPE;
 use actix_web::web::Payload;
 use bytes::Bytes;
-use flumen_shared::crypto::same_secret;
-use flumen_shared::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId};
-use flumen_shared::store::{Dedupe, NewRun};
-use flumen_shared::workflow::credentials::{is_credential_header, is_credential_name};
-use flumen_shared::workflow::{FieldPath, Object, SigningSecret, WebhookOptions, Workflow, scalar};
+use flumen_model::crypto::same_secret;
+use flumen_model::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId};
+use flumen_model::workflow::credentials::{is_credential_header, is_credential_name};
+use flumen_model::workflow::{FieldPath, Object, SigningSecret, WebhookOptions, Workflow, scalar};
+use flumen_store::{Dedupe, NewRun};
 use jiff::Timestamp;
 use serde_json::Value;
 

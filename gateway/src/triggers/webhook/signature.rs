@@ -3,8 +3,8 @@
 use actix_web::HttpRequest;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flumen_shared::protocol::{Error, ErrorCode, Result};
-use flumen_shared::workflow::SignatureScheme;
+use flumen_model::protocol::{Error, ErrorCode, Result};
+use flumen_model::workflow::SignatureScheme;
 use hmac::{Hmac, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;

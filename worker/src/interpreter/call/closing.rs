@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use flumen_shared::limits::describe_excess;
-use flumen_shared::protocol::{StepError, StepErrorCode, StepStatus};
-use flumen_shared::workflow::{OnError, StepType};
+use flumen_model::limits::describe_excess;
+use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
+use flumen_model::workflow::{OnError, StepType};
 use serde_json::{Value, json};
 
 use super::{Call, Fault};

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use flumen_shared::protocol::{StepError, StepErrorCode, StepStatus};
-use flumen_shared::store::{Entry, Journal};
-use flumen_shared::workflow::StepType;
+use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
+use flumen_model::workflow::StepType;
+use flumen_store::{Entry, Journal};
 use serde_json::Value;
 
 use super::{Call, Fault};

@@ -6,12 +6,12 @@ mod world;
 
 use std::time::Duration;
 
-use flumen_shared::duration::millis;
-use flumen_shared::protocol::{
+use flumen_model::duration::millis;
+use flumen_model::protocol::{
     self, ErrorCode, StepError, StepErrorCode, StepId, StepStatus, arguments,
 };
-use flumen_shared::store::Entry;
-use flumen_shared::workflow::{Condition, Root, StepType, Unresolved, credentials};
+use flumen_model::workflow::{Condition, Root, StepType, Unresolved, credentials};
+use flumen_store::Entry;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::future::pending;
 use std::time::Duration;
 
-use flumen_shared::protocol::StepStatus;
-use flumen_shared::store::Effect;
-use flumen_shared::workflow::steps::code;
+use flumen_model::protocol::StepStatus;
+use flumen_model::workflow::steps::code;
+use flumen_store::Effect;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -74,7 +74,7 @@ impl Call<'_> {
     /// In a preview, a step that reads or computes gives what it gave then, if it is asked the same.
     pub fn recall(&self) -> Result<(), Fault> {
         let World::Preview(past) = &self.execution.world else { return Ok(()) };
-        let source_in = |workflow: &'_ flumen_shared::workflow::Workflow| {
+        let source_in = |workflow: &'_ flumen_model::workflow::Workflow| {
             workflow
                 .definition
                 .find(self.step.id.as_str())

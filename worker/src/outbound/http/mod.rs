@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use flumen_shared::limits::Limits;
-use flumen_shared::protocol::StepErrorCode;
-use flumen_shared::workflow::HttpOptions;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::StepErrorCode;
+use flumen_model::workflow::HttpOptions;
 use http::Response;
 use http_body_util::Full;
 use hyper::body::Incoming;

@@ -3,9 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use flumen_shared::protocol::StepErrorCode;
-use flumen_shared::workflow::scalar::to_text;
-use flumen_shared::workflow::{self, Auth, HttpOptions, Object};
+use flumen_model::protocol::StepErrorCode;
+use flumen_model::workflow::scalar::to_text;
+use flumen_model::workflow::{self, Auth, HttpOptions, Object};
 use http::header::{
     ACCEPT, AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, TRANSFER_ENCODING,
     UPGRADE, USER_AGENT,

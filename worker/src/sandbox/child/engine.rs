@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use flumen_shared::limits::describe_excess;
-use flumen_shared::protocol::{StepError, StepErrorCode, TenantId};
+use flumen_model::limits::describe_excess;
+use flumen_model::protocol::{StepError, StepErrorCode, TenantId};
 
 use super::meter::{Halt, Meter, Reading};
 use super::realm::{KeptRealm, run_in_new_realm};

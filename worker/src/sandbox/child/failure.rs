@@ -1,7 +1,7 @@
 //! Says why a call failed, in words that its author can act on.
 
-use flumen_shared::limits::describe_excess;
-use flumen_shared::protocol::{StepError, StepErrorCode};
+use flumen_model::limits::describe_excess;
+use flumen_model::protocol::{StepError, StepErrorCode};
 use rquickjs::{Coerced, Ctx, Object, Value};
 
 use super::realm::FILE;

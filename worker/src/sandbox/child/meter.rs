@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use flumen_shared::protocol::LogLine;
+use flumen_model::protocol::LogLine;
 
 use super::watchdog;
 use crate::excerpt::excerpt;

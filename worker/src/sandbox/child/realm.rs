@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use flumen_shared::protocol::StepError;
+use flumen_model::protocol::StepError;
 use rquickjs::context::intrinsic::{
     Date, Eval, Json, MapSet, Performance, Promise, Proxy, RegExp, TypedArrays,
 };

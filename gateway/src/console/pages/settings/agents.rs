@@ -1,7 +1,7 @@
 //! Whether agents may run workflows, and how each MCP client connects to this gateway.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Permission, Result};
+use flumen_model::protocol::{Permission, Result};
 use maud::{Markup, html};
 use serde_json::json;
 

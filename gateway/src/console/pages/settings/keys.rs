@@ -1,8 +1,8 @@
 //! API keys, and documentation tokens, which are keys that can only read the manual.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Page, Permission, RequestId, Result};
-use flumen_shared::store::ApiKey;
+use flumen_model::protocol::{Error, Page, Permission, RequestId, Result};
+use flumen_store::ApiKey;
 use maud::{Markup, html};
 use serde_json::json;
 

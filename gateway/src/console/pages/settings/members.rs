@@ -1,8 +1,8 @@
 //! The tenant's members and their fields.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, ErrorCode, Page, Result};
-use flumen_shared::store::Member;
+use flumen_model::protocol::{Error, ErrorCode, Page, Result};
+use flumen_store::Member;
 use maud::{Markup, html};
 use serde_json::json;
 

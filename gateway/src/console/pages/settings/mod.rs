@@ -6,7 +6,7 @@ pub mod members;
 pub mod secrets;
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Permission, Result};
+use flumen_model::protocol::{Error, Permission, Result};
 use maud::{Markup, html};
 
 use super::problem;

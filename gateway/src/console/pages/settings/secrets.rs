@@ -1,8 +1,8 @@
 //! The tenant's secrets, which can be written and deleted but never read.
 
 use actix_web::HttpResponse;
-use flumen_shared::protocol::{Error, Page, Result};
-use flumen_shared::store::SecretName;
+use flumen_model::protocol::{Error, Page, Result};
+use flumen_store::SecretName;
 use maud::{Markup, html};
 use serde_json::json;
 

@@ -1,0 +1,9 @@
+//! What a workflow is, and the values that Flumen's processes exchange. It does no I/O.
+
+pub mod crypto;
+pub mod duration;
+pub mod json;
+pub mod limits;
+pub mod protocol;
+pub mod text;
+pub mod workflow;

@@ -1,0 +1,140 @@
+//! Tenants and their settings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::ANNOUNCE;
+use super::api_keys::REVOKE;
+use crate::records::{PAGING, checked_name, page, page_size, unreadable};
+use crate::{Access, Args, Script, Store, Tag, args};
+use flumen_model::protocol::{Error, ErrorCode, Page, Result, TenantId};
+
+const DEFAULT_RATE_LIMIT: u32 = 6_000;
+const HEAVIEST: u32 = 1_000;
+
+static CREATE: Script = Script::new(Access::Write, &[include_str!("lua/create_tenant.lua")]);
+static UPDATE: Script =
+    Script::new(Access::Finish, &[ANNOUNCE, include_str!("lua/update_tenant.lua")]);
+static LIST: Script = Script::new(Access::Read, &[PAGING, include_str!("lua/list_tenants.lua")]);
+static CLOSE: Script =
+    Script::new(Access::Finish, &[ANNOUNCE, REVOKE, include_str!("lua/close_tenant.lua")]);
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tenant {
+    pub id: TenantId,
+    pub name: String,
+    /// Its share of the workers while tenants compete for them.
+    pub weight: u32,
+    /// Calls a minute, triggers aside.
+    pub rate_limit: u32,
+    /// The most bytes that it may hold in Redis. Null means half of Redis's `maxmemory`.
+    pub storage: Option<u64>,
+    pub agents_enabled: bool,
+}
+
+/// What is `None` stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct TenantChanges {
+    pub weight: Option<u32>,
+    pub rate_limit: Option<u32>,
+    pub storage: Option<Option<u64>>,
+    pub agents_enabled: Option<bool>,
+}
+
+impl Store {
+    pub async fn create_tenant(&self, name: &str, settings: &TenantChanges) -> Result<Arc<Tenant>> {
+        let (id, name) = (TenantId::mint(), checked_name(name)?);
+        let args = settings.appended_to(args![id.to_string(), name])?;
+        if !self.call(&CREATE, Tag::Fleet, &args).await? {
+            let message = format!("A tenant named {name:?} exists already. Choose another name.");
+            return Err(Error::invalid("name", message));
+        }
+        self.tenant(id).await?.ok_or_else(no_such_tenant)
+    }
+
+    pub async fn update_tenant(
+        &self,
+        id: TenantId,
+        changes: &TenantChanges,
+    ) -> Result<Arc<Tenant>> {
+        self.change_fleet::<()>(&UPDATE, &changes.appended_to(args![id.to_string()])?).await?;
+        self.tenant(id).await?.ok_or_else(no_such_tenant)
+    }
+
+    /// Up to a second old.
+    pub async fn tenant(&self, id: TenantId) -> Result<Option<Arc<Tenant>>> {
+        let load = async {
+            let fields = self.whole_hash(Tag::Fleet, &format!("tenant:{id}")).await?;
+            Ok((!fields.is_empty()).then(|| Arc::new(Tenant::from_fields(id, &fields))))
+        };
+        self.inner.fleet.tenants.get(id, load).await
+    }
+
+    pub async fn tenant_named(&self, name: &str) -> Result<Option<Arc<Tenant>>> {
+        match self.hash_values(Tag::Fleet, "tenant-ids", &[name.trim()]).await?.pop().flatten() {
+            Some(id) => self.tenant(parse_id(&id)?).await,
+            None => Ok(None),
+        }
+    }
+
+    /// By name.
+    pub async fn list_tenants(&self, limit: usize, cursor: Option<&str>) -> Result<Page<Tenant>> {
+        let args = args![cursor.unwrap_or_default(), page_size(limit) + 1];
+        let records: Vec<(String, _)> = self.call(&LIST, Tag::Fleet, &args).await?;
+        let tenants =
+            records.iter().map(|(id, fields)| Ok(Tenant::from_fields(parse_id(id)?, fields)));
+        Ok(page(tenants.collect::<Result<_>>()?, |tenant| tenant.name.clone(), limit, None))
+    }
+
+    /// Removes a tenant and all that it has. The tenant itself goes last, so a deletion that was
+    /// cut short can be run again.
+    pub async fn delete_tenant(&self, id: TenantId) -> Result<()> {
+        self.change_fleet::<()>(&CLOSE, &args![id.to_string(), false]).await?;
+        self.delete_tenant_workflows(id).await?;
+        self.erase_tenant_data(id).await?;
+        self.change_fleet(&CLOSE, &args![id.to_string(), true]).await
+    }
+}
+
+impl Tenant {
+    fn from_fields(id: TenantId, fields: &BTreeMap<String, String>) -> Self {
+        let field = |name: &str| fields.get(name).map_or("", String::as_str);
+        Self {
+            id,
+            name: field("name").into(),
+            weight: field("weight").parse().unwrap_or(1),
+            rate_limit: field("rateLimit").parse().unwrap_or(DEFAULT_RATE_LIMIT),
+            storage: field("storage").parse().ok(),
+            agents_enabled: field("agentsEnabled") == "1",
+        }
+    }
+}
+
+impl TenantChanges {
+    fn appended_to(&self, mut args: Args) -> Result<Args> {
+        if self.weight.is_some_and(|weight| !(1..=HEAVIEST).contains(&weight)) {
+            return Err(Error::invalid("weight", format!("A weight is from 1 to {HEAVIEST}.")));
+        }
+        if self.rate_limit == Some(0) {
+            return Err(Error::invalid("rateLimit", "A rate limit is 1 call a minute or more."));
+        }
+        let storage = self.storage.map(|bytes| bytes.map(|n| n.to_string()).unwrap_or_default());
+        args.push(self.weight.map(|weight| ("weight", weight)))
+            .push(self.rate_limit.map(|calls| ("rateLimit", calls)))
+            .push(storage.map(|bytes| ("storage", bytes)))
+            .push(self.agents_enabled.map(|is_enabled| ("agentsEnabled", is_enabled)));
+        Ok(args)
+    }
+}
+
+fn parse_id(text: &str) -> Result<TenantId> {
+    text.parse().map_err(|_| unreadable::<TenantId>())
+}
+
+pub(super) fn no_such_tenant() -> Error {
+    Error::new(ErrorCode::NotFound, "There is no such tenant. See `flumen tenant list`.")
+}

@@ -1,0 +1,64 @@
+//! Which workers are alive, and how busy.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ANNOUNCE;
+use crate::records::{CLOCK, decode, encode};
+use crate::{Access, Args, Script, Store, Tag, args};
+use flumen_model::protocol::{ProcessId, Result};
+
+static HEARTBEAT: Script =
+    Script::new(Access::Hint, &[CLOCK, ANNOUNCE, include_str!("lua/heartbeat.lua")]);
+static LEAVE: Script = Script::new(Access::Hint, &[ANNOUNCE, include_str!("lua/leave.lua")]);
+static LIVE_WORKERS: Script =
+    Script::new(Access::Read, &[CLOCK, include_str!("lua/live_workers.lua")]);
+
+#[derive(Clone, Copy, Debug)]
+pub struct WorkerReport {
+    pub held: usize,
+    pub capacity: usize,
+    pub draining: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerInfo {
+    pub id: ProcessId,
+    pub version: String,
+    /// Runs that it holds now.
+    pub held: usize,
+    /// Runs that it can hold.
+    pub capacity: usize,
+    pub draining: bool,
+}
+
+impl Store {
+    /// This process counts as a worker until it has been silent for a lease.
+    pub async fn heartbeat(&self, report: &WorkerReport) -> Result<()> {
+        let WorkerReport { held, capacity, draining } = *report;
+        let (id, version) = (self.process(), env!("CARGO_PKG_VERSION").into());
+        let info = encode(&WorkerInfo { id, version, held, capacity, draining });
+        let args = args![id.to_string(), info, self.settings().lease.millis(), draining];
+        self.call(&HEARTBEAT, Tag::Fleet, &args).await
+    }
+
+    pub async fn leave(&self) -> Result<()> {
+        self.change_fleet(&LEAVE, &args![self.process().to_string()]).await
+    }
+
+    /// In the order of their ids, and up to a second old.
+    pub async fn live_workers(&self) -> Result<Arc<[WorkerInfo]>> {
+        let load = async {
+            let reports: Vec<String> =
+                self.call(&LIVE_WORKERS, Tag::Fleet, &Args::default()).await?;
+            let mut workers: Vec<WorkerInfo> =
+                reports.iter().map(|report| decode(report)).collect::<Result<_>>()?;
+            workers.sort_by_key(|worker| worker.id);
+            Ok((!workers.is_empty()).then(|| workers.into()))
+        };
+        Ok(self.inner.fleet.workers.get((), load).await?.unwrap_or_default())
+    }
+}

@@ -1,0 +1,162 @@
+//! The only code that knows Redis keys and Lua.
+//!
+//! `link` carries scripts and hints to the right primary. On it stand the three kinds of hash tag:
+//! `partition` (workflows and runs), `tenant` (a tenant's own data) and `fleet`.
+
+mod batcher;
+mod cache;
+mod fleet;
+mod keys;
+mod link;
+mod partition;
+mod records;
+mod settings;
+mod tenant;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::FromRedisValue;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+pub(crate) use batcher::Batcher;
+pub use fleet::{
+    ApiKey, Identity, MintedKey, NodeHealth, StoreHealth, Tenant, TenantChanges, WorkerInfo,
+    WorkerReport,
+};
+pub(crate) use keys::Tag;
+use link::Link;
+pub(crate) use link::{Access, Args, Notice, Script, args};
+pub use link::{RedisUrl, Subscription, Topology};
+pub use partition::{
+    Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit,
+    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Hold, Journal,
+    Latency, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter, Signal, Stats,
+    StoredRun, Swept, TestSetup, Ticket, Transition, Writer,
+};
+pub use settings::StoreSettings;
+pub use tenant::{
+    Acted, Begun, Effect, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges,
+    SecretName,
+};
+
+use flumen_model::crypto::Keyring;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Error, Partition, ProcessId, Result};
+
+/// A process's handle on Redis. Clones share connections, caches and batches.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) inner: Arc<Inner>,
+}
+
+pub(crate) struct Inner {
+    pub(crate) partitions: partition::State,
+    fleet: fleet::State,
+    tenants: tenant::State,
+    settings: StoreSettings,
+    process: ProcessId,
+    link: Arc<Link>,
+    runtime: Handle,
+    _tasks: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Store {
+    /// Waits for as long as Redis is down. A wrong password or an unsafe Redis is an error.
+    pub async fn connect(settings: StoreSettings) -> Result<Self> {
+        Self::connect_within(settings, Duration::MAX).await
+    }
+
+    /// For a command that a person waits on: gives up after `patience`, and says why.
+    pub async fn connect_within(settings: StoreSettings, patience: Duration) -> Result<Self> {
+        let (link, mut tasks) = Link::open(&settings, patience).await?;
+        let (fleet, upkeep) = fleet::State::join(&link, &settings, patience).await?;
+        tasks.push(upkeep);
+        let inner = Inner {
+            partitions: Default::default(),
+            fleet,
+            tenants: Default::default(),
+            settings,
+            process: ProcessId::mint(),
+            link,
+            runtime: Handle::current(),
+            _tasks: tasks,
+        };
+        Ok(Self { inner: Arc::new(inner) })
+    }
+
+    pub fn settings(&self) -> &StoreSettings {
+        &self.inner.settings
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.inner.settings.limits
+    }
+
+    pub fn keyring(&self) -> Result<&Keyring> {
+        self.settings().secret_key.as_ref().ok_or_else(|| {
+            Error::internal(
+                "FLUMEN_SECRET_KEY is not set. Make one with `openssl rand -base64 32` and give \
+                 the same to every gateway and worker.",
+            )
+        })
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self.inner.process
+    }
+
+    /// Whether the Redis that holds `partition` is near its `maxmemory`.
+    pub fn memory_pressure(&self, partition: Partition) -> bool {
+        self.inner.link.is_nearly_full(Tag::Partition(partition))
+    }
+
+    /// Half of Redis's `maxmemory`, if it has one.
+    pub fn default_storage_quota(&self) -> Option<u64> {
+        self.inner.link.max_memory().map(|bytes| bytes / 2)
+    }
+
+    /// Rises whenever a connection was lost, after which Redis may hold older data or none.
+    pub fn generation(&self) -> u64 {
+        self.inner.link.generation()
+    }
+
+    /// Whether every primary answered when last asked, which is every second.
+    pub fn is_connected(&self) -> bool {
+        self.inner.link.is_connected()
+    }
+
+    /// The runtime on which the store was made. It outlives those of the gateway's threads.
+    pub(crate) fn runtime(&self) -> &Handle {
+        &self.inner.runtime
+    }
+
+    /// Runs a script, sending it again across reconnects and failovers. After `UNAVAILABLE`,
+    /// which comes within 4 s, it may or may not have run.
+    pub(crate) async fn call<T: FromRedisValue>(
+        &self,
+        script: &'static Script,
+        tag: Tag,
+        args: &Args,
+    ) -> Result<T> {
+        // Boxed, or every future that might call Redis would carry room for it.
+        Box::pin(self.inner.link.call(script, tag, args)).await
+    }
+
+    /// Hears what is published on the tag's prefix followed by `name`. `on` must not block.
+    pub(crate) fn subscribe(
+        &self,
+        tag: Tag,
+        name: &str,
+        on: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Subscription {
+        self.inner.link.subscribe(tag, name, Arc::new(on))
+    }
+
+    /// Returns how many processes were listening.
+    pub(crate) async fn publish(&self, tag: Tag, name: &str, message: &[u8]) -> Result<usize> {
+        static PUBLISH: Script = Script::new(Access::Hint, &[include_str!("link/publish.lua")]);
+        self.call(&PUBLISH, tag, &args![name, message]).await
+    }
+}

@@ -1,0 +1,99 @@
+//! Lua scripts and their arguments.
+
+use std::sync::OnceLock;
+
+use redis::{Arg, Cmd, ToRedisArgs};
+use uuid::Uuid;
+
+/// What a script may do, which decides what happens when Redis is full and who must confirm it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Writes and publishes nothing.
+    Read,
+    /// Takes in new data. Refused with `BACKLOG_FULL` when Redis is full.
+    Write,
+    /// Carries on accepted work, or frees memory. Runs even when Redis is full.
+    Finish,
+    /// Like `Finish`, but losing it does no harm, so it awaits no replica.
+    Hint,
+}
+
+/// One atomic operation. It must be safe to send twice.
+pub(crate) struct Script {
+    pub(super) access: Access,
+    parts: &'static [&'static str],
+    text: OnceLock<Text>,
+}
+
+struct Text {
+    source: String,
+    hash: String,
+}
+
+impl Script {
+    /// `parts` are the includes and then the script itself. All of them see `PREFIX`.
+    pub const fn new(access: Access, parts: &'static [&'static str]) -> Self {
+        Self { access, parts, text: OnceLock::new() }
+    }
+
+    /// The command that runs it: by its hash, or in full for a Redis that does not know it.
+    ///
+    /// Neither of its two keys ever exists. Cluster therefore redirects the call for as long as
+    /// the slot is moving, and a script never sees half of its tag's keys.
+    pub(super) fn command(&self, in_full: bool, prefix: &str, args: &Args) -> Cmd {
+        let text = self.text.get_or_init(|| self.join());
+        let (name, script) = if in_full { ("EVAL", &text.source) } else { ("EVALSHA", &text.hash) };
+        let bytes =
+            16 + script.len() + 2 * prefix.len() + args.iter().map(<[u8]>::len).sum::<usize>();
+        let mut command = Cmd::with_capacity(5 + args.0.args_iter().len(), bytes);
+        command.arg(name).arg(script).arg("2").arg(prefix).arg(&prefix[..prefix.len() - 1]);
+        for arg in args.iter() {
+            command.arg(arg);
+        }
+        command
+    }
+
+    fn join(&self) -> Text {
+        let flags = match self.access {
+            Access::Read => " flags=no-writes",
+            Access::Write => "",
+            Access::Finish | Access::Hint => " flags=allow-oom",
+        };
+        let source = format!("#!lua{flags}\nlocal PREFIX = KEYS[1]\n{}", self.parts.join("\n"));
+        Text { hash: redis::Script::new(&source).get_hash().to_owned(), source }
+    }
+}
+
+/// A script's `ARGV`, in one buffer.
+#[derive(Clone, Default)]
+pub(crate) struct Args(Cmd);
+
+impl Args {
+    /// A list adds each of its items, and `None` adds nothing.
+    pub fn push(&mut self, value: impl ToRedisArgs) -> &mut Self {
+        self.0.arg(value);
+        self
+    }
+
+    /// As text, without the allocation of `to_string`.
+    pub fn push_id(&mut self, id: Uuid) -> &mut Self {
+        self.push(&*id.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.args_iter().filter_map(|arg| match arg {
+            Arg::Simple(bytes) => Some(bytes),
+            _ => None,
+        })
+    }
+}
+
+/// `args![a, b]` is an [`Args`] with each value pushed.
+macro_rules! args {
+    ($($value:expr),+ $(,)?) => {{
+        let mut args = $crate::Args::default();
+        $(args.push($value);)+
+        args
+    }};
+}
+pub(crate) use args;

@@ -1,0 +1,217 @@
+//! Carrying a command from a gateway to its workflow's actor, and the reply back.
+//!
+//! Both travel as hints. The gateway sends the command again, to the next worker, until it has a
+//! reply or its deadline has passed; the script that carries it out does so at most once.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::waiters::{Listener, Waiters};
+use super::{Committed, FORMAT, decode, encode};
+use crate::{Args, Store, Tag, args};
+use flumen_model::duration::millis;
+use flumen_model::protocol::{
+    Command, Error, ErrorCode, ProcessId, Reply, RequestId, Result, WorkflowId,
+};
+use flumen_telemetry as telemetry;
+
+const DEADLINE: Duration = Duration::from_millis(3_800);
+const RESEND_AFTER: Duration = Duration::from_millis(900);
+/// With no worker listening at all, this is long enough for one that is just starting.
+const EMPTY_FLEET_PATIENCE: Duration = Duration::from_secs(1);
+const EMPTY_FLEET_POLL: Duration = Duration::from_millis(100);
+/// Covers the clocks' rounding, so that the last look at the reply comes after the deadline.
+const DEADLINE_MARGIN: Duration = Duration::from_millis(20);
+const REPLY_KEPT_FOR: Duration = Duration::from_secs(30);
+const SEAL_OWNER: &str = "command";
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    listener: OnceLock<Listener>,
+    waiters: Waiters<RequestId, Word>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Word {
+    /// A long command that changes nothing is under way.
+    Working,
+    Done(Result<Reply>),
+}
+
+/// A command as a worker receives it.
+#[derive(Serialize, Deserialize)]
+pub struct Delivery {
+    format: u32,
+    pub command: Command,
+    pub traceparent: Option<String>,
+    /// By the clock of the workflow's partition.
+    deadline_ms: u64,
+    reply_to: ProcessId,
+}
+
+impl Delivery {
+    /// Whether one reply answers both.
+    pub fn repeats(&self, other: &Self) -> bool {
+        (self.command.id, self.reply_to, self.deadline_ms)
+            == (other.command.id, other.reply_to, other.deadline_ms)
+    }
+}
+
+impl Store {
+    pub async fn send_command(&self, command: Command) -> Result<Reply> {
+        let (id, workflow) = (command.id, command.workflow);
+        let mut waiter = self.listen_for_reply(id).await;
+        let (now_ms, kept) = self.read_reply(workflow, id).await?;
+        if let Some(reply) = kept {
+            return reply;
+        }
+        let started = Instant::now();
+        let mut deadline = started + DEADLINE + DEADLINE_MARGIN;
+        let delivery = Delivery {
+            format: FORMAT,
+            command,
+            traceparent: telemetry::current_traceparent(),
+            deadline_ms: now_ms + millis(DEADLINE),
+            reply_to: self.process(),
+        };
+        // Encrypted, because an edit may hold a credential.
+        let sealed = self.keyring()?.seal(SEAL_OWNER, encode(&delivery).as_bytes());
+        let (mut sent, mut is_working) = (0, false);
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            if !is_working && self.offer_command(workflow, &sealed, sent).await? {
+                sent += 1;
+            } else if sent == 0 && started.elapsed() >= EMPTY_FLEET_PATIENCE {
+                break;
+            }
+            let left = left.min(deadline.saturating_duration_since(Instant::now()));
+            match waiter
+                .next(left.min(if sent == 0 { EMPTY_FLEET_POLL } else { RESEND_AFTER }))
+                .await
+            {
+                Some(Word::Done(reply)) => return reply,
+                Some(Word::Working) => (is_working, deadline) = (true, Instant::now() + DEADLINE),
+                None => {}
+            }
+        }
+        self.read_reply(workflow, id).await?.1.unwrap_or_else(|| {
+            let message = "No worker took the request in time, so nothing was changed. \
+                           Send it again; if this lasts, the operator must start `flumen worker`.";
+            Err(Error::new(ErrorCode::NoWorker, message).retry_after(Duration::from_secs(2)))
+        })
+    }
+
+    /// Hands the command to the workflow's home worker, or to the next in line after `skip` tries.
+    async fn offer_command(&self, workflow: WorkflowId, sealed: &str, skip: usize) -> Result<bool> {
+        let workers = self.live_workers().await?;
+        let mut line: Vec<_> =
+            workers.iter().filter(|worker| !worker.draining).map(|worker| worker.id).collect();
+        line.sort_by_cached_key(|worker| {
+            let mut hasher = DefaultHasher::new();
+            (worker, workflow).hash(&mut hasher);
+            hasher.finish()
+        });
+        for worker in line.iter().cycle().skip(skip).take(line.len()) {
+            if self.publish(Tag::Fleet, &format!("commands:{worker}"), sealed.as_bytes()).await? > 0
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn listen_for_reply(&self, id: RequestId) -> super::waiters::Waiter<RequestId, Word> {
+        let Inbox { listener, waiters } = &self.inner.partitions.replies;
+        let start = || {
+            let waiters = waiters.clone();
+            Listener::start(
+                self,
+                Tag::Fleet,
+                &format!("replies:{}", self.process()),
+                move |message| {
+                    if let Ok((id, word)) = serde_json::from_slice(message) {
+                        waiters.tell(id, word);
+                    }
+                },
+            )
+        };
+        listener.get_or_init(start).ready().await;
+        waiters.wait_for(id)
+    }
+
+    async fn read_reply(
+        &self,
+        workflow: WorkflowId,
+        id: RequestId,
+    ) -> Result<(u64, Option<Result<Reply>>)> {
+        let (tag, args) = (workflow.partition().into(), args![id.to_string()]);
+        let (now_ms, kept): (u64, Option<String>) =
+            self.call(script!(Read, "read_reply"), tag, &args).await?;
+        let Some(kept) = kept else { return Ok((now_ms, None)) };
+        // Whoever wrote it may not have had the replicas' word. A write of ours waits for that.
+        self.call::<()>(script!(Finish, "read_reply"), tag, &args).await?;
+        Ok((now_ms, Some(decode(&kept)?)))
+    }
+
+    /// Hears the commands that are sent to this process. One that it cannot read is left to
+    /// the next worker in line.
+    pub fn receive_commands(
+        &self,
+        on: impl Fn(Delivery) + Send + Sync + 'static,
+    ) -> Result<Listener> {
+        let keyring = self.keyring()?.clone();
+        Ok(Listener::start(
+            self,
+            Tag::Fleet,
+            &format!("commands:{}", self.process()),
+            move |message| {
+                let opened = keyring.open(SEAL_OWNER, &String::from_utf8_lossy(message));
+                match opened.map(|plain| serde_json::from_slice::<Delivery>(&plain)) {
+                    Ok(Ok(delivery)) if delivery.format <= FORMAT => on(delivery),
+                    Ok(_) => tracing::warn!("left a command from a newer release to other workers"),
+                    Err(_) => tracing::error!(
+                        "cannot open a command: FLUMEN_SECRET_KEY differs from the gateway's"
+                    ),
+                }
+            },
+        ))
+    }
+
+    /// Keeps a reply that changed nothing, unless another worker's came first.
+    pub async fn settle(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<Committed> {
+        let args = self.command_args(delivery, &reply);
+        let tag = delivery.command.workflow.partition().into();
+        Committed::read(self.call(script!(Finish, "settle", "command"), tag, &args).await?)
+    }
+
+    pub async fn reply(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<()> {
+        self.send_word(delivery, Word::Done(reply)).await
+    }
+
+    /// Gives the caller of a long command another deadline's worth of patience.
+    pub async fn report_working(&self, delivery: &Delivery) -> Result<()> {
+        self.send_word(delivery, Word::Working).await
+    }
+
+    async fn send_word(&self, delivery: &Delivery, word: Word) -> Result<()> {
+        let message = encode(&(delivery.command.id, word));
+        self.publish(Tag::Fleet, &format!("replies:{}", delivery.reply_to), message.as_bytes())
+            .await
+            .map(drop)
+    }
+
+    /// The arguments that `lua/includes/command.lua` reads.
+    pub(super) fn command_args(&self, delivery: &Delivery, reply: &Result<Reply>) -> Args {
+        let is_replayed = delivery.command.idempotent && reply.is_ok();
+        let kept_for = if is_replayed { self.settings().idempotency_ttl.0 } else { Duration::ZERO };
+        args![
+            delivery.command.id.to_string(),
+            delivery.deadline_ms,
+            millis(kept_for.max(REPLY_KEPT_FOR)),
+            encode(reply)
+        ]
+    }
+}

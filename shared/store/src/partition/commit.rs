@@ -1,0 +1,140 @@
+//! What a worker writes to a run that it holds.
+
+use std::sync::Arc;
+
+use super::Outcome;
+use crate::Args;
+use flumen_model::protocol::RunId;
+
+/// Random, because a counter would repeat after a failover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LeaseToken(pub(super) [u8; 16]);
+
+impl LeaseToken {
+    pub(super) fn mint() -> Self {
+        let mut text = [0; 16];
+        hex::encode_to_slice(rand::random::<[u8; 8]>(), &mut text).expect("the sizes match");
+        Self(text)
+    }
+}
+
+/// One claim on one run. It carries what the script would otherwise have to read for each commit.
+#[derive(Clone)]
+pub struct Hold {
+    pub run: RunId,
+    pub token: LeaseToken,
+    pub(super) route: Arc<str>,
+    pub(super) order: u64,
+}
+
+impl Hold {
+    pub fn renewal(&self) -> Commit {
+        Commit {
+            hold: self.clone(),
+            previous_chunk: None,
+            chunk: None,
+            transition: Transition::PROGRESS,
+            run_bytes: 0,
+        }
+    }
+}
+
+/// Numbers a held run's chunks, so that Redis takes each once and in order.
+pub struct Writer {
+    pub hold: Hold,
+    pub(super) chunks: usize,
+    pub(super) last_written: Option<usize>,
+    pub(super) run_bytes: usize,
+}
+
+impl Writer {
+    /// `chunk` is a JSON list of entries, or nothing.
+    pub fn commit(&mut self, chunk: String, transition: Transition) -> Commit {
+        let previous_chunk = self.last_written;
+        self.run_bytes += chunk.len();
+        let chunk = (!chunk.is_empty()).then(|| {
+            self.chunks += 1;
+            self.last_written = Some(self.chunks);
+            (self.chunks, chunk)
+        });
+        let (hold, run_bytes) = (self.hold.clone(), self.run_bytes);
+        Commit { hold, previous_chunk, chunk, transition, run_bytes }
+    }
+}
+
+pub struct Commit {
+    pub hold: Hold,
+    pub transition: Transition,
+    /// The last one written under this token.
+    previous_chunk: Option<usize>,
+    chunk: Option<(usize, String)>,
+    run_bytes: usize,
+}
+
+/// What becomes of the run.
+pub struct Transition(Kind);
+
+enum Kind {
+    Progress,
+    Park { wake_at_ms: u64, signals_seen: usize },
+    Finish { result: String, spilled: String, error_code: Option<String> },
+}
+
+impl Transition {
+    /// It goes on under a renewed lease.
+    pub const PROGRESS: Self = Self(Kind::Progress);
+
+    /// It sleeps until `wake_at_ms`, or until it has more signals than it has seen. A time that
+    /// has passed hands it back for any worker to take up.
+    pub fn park(wake_at_ms: u64, signals_seen: usize) -> Self {
+        Self(Kind::Park { wake_at_ms, signals_seen })
+    }
+
+    pub fn finish(outcome: Outcome) -> Self {
+        let error_code = outcome.error.as_ref().map(|error| error.code.to_string());
+        let (result, spilled) = outcome.store();
+        Self(Kind::Finish { result, spilled, error_code })
+    }
+
+    pub fn keeps_lease(&self) -> bool {
+        matches!(self.0, Kind::Progress)
+    }
+
+    fn bytes(&self) -> usize {
+        match &self.0 {
+            Kind::Finish { result, spilled, .. } => result.len() + spilled.len(),
+            Kind::Progress | Kind::Park { .. } => 0,
+        }
+    }
+}
+
+impl Commit {
+    pub fn bytes(&self) -> usize {
+        self.chunk.as_ref().map_or(0, |(_, text)| text.len()) + self.transition.bytes()
+    }
+
+    pub(super) fn write(&self, args: &mut Args) {
+        let Hold { run, token, route, order } = &self.hold;
+        args.push_id(run.0).push(&token.0[..]).push(&**route);
+        match self.previous_chunk {
+            Some(number) => args.push(number),
+            None => args.push(""),
+        };
+        match &self.chunk {
+            Some((number, text)) => args.push(number).push(text),
+            None => args.push("").push(""),
+        };
+        match &self.transition.0 {
+            Kind::Progress => args.push("progress"),
+            Kind::Park { wake_at_ms, signals_seen } => {
+                args.push("park").push(order).push(wake_at_ms).push(signals_seen)
+            }
+            Kind::Finish { result, spilled, error_code } => {
+                let status = if error_code.is_some() { "failed" } else { "succeeded" };
+                let bytes = self.run_bytes + self.transition.bytes();
+                let details = format!("{bytes} {}", error_code.as_deref().unwrap_or_default());
+                args.push(status).push(order).push(result).push(spilled).push(details)
+            }
+        };
+    }
+}

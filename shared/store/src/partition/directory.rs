@@ -1,0 +1,146 @@
+//! Which workflows a tenant has, and the names of their tools.
+
+use std::sync::Arc;
+
+use super::{parse, position};
+use crate::{Access, Args, Script, Store, Tag, args};
+use flumen_model::protocol::{Error, Page, Result, TenantId, WorkflowId};
+use flumen_model::workflow::{Workflow, WorkflowStatus, tool_name_candidates};
+
+/// A page ends short rather than look at more entries than this.
+const MOST_EXAMINED: usize = 2_000;
+const NAMES_PER_TRY: usize = 64;
+
+macro_rules! directory_script {
+    ($access:ident, $name:literal) => {{
+        static SCRIPT: Script = Script::new(
+            Access::$access,
+            &[
+                include_str!("lua/directory/keys.lua"),
+                include_str!(concat!("lua/directory/", $name, ".lua")),
+            ],
+        );
+        &SCRIPT
+    }};
+}
+
+impl Store {
+    /// Oldest first.
+    pub async fn list_workflows(
+        &self,
+        tenant: TenantId,
+        status: Option<WorkflowStatus>,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<Arc<Workflow>>> {
+        let keep =
+            |workflow: &Workflow, _: &str| status.is_none_or(|status| workflow.status == status);
+        self.page_through(
+            directory_script!(Read, "list_workflows"),
+            tenant,
+            limit,
+            position(cursor, "0")?,
+            keep,
+        )
+        .await
+    }
+
+    /// Those that agents may run, by tool name.
+    pub async fn runnable_workflows(
+        &self,
+        tenant: TenantId,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<Arc<Workflow>>> {
+        let keep = |workflow: &Workflow, name: &str| {
+            workflow.is_agent_runnable() && workflow.tool_name.as_deref() == Some(name)
+        };
+        let after = cursor.unwrap_or_default().to_owned();
+        self.page_through(directory_script!(Read, "list_tools"), tenant, limit, after, keep).await
+    }
+
+    /// The workflow that has this tool name, whether or not it is runnable now.
+    pub async fn workflow_by_tool(
+        &self,
+        tenant: TenantId,
+        name: &str,
+    ) -> Result<Option<Arc<Workflow>>> {
+        let owner: Option<String> = self
+            .call(directory_script!(Read, "find_tool"), Tag::Tenant(tenant), &args![name])
+            .await?;
+        let Some(Ok(owner)) = owner.as_deref().map(str::parse) else { return Ok(None) };
+        Ok(self
+            .reload_workflow(owner)
+            .await?
+            .filter(|workflow| workflow.tool_name.as_deref() == Some(name)))
+    }
+
+    async fn page_through(
+        &self,
+        script: &'static Script,
+        tenant: TenantId,
+        limit: usize,
+        mut after: String,
+        keep: impl Fn(&Workflow, &str) -> bool,
+    ) -> Result<Page<Arc<Workflow>>> {
+        let mut items = Vec::new();
+        let count = (limit + 1).clamp(50, MOST_EXAMINED);
+        for _ in 0..MOST_EXAMINED / count {
+            let entries: Vec<(String, String)> =
+                self.call(script, Tag::Tenant(tenant), &args![&after, count]).await?;
+            let ids =
+                entries.iter().map(|(id, _)| parse(id)).collect::<Result<Vec<WorkflowId>>>()?;
+            for (workflow, (_, place)) in
+                self.current_workflows(&ids).await?.into_iter().zip(entries)
+            {
+                if let Some(workflow) = workflow.filter(|workflow| keep(workflow, &place)) {
+                    if items.len() == limit {
+                        return Ok(Page { items, next_cursor: Some(after) });
+                    }
+                    items.push(workflow);
+                }
+                after = place;
+            }
+            if ids.len() < count {
+                return Ok(Page { items, next_cursor: None });
+            }
+        }
+        Ok(Page { items, next_cursor: Some(after) })
+    }
+
+    pub(super) async fn list_workflow(&self, workflow: &Workflow) -> Result<()> {
+        let args = args![workflow.id.to_string()];
+        self.call(directory_script!(Write, "reserve_workflow"), Tag::Tenant(workflow.tenant), &args)
+            .await
+    }
+
+    pub(super) async fn unlist_workflow(&self, workflow: &Workflow) -> Result<()> {
+        let args =
+            args![workflow.id.to_string(), workflow.tool_name.as_deref().unwrap_or_default()];
+        self.call(directory_script!(Finish, "remove"), Tag::Tenant(workflow.tenant), &args).await
+    }
+
+    pub(super) async fn clear_directory(&self, tenant: TenantId) -> Result<()> {
+        self.call(directory_script!(Finish, "clear"), Tag::Tenant(tenant), &Args::default()).await
+    }
+
+    /// Finds a tool name that no other workflow of the tenant has, and keeps it for this one.
+    pub async fn reserve_tool_name(&self, workflow: &Workflow) -> Result<String> {
+        let mut candidates = tool_name_candidates(&workflow.definition.name);
+        loop {
+            let names: Vec<_> = candidates.by_ref().take(NAMES_PER_TRY).collect();
+            if names.is_empty() {
+                return Err(Error::invalid(
+                    "name",
+                    "Too many exposed workflows have this name. Rename this one.",
+                ));
+            }
+            let (tag, args) = (Tag::Tenant(workflow.tenant), args![workflow.id.to_string(), names]);
+            if let Some(name) =
+                self.call(directory_script!(Write, "reserve_tool"), tag, &args).await?
+            {
+                return Ok(name);
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Accepting events. Those that arrive together share one script call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::admission::{Lanes, Terms};
+use super::route::Route;
+use super::{Head, PerPartition, Ticket, encode, parse};
+use crate::{Args, Batcher, Store};
+use flumen_model::crypto::fingerprint;
+use flumen_model::duration::millis;
+use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
+use flumen_model::workflow::Workflow;
+
+const MOST_EVENTS: usize = 512;
+const MOST_BYTES: usize = 2 << 20;
+
+pub struct NewRun {
+    pub trigger: Value,
+    pub source: RunSource,
+    pub dedupe: Option<Dedupe>,
+    pub batch: Option<BatchRecord>,
+}
+
+pub struct BatchRecord {
+    pub batch_id: String,
+    pub record_id: Option<String>,
+}
+
+/// `key` is any text, and counts within one workflow.
+pub enum Dedupe {
+    /// With `redo_failed`, a duplicate whose run failed resumes it with the new trigger.
+    Window { key: String, window: Duration, redo_failed: bool },
+    /// Holds until the run ends.
+    WhileRunning { key: String },
+}
+
+pub enum Admission {
+    Accepted(Ticket),
+    Duplicate(RunId),
+    Redone(RunId),
+    /// The workflow has changed or gone. Reload it, check again, and send again.
+    Stale,
+    Refused(Error),
+}
+
+#[derive(Default)]
+pub(super) struct Batchers(PerPartition<Batcher<Event, Verdict>>);
+
+struct Event {
+    shared: Shared,
+    id: RunId,
+    head: String,
+    trigger: String,
+    /// Empty if it has no duplicates.
+    fingerprint: String,
+}
+
+/// What neighbours in a batch mostly have in common, and is then sent once.
+#[derive(PartialEq)]
+struct Shared {
+    terms: Terms,
+    route: Route,
+    window_ms: Option<u64>,
+    redo_failed: bool,
+}
+
+enum Verdict {
+    Accepted,
+    Other(Admission),
+}
+
+impl Store {
+    /// With `watch`, the ticket hears of the run's end without asking Redis.
+    pub async fn accept(
+        &self,
+        workflow: &Arc<Workflow>,
+        run: NewRun,
+        watch: bool,
+    ) -> Result<Admission> {
+        let terms = match self.terms(workflow).await {
+            Err(error) if error.code == ErrorCode::BacklogFull => {
+                return Ok(Admission::Refused(error));
+            }
+            terms => terms?,
+        };
+        let mut event = Event::new(workflow, terms, &Lanes::of(workflow)?, run);
+        event.shared.route.watcher = watch.then(|| self.process());
+        let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
+        let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
+        admit(self.submit(event).await, ticket)
+    }
+
+    /// Keeps the runs' order. One admission for each.
+    pub async fn accept_all(
+        &self,
+        workflow: &Arc<Workflow>,
+        runs: Vec<NewRun>,
+    ) -> Result<Vec<Admission>> {
+        let terms = match self.terms(workflow).await {
+            Err(error) if error.code == ErrorCode::BacklogFull => {
+                return Ok(runs.iter().map(|_| Admission::Refused(error.clone())).collect());
+            }
+            terms => terms?,
+        };
+        let lanes = Lanes::of(workflow)?;
+        let events: Vec<_> =
+            runs.into_iter().map(|run| Event::new(workflow, terms, &lanes, run)).collect();
+        let tickets: Vec<_> = events.iter().map(|event| self.ticket(workflow, event.id)).collect();
+        let verdicts = join_all(events.into_iter().map(|event| self.submit(event))).await;
+        verdicts.into_iter().zip(tickets).map(|(verdict, ticket)| admit(verdict, ticket)).collect()
+    }
+
+    fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
+        Ticket {
+            store: self.clone(),
+            tenant: workflow.tenant,
+            workflow: workflow.id,
+            id,
+            waiter: None,
+        }
+    }
+
+    fn submit(&self, event: Event) -> impl Future<Output = Result<Verdict>> + use<> {
+        let partition = event.id.partition();
+        let batcher = self.inner.partitions.intake.0.get(partition, || {
+            let inner = Arc::downgrade(&self.inner);
+            Batcher::new(self.runtime(), MOST_EVENTS, MOST_BYTES, move |events| {
+                let store = inner.upgrade().map(|inner| Store { inner });
+                async move {
+                    store
+                        .ok_or_else(|| Error::unavailable("it is closed"))?
+                        .send_events(partition, events)
+                        .await
+                }
+            })
+        });
+        let bytes = event.trigger.len();
+        batcher.submit(event, bytes)
+    }
+
+    async fn send_events(&self, partition: Partition, events: Vec<Event>) -> Result<Vec<Verdict>> {
+        let mut args = Args::default();
+        for group in events.chunk_by(|left, right| left.shared == right.shared) {
+            let Shared { terms, route, window_ms, redo_failed } = &group[0].shared;
+            terms.write(&mut args);
+            args.push(group.len()).push(encode(route));
+            match window_ms {
+                Some(window_ms) => args.push(window_ms),
+                None => args.push(if route.flight.is_some() { "flight" } else { "" }),
+            };
+            args.push(redo_failed);
+            for Event { id, head, trigger, fingerprint, .. } in group {
+                args.push_id(id.0).push(head).push(trigger).push(fingerprint);
+            }
+        }
+        let script = script!(Write, "accept", "changes", "lanes", "admit", "retry");
+        let verdicts: String = self.call(script, partition.into(), &args).await?;
+        verdicts
+            .split('\n')
+            .zip(&events)
+            .map(|(verdict, event)| Verdict::read(verdict, &event.shared.terms))
+            .collect()
+    }
+}
+
+fn admit(verdict: Result<Verdict>, ticket: Ticket) -> Result<Admission> {
+    match verdict {
+        Ok(Verdict::Accepted) => Ok(Admission::Accepted(ticket)),
+        Ok(Verdict::Other(admission)) => Ok(admission),
+        Err(error) if error.code == ErrorCode::BacklogFull => Ok(Admission::Refused(error)),
+        Err(error) => Err(error),
+    }
+}
+
+impl Event {
+    fn new(workflow: &Workflow, terms: Terms, lanes: &Lanes, run: NewRun) -> Self {
+        let mut head = Head::new(run.source);
+        let route = Route { lane: lanes.lane(&run.trigger), ..Route::to(workflow) };
+        let mut shared = Shared { terms, route, window_ms: None, redo_failed: false };
+        if let Some(BatchRecord { batch_id, record_id }) = run.batch {
+            shared.route.batch = Some(fingerprint(&[&batch_id]));
+            (head.batch_id, head.record_id) = (Some(batch_id), record_id);
+        }
+        let seen = |kind: &str, key: &str| {
+            fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()])
+        };
+        let fingerprint = match run.dedupe {
+            Some(Dedupe::Window { key, window, redo_failed }) => {
+                (shared.window_ms, shared.redo_failed) = (Some(millis(window).max(1)), redo_failed);
+                seen("event", &key)
+            }
+            Some(Dedupe::WhileRunning { key }) => {
+                shared.route.flight.insert(seen("flight", &key)).clone()
+            }
+            None => String::new(),
+        };
+        Self {
+            shared,
+            id: RunId::mint(workflow.id.partition()),
+            head: encode(&head),
+            trigger: encode(&run.trigger),
+            fingerprint,
+        }
+    }
+}
+
+impl Verdict {
+    fn read(text: &str, terms: &Terms) -> Result<Self> {
+        Ok(Self::Other(match text.split_once(' ').unwrap_or((text, "")) {
+            ("accepted", _) => return Ok(Self::Accepted),
+            ("duplicate", run) => Admission::Duplicate(parse(run)?),
+            ("redone", run) => Admission::Redone(parse(run)?),
+            ("stale", _) => Admission::Stale,
+            (reason, _) => Admission::Refused(terms.refusal(reason)),
+        }))
+    }
+}

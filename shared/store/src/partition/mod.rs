@@ -1,0 +1,112 @@
+//! Workflows, runs, queues and timers. `lua/includes/keys.lua` lists a partition's keys.
+
+/// A script with the keys, clock and look-ups that all have, and the includes that it names.
+macro_rules! script {
+    ($access:ident, $name:literal $(, $include:literal)*) => {{
+        static SCRIPT: $crate::Script = $crate::Script::new(
+            $crate::Access::$access,
+            &[
+                include_str!("lua/includes/keys.lua"),
+                include_str!("lua/includes/lookup.lua"),
+                $(include_str!(concat!("lua/includes/", $include, ".lua")),)*
+                include_str!(concat!("lua/", $name, ".lua")),
+            ],
+        );
+        &SCRIPT
+    }};
+}
+
+mod admission;
+mod changes;
+mod commands;
+mod commit;
+mod directory;
+mod exchange;
+mod inheritance;
+mod intake;
+mod journal;
+mod results;
+mod retries;
+mod route;
+mod run_hash;
+mod runs;
+mod signals;
+mod stats;
+mod timers;
+mod waiters;
+mod workflows;
+
+use std::str::FromStr;
+
+pub use changes::{Committed, RevisionEntry};
+pub use commands::Delivery;
+pub use commit::{Commit, Hold, Transition, Writer};
+pub use exchange::{Appetite, Claimed, Exchange, Exchanged};
+pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
+pub use journal::{Entry, Journal};
+pub use results::Ticket;
+pub use retries::BulkRetry;
+pub use run_hash::{Head, Outcome, Signal, StoredRun, TestSetup};
+pub use runs::RunFilter;
+pub use signals::LinkState;
+pub use stats::{Backlog, BatchProgress, Counts, Latency, Period, Stats};
+pub use timers::{DueTick, Swept};
+pub use waiters::Listener;
+
+use super::records::{decode, encode, unreadable};
+use super::{Store, Tag};
+use flumen_model::protocol::{Error, Partition, Result};
+
+/// The version of stored workflows and runs. A worker claims no run of a newer one.
+const FORMAT: u32 = 1;
+
+#[derive(Default)]
+pub(crate) struct State {
+    workflows: workflows::Cache,
+    usage: admission::Usage,
+    intake: intake::Batchers,
+    results: results::Inbox,
+    replies: commands::Inbox,
+}
+
+impl Store {
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
+        (0..=u8::MAX).take(self.partition_count().into()).map(Partition)
+    }
+}
+
+impl From<Partition> for Tag {
+    fn from(partition: Partition) -> Self {
+        Self::Partition(partition)
+    }
+}
+
+/// A value for each partition, made on first use.
+struct PerPartition<T>(Box<[std::sync::OnceLock<T>]>);
+
+impl<T> PerPartition<T> {
+    fn get(&self, partition: Partition, make: impl FnOnce() -> T) -> &T {
+        self.0[usize::from(partition.0)].get_or_init(make)
+    }
+}
+
+impl<T> Default for PerPartition<T> {
+    fn default() -> Self {
+        Self((0..=u8::MAX).map(|_| Default::default()).collect())
+    }
+}
+
+fn parse<T: FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| unreadable::<T>())
+}
+
+/// Reads a cursor that is a position in a sorted set.
+fn position(cursor: Option<&str>, start: &str) -> Result<String> {
+    match cursor.map(str::parse::<u64>) {
+        None => Ok(start.to_owned()),
+        Some(Ok(position)) => Ok(position.to_string()),
+        Some(Err(_)) => {
+            Err(Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor."))
+        }
+    }
+}

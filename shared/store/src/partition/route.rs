@@ -1,0 +1,41 @@
+//! What scripts must know of a run. Runs that arrive together have the same text, so a script
+//! parses it once for all of them.
+
+use serde::{Deserialize, Serialize};
+
+use flumen_model::protocol::{ProcessId, Revision, WorkflowId};
+use flumen_model::workflow::Workflow;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Route {
+    pub workflow: WorkflowId,
+    pub revision: Revision,
+    /// The fingerprint of its concurrency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lane: Option<String>,
+    /// The fingerprint of its batch's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    /// The process to tell of its end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watcher: Option<ProcessId>,
+    /// The fingerprint under which a repeated call finds it, until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flight: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
+}
+
+impl Route {
+    pub fn to(workflow: &Workflow) -> Self {
+        Self {
+            workflow: workflow.id,
+            revision: workflow.revision,
+            lane: None,
+            batch: None,
+            watcher: None,
+            flight: None,
+            test: false,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Reading, listing and cancelling runs.
+
+use super::results::read_status;
+use super::run_hash::Fields;
+use super::{Outcome, StoredRun, parse, position};
+use crate::{Store, args};
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
+use flumen_model::workflow::Workflow;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    pub status: Option<RunStatus>,
+    pub batch_id: Option<String>,
+}
+
+impl Store {
+    pub async fn run(&self, tenant: TenantId, id: RunId) -> Result<Run> {
+        self.stored_run(tenant, id).await?.into_run()
+    }
+
+    pub async fn stored_run(&self, tenant: TenantId, id: RunId) -> Result<StoredRun> {
+        let args = args![tenant.to_string(), id.to_string()];
+        let flat: Vec<String> =
+            self.call(script!(Read, "read_run"), id.partition().into(), &args).await?;
+        if flat.is_empty() {
+            return Err(Error::not_found(format_args!("run {id}")));
+        }
+        Fields::read(id, flat)
+    }
+
+    /// Newest first.
+    pub async fn list_runs(
+        &self,
+        workflow: &Workflow,
+        filter: &RunFilter,
+        limit: usize,
+        cursor: Option<&str>,
+    ) -> Result<Page<RunSummary>> {
+        /// A filter on both status and batch can find nothing in many pages.
+        const MOST_CALLS: usize = 200;
+        let status = filter.status.map(|status| status.to_string()).unwrap_or_default();
+        let batch = filter.batch_id.as_ref().map(|id| fingerprint(&[id])).unwrap_or_default();
+        let (mut before, mut items) = (position(cursor, "+inf")?, Vec::new());
+        for _ in 0..MOST_CALLS {
+            if items.len() >= limit || before.is_empty() {
+                break;
+            }
+            let args =
+                args![workflow.id.to_string(), &status, &batch, &before, limit - items.len()];
+            let found: Vec<(String, Vec<String>)>;
+            (before, found) = self
+                .call(script!(Read, "list_runs"), workflow.id.partition().into(), &args)
+                .await?;
+            for (id, flat) in found {
+                items.push(Fields::read(parse(&id)?, flat)?.summary);
+            }
+        }
+        Ok(Page { items, next_cursor: Some(before).filter(|before| !before.is_empty()) })
+    }
+
+    /// Needs no worker. A run that has already ended stays as it is. Gives the run's status.
+    pub async fn cancel_run(&self, workflow: &Workflow, id: RunId) -> Result<RunStatus> {
+        let (result, _) = Outcome::default().store();
+        let args =
+            args![workflow.tenant.to_string(), workflow.id.to_string(), id.to_string(), result];
+        let script = script!(Finish, "cancel_run", "changes", "lanes", "finish");
+        let status: Option<String> =
+            self.call(script, workflow.id.partition().into(), &args).await?;
+        read_status(
+            &status.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?,
+        )
+    }
+}

@@ -1,0 +1,161 @@
+//! Counts of runs: for a workflow, a batch and the fleet.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::run_hash::timestamp;
+use crate::{Args, Store, args};
+use flumen_model::crypto::fingerprint;
+use flumen_model::duration::millis;
+use flumen_model::protocol::Result;
+use flumen_model::workflow::Workflow;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub queued: u64,
+    pub running: u64,
+    pub waiting: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+}
+
+impl Counts {
+    pub fn unfinished(&self) -> u64 {
+        self.queued + self.running + self.waiting
+    }
+
+    pub fn finished(&self) -> u64 {
+        self.succeeded + self.failed + self.cancelled
+    }
+
+    fn read(counts: &HashMap<String, i64>) -> Self {
+        let count = |status: &str| {
+            counts.get(status).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0)
+        };
+        Self {
+            queued: count("queued"),
+            running: count("running"),
+            waiting: count("waiting"),
+            succeeded: count("succeeded"),
+            failed: count("failed"),
+            cancelled: count("cancelled"),
+        }
+    }
+}
+
+/// Finished runs are counted since the workflow was made, tests aside.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stats {
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// How long the oldest run that has not started has waited.
+    pub oldest_wait_ms: u64,
+    /// From acceptance to the end, over the last 200 succeeded runs.
+    pub latency: Option<Latency>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Latency {
+    pub p50_ms: u64,
+    pub p95_ms: u64,
+    pub p99_ms: u64,
+}
+
+/// The kept runs that were accepted in one period.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Period {
+    #[schemars(with = "String")]
+    pub start: Timestamp,
+    pub succeeded: u64,
+    pub failed: u64,
+}
+
+/// Each record counts once, by its newest run.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchProgress {
+    pub batch_id: String,
+    pub counts: Counts,
+    /// When its dedupe window ends, and with it `?redo=failed`.
+    #[schemars(with = "Option<String>")]
+    pub redo_until: Option<Timestamp>,
+}
+
+/// The runs that another worker could start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog {
+    pub queued: u64,
+    pub oldest: Duration,
+}
+
+impl Store {
+    pub async fn stats(&self, workflow: &Workflow) -> Result<Stats> {
+        let (tag, args) = (workflow.id.partition().into(), args![workflow.id.to_string()]);
+        let (counts, oldest_wait_ms, mut latencies): (_, i64, Vec<u64>) =
+            self.call(script!(Read, "read_stats"), tag, &args).await?;
+        latencies.sort_unstable();
+        let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
+        let latency = (!latencies.is_empty()).then(|| Latency {
+            p50_ms: percentile(50),
+            p95_ms: percentile(95),
+            p99_ms: percentile(99),
+        });
+        Ok(Stats {
+            counts: Counts::read(&counts),
+            oldest_wait_ms: oldest_wait_ms.max(0).unsigned_abs(),
+            latency,
+        })
+    }
+
+    /// The last `count` periods, oldest first.
+    pub async fn timeline(
+        &self,
+        workflow: &Workflow,
+        period: Duration,
+        count: u8,
+    ) -> Result<Vec<Period>> {
+        let args = args![workflow.id.to_string(), millis(period).max(1), count];
+        let periods: Vec<(u64, u64, u64)> = self
+            .call(script!(Read, "read_timeline"), workflow.id.partition().into(), &args)
+            .await?;
+        Ok(periods
+            .into_iter()
+            .map(|(start, succeeded, failed)| Period { start: timestamp(start), succeeded, failed })
+            .collect())
+    }
+
+    pub async fn batch(
+        &self,
+        workflow: &Workflow,
+        batch_id: &str,
+    ) -> Result<Option<BatchProgress>> {
+        let args = args![workflow.id.to_string(), fingerprint(&[batch_id])];
+        let counts: HashMap<String, i64> =
+            self.call(script!(Read, "read_batch"), workflow.id.partition().into(), &args).await?;
+        Ok((!counts.is_empty()).then(|| BatchProgress {
+            batch_id: batch_id.to_owned(),
+            counts: Counts::read(&counts),
+            redo_until: counts.get("redoUntil").map(|at| timestamp(at.unsigned_abs())),
+        }))
+    }
+
+    pub async fn backlog(&self) -> Result<Backlog> {
+        let args = Args::default();
+        let reads = self
+            .partitions()
+            .map(|partition| self.call(script!(Read, "read_backlog"), partition.into(), &args));
+        let add = |sum: Backlog, (queued, oldest_ms): (u64, u64)| Backlog {
+            queued: sum.queued + queued,
+            oldest: sum.oldest.max(Duration::from_millis(oldest_ms)),
+        };
+        Ok(try_join_all(reads).await?.into_iter().fold(Backlog::default(), add))
+    }
+}

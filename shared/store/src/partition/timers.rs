@@ -1,0 +1,98 @@
+//! Timers, lapsed leases and schedules. Every worker sweeps; Redis gives each to one of them.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use super::admission::Lanes;
+use super::changes::active_schedule;
+use super::route::Route;
+use super::run_hash::timestamp;
+use super::{Head, Outcome, encode, parse};
+use crate::{Args, Store, args};
+use flumen_model::protocol::{
+    Partition, Result, RunId, RunSource, StepError, StepErrorCode, WorkflowId,
+};
+use flumen_model::workflow::{Missed, ScheduleOptions};
+
+/// A tick that is later than this, or has been overtaken by the next, was missed.
+const LATEST_ON_TIME: SignedDuration = SignedDuration::from_secs(30);
+const MOST_TICKS_AT_ONCE: usize = 250;
+
+pub struct Swept {
+    pub next_due: Option<Duration>,
+    pub has_claimable_runs: bool,
+    pub ticks: Vec<DueTick>,
+}
+
+pub struct DueTick {
+    workflow: WorkflowId,
+    due: Timestamp,
+    now: Timestamp,
+}
+
+impl Store {
+    pub async fn sweep(&self, partition: Partition, take_back_leases: bool) -> Result<Swept> {
+        let message = "The run's worker died each time it was tried, also when it ran alone.";
+        let error = Some(StepError::new(StepErrorCode::RunCrashed, message));
+        let args = args![take_back_leases, Outcome { error, ..Outcome::default() }.store().0];
+        let script = script!(Hint, "sweep", "changes", "lanes", "finish", "history");
+        let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
+            self.call(script, partition.into(), &args).await?;
+        let tick = |[workflow, due]: &[String; 2]| {
+            Ok(DueTick {
+                workflow: parse(workflow)?,
+                due: timestamp(parse(due)?),
+                now: timestamp(now),
+            })
+        };
+        Ok(Swept {
+            next_due: (next_due > 0).then(|| Duration::from_millis(next_due.saturating_sub(now))),
+            has_claimable_runs,
+            ticks: ticks.as_chunks().0.iter().map(tick).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Queues the runs of a due schedule, unless another worker has.
+    pub async fn fire_schedule(&self, tick: &DueTick) -> Result<()> {
+        let Some(workflow) = self.reload_workflow(tick.workflow).await? else { return Ok(()) };
+        let Some(schedule) = active_schedule(&workflow) else { return Ok(()) };
+        let (runs, next) = ticks_to_run(schedule, tick.due, tick.now);
+        let (partition, lanes) = (workflow.id.partition(), Lanes::of(&workflow)?);
+        let mut args = Args::default();
+        self.terms(&workflow).await?.write(&mut args);
+        args.push(tick.due.as_millisecond())
+            .push(next.map(|next| next.as_millisecond().to_string()).unwrap_or_default());
+        for at in runs {
+            let trigger = json!({ "scheduledAt": at });
+            let route = Route { lane: lanes.lane(&trigger), ..Route::to(&workflow) };
+            args.push_id(RunId::mint(partition).0).push(encode(&route));
+            args.push(encode(&Head::new(RunSource::Schedule))).push(encode(&trigger));
+        }
+        let script = script!(Write, "fire_schedule", "changes", "lanes", "admit");
+        let refused: u64 = self.call(script, partition.into(), &args).await?;
+        if refused > 0 {
+            tracing::warn!(workflow = %workflow.id, refused, "dropped ticks: the backlog or the tenant's quota is full");
+        }
+        Ok(())
+    }
+}
+
+/// The ticks from `due` on that get a run now, and the tick to wait for after them.
+fn ticks_to_run(
+    schedule: &ScheduleOptions,
+    due: Timestamp,
+    now: Timestamp,
+) -> (Vec<Timestamp>, Option<Timestamp>) {
+    let ticks = std::iter::successors(Some(due), |tick| schedule.next_after(*tick));
+    let mut past: Vec<_> = ticks.take_while(|tick| *tick <= now).take(MOST_TICKS_AT_ONCE).collect();
+    let next = past.last().map_or(Some(due), |last| schedule.next_after(*last));
+    let is_on_time = past.len() == 1 && now.duration_since(due) <= LATEST_ON_TIME;
+    match schedule.missed {
+        Missed::Skip if !is_on_time => (Vec::new(), schedule.next_after(now)),
+        Missed::Once if next.is_some_and(|next| next <= now) => (Vec::new(), next),
+        Missed::Once => (past.pop().into_iter().collect(), next),
+        Missed::Skip | Missed::All => (past, next),
+    }
+}

@@ -1,0 +1,101 @@
+//! Callers in this process that wait for a hint.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+
+use crate::{Notice, Store, Subscription, Tag};
+
+/// Longer than this, and the caller goes ahead: polling covers what it then misses.
+const SUBSCRIBE_PATIENCE: Duration = Duration::from_millis(250);
+
+pub(super) struct Waiters<Key, Hint>(Arc<Mutex<HashMap<Key, Vec<mpsc::UnboundedSender<Hint>>>>>);
+
+impl<Key: Copy + Eq + Hash, Hint: Clone> Waiters<Key, Hint> {
+    pub fn wait_for(&self, key: Key) -> Waiter<Key, Hint> {
+        let (sender, hints) = mpsc::unbounded_channel();
+        self.0.lock().entry(key).or_default().push(sender);
+        Waiter { key, hints, waiters: self.clone() }
+    }
+
+    pub fn tell(&self, key: Key, hint: Hint) {
+        if let Some(senders) = self.0.lock().get(&key) {
+            for (sender, hint) in senders.iter().zip(std::iter::repeat_n(hint, senders.len())) {
+                sender.send(hint).ok();
+            }
+        }
+    }
+}
+
+impl<Key, Hint> Clone for Waiters<Key, Hint> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<Key, Hint> Default for Waiters<Key, Hint> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+pub(super) struct Waiter<Key: Eq + Hash, Hint> {
+    key: Key,
+    hints: mpsc::UnboundedReceiver<Hint>,
+    waiters: Waiters<Key, Hint>,
+}
+
+impl<Key: Eq + Hash, Hint> Waiter<Key, Hint> {
+    pub async fn next(&mut self, patience: Duration) -> Option<Hint> {
+        tokio::time::timeout(patience, self.hints.recv()).await.ok().flatten()
+    }
+}
+
+impl<Key: Eq + Hash, Hint> Drop for Waiter<Key, Hint> {
+    fn drop(&mut self) {
+        self.hints.close();
+        let mut waiters = self.waiters.0.lock();
+        let none_left = waiters.get_mut(&self.key).is_some_and(|senders| {
+            senders.retain(|sender| !sender.is_closed());
+            senders.is_empty()
+        });
+        if none_left {
+            waiters.remove(&self.key);
+        }
+    }
+}
+
+/// A subscription that can be waited for.
+pub struct Listener {
+    _subscription: Subscription,
+    is_subscribed: watch::Receiver<bool>,
+}
+
+impl Listener {
+    pub(super) fn start(
+        store: &Store,
+        tag: Tag,
+        name: &str,
+        on: impl Fn(&[u8]) + Send + Sync + 'static,
+    ) -> Self {
+        let (subscribed, is_subscribed) = watch::channel(false);
+        let _subscription = store.subscribe(tag, name, move |notice| match notice {
+            Notice::Subscribed => drop(subscribed.send_replace(true)),
+            Notice::Message(message) => on(&message),
+        });
+        Self { _subscription, is_subscribed }
+    }
+
+    /// Returns once messages arrive, or after a moment if Redis is slow to say so.
+    pub async fn ready(&self) {
+        if !*self.is_subscribed.borrow() {
+            let mut is_subscribed = self.is_subscribed.clone();
+            let subscribed = Box::pin(is_subscribed.wait_for(|is| *is));
+            tokio::time::timeout(SUBSCRIBE_PATIENCE, subscribed).await.ok();
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Reading, encoding and paging the small records of the fleet and of tenants.
+
+use std::collections::BTreeMap;
+
+use redis::ToRedisArgs;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Access, Script, Store, Tag, args};
+use flumen_model::limits;
+use flumen_model::protocol::{Error, Page, Result};
+
+/// Keys, secrets, fields or leaderboards of one tenant. Scripts go through all of a kind at once.
+pub(super) const MOST_OF_A_KIND: usize = 1_000;
+const LONGEST_PAGE: usize = 1_000;
+const LONGEST_NAME: usize = 200;
+
+pub(super) const CLOCK: &str = include_str!("lua/includes/clock.lua");
+pub(super) const ONCE: &str = include_str!("lua/includes/once.lua");
+pub(super) const PAGING: &str = include_str!("lua/includes/paging.lua");
+
+static READ_HASH: Script = Script::new(Access::Read, &[include_str!("lua/read_hash.lua")]);
+
+impl Store {
+    pub(super) async fn whole_hash(&self, tag: Tag, key: &str) -> Result<BTreeMap<String, String>> {
+        self.call(&READ_HASH, tag, &args![key]).await
+    }
+
+    pub(super) async fn hash_values(
+        &self,
+        tag: Tag,
+        key: &str,
+        fields: &[impl ToRedisArgs],
+    ) -> Result<Vec<Option<String>>> {
+        if fields.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.call(&READ_HASH, tag, &args![key, fields]).await
+    }
+}
+
+pub(super) fn encode(record: &impl Serialize) -> String {
+    serde_json::to_string(record).expect("records have text keys")
+}
+
+pub(super) fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|_| unreadable::<T>())
+}
+
+pub(super) fn unreadable<T>() -> Error {
+    Error::internal(format!("A stored {} does not decode.", std::any::type_name::<T>()))
+}
+
+pub(super) fn page_size(limit: usize) -> usize {
+    limit.clamp(1, LONGEST_PAGE)
+}
+
+/// The items whose key comes after `cursor`, in the order of their keys.
+pub(super) fn page<T>(
+    mut items: Vec<T>,
+    key: impl Fn(&T) -> String,
+    limit: usize,
+    cursor: Option<&str>,
+) -> Page<T> {
+    items.retain(|item| cursor.is_none_or(|cursor| key(item).as_str() > cursor));
+    items.sort_by_cached_key(&key);
+    let has_more = items.len() > page_size(limit);
+    items.truncate(page_size(limit));
+    Page { next_cursor: items.last().filter(|_| has_more).map(key), items }
+}
+
+/// A name that people read, without its surrounding spaces.
+pub(super) fn checked_name(name: &str) -> Result<&str> {
+    let name = name.trim();
+    if name.is_empty() || name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
+        let message = format!("A name has 1 to {LONGEST_NAME} characters, on one line.");
+        return Err(Error::invalid("name", message));
+    }
+    Ok(name)
+}
+
+/// A name that definitions refer to, such as a secret's or a field's.
+pub(super) fn check_identifier(path: &str, name: &str) -> Result<()> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
+        let message = format!("Use 1 to {LONGEST_NAME} letters, digits, underscores and hyphens.");
+        return Err(Error::invalid(path, message));
+    }
+    Ok(())
+}
+
+/// `kind` is a plural, such as "secrets".
+pub(super) fn too_many(kind: &str) -> Error {
+    limits::exceeded(
+        &format!("The number of {kind}"),
+        &format!("on a tenant's {kind}"),
+        MOST_OF_A_KIND,
+    )
+}

@@ -1,0 +1,85 @@
+//! A tenant's own data: members, fields, leaderboards, secrets, requests and its rate limit.
+
+mod actions;
+mod amount;
+mod fields;
+mod leaderboards;
+mod members;
+mod requests;
+mod secrets;
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+
+pub use self::actions::{Acted, Effect};
+pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
+pub use self::members::{Member, MemberChanges};
+pub use self::requests::Begun;
+pub use self::secrets::SecretName;
+use super::records::{MOST_OF_A_KIND, ONCE, too_many};
+use super::{Access, Script, Store, Tag, args};
+use flumen_model::protocol::{RequestId, Result, TenantId};
+use flumen_model::workflow::Field;
+
+const CACHED_TENANTS: usize = 10_000;
+
+static ERASE: Script = Script::new(Access::Finish, &[include_str!("lua/erase.lua")]);
+static PUT_ENTRY: Script = Script::new(Access::Write, &[include_str!("lua/put_entry.lua")]);
+static REMOVE_ENTRY: Script =
+    Script::new(Access::Finish, &[ONCE, include_str!("lua/remove_entry.lua")]);
+
+pub(super) struct State {
+    /// Fields are never changed or removed, so these can only be incomplete.
+    fields: Cache<TenantId, Arc<[Field]>>,
+    actions: Cache<TenantId, actions::Queue>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { fields: Cache::new(CACHED_TENANTS), actions: Cache::new(CACHED_TENANTS) }
+    }
+}
+
+/// One of a tenant's small hashes.
+struct Collection {
+    key: &'static str,
+    /// What errors call its entries.
+    plural: &'static str,
+}
+
+impl Store {
+    pub(super) async fn erase_tenant_data(&self, tenant: TenantId) -> Result<()> {
+        let mut cursor = 0_u64;
+        loop {
+            cursor = self.call(&ERASE, Tag::Tenant(tenant), &args![cursor]).await?;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn put_entry(
+        &self,
+        tenant: TenantId,
+        of: &Collection,
+        name: &str,
+        value: &str,
+    ) -> Result<()> {
+        let args = args![of.key, name, value, MOST_OF_A_KIND];
+        let was_stored = self.call(&PUT_ENTRY, Tag::Tenant(tenant), &args).await?;
+        if was_stored { Ok(()) } else { Err(too_many(of.plural)) }
+    }
+
+    /// Removes the keys `owned` with it. False if there was no such entry.
+    async fn remove_entry(
+        &self,
+        tenant: TenantId,
+        of: &Collection,
+        name: &str,
+        owned: &[String],
+    ) -> Result<bool> {
+        let args = args![RequestId::mint().to_string(), of.key, name, owned];
+        self.call(&REMOVE_ENTRY, Tag::Tenant(tenant), &args).await
+    }
+}

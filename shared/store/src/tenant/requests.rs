@@ -1,0 +1,81 @@
+//! What all gateways share about a tenant's calls: the rate limit, and idempotency keys.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::records::{decode, encode, unreadable};
+use crate::{Access, Script, Store, Tag, Tenant, args};
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{Error, ErrorCode, RequestId, Result, TenantId};
+
+static TAKE_RATE_TOKEN: Script =
+    Script::new(Access::Hint, &[include_str!("lua/take_rate_token.lua")]);
+/// Allowed when Redis is full, because a delete that would make room may carry a key.
+static BEGIN: Script = Script::new(Access::Finish, &[include_str!("lua/begin_request.lua")]);
+static END: Script = Script::new(Access::Finish, &[include_str!("lua/end_request.lua")]);
+
+/// What an idempotency key stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Begun {
+    Fresh(RequestId),
+    /// It came before and has no answer yet. Carrying it out under this id does not repeat it.
+    Pending(RequestId),
+    Answered(Value),
+}
+
+impl Store {
+    /// Counts one call, or refuses it with `RATE_LIMITED`.
+    pub async fn take_rate_token(&self, tenant: &Tenant) -> Result<()> {
+        let limit = tenant.rate_limit;
+        let wait_ms: u64 =
+            self.call(&TAKE_RATE_TOKEN, Tag::Tenant(tenant.id), &args![limit]).await?;
+        if wait_ms == 0 {
+            return Ok(());
+        }
+        let message = format!(
+            "This tenant is over its rate limit of {limit} calls a minute. Call again in {} s, \
+             or ask the operator to raise it.",
+            wait_ms.div_ceil(1_000)
+        );
+        Err(Error::new(ErrorCode::RateLimited, message).retry_after(Duration::from_millis(wait_ms)))
+    }
+
+    /// `request` is a fingerprint of what is asked; the same key with another one is refused.
+    pub async fn begin_request(&self, tenant: TenantId, key: &str, request: &str) -> Result<Begun> {
+        let (fresh, lifetime) = (RequestId::mint(), self.settings().idempotency_ttl);
+        let args = args![fingerprint(&[key]), request, fresh.to_string(), lifetime.millis()];
+        let (first, id, answer): (String, String, Option<String>) =
+            self.call(&BEGIN, Tag::Tenant(tenant), &args).await?;
+        if first != request {
+            let message = format!(
+                "This idempotency key came with a different request within the last {lifetime}. \
+                 Use a new key for a new request."
+            );
+            return Err(Error::new(ErrorCode::IdempotencyKeyReused, message));
+        }
+        let id = id.parse().map_err(|_| unreadable::<RequestId>())?;
+        Ok(match answer {
+            Some(answer) => Begun::Answered(decode(&answer)?),
+            None if id == fresh => Begun::Fresh(id),
+            None => Begun::Pending(id),
+        })
+    }
+
+    /// Keeps the answer for replays. It is stored in the clear, so it must hold no credential.
+    pub async fn finish_request(
+        &self,
+        tenant: TenantId,
+        key: &str,
+        id: RequestId,
+        answer: &Value,
+    ) -> Result<()> {
+        let args = args![fingerprint(&[key]), id.to_string(), encode(answer)];
+        self.call(&END, Tag::Tenant(tenant), &args).await
+    }
+
+    /// Frees the key of a request that certainly changed nothing.
+    pub async fn abandon_request(&self, tenant: TenantId, key: &str, id: RequestId) -> Result<()> {
+        self.call(&END, Tag::Tenant(tenant), &args![fingerprint(&[key]), id.to_string()]).await
+    }
+}
