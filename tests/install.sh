@@ -23,8 +23,8 @@ apt_install() {
 
 install_system_packages() {
     local missing=() pair
-    for pair in cc:build-essential chromium:chromium curl:curl openssl:openssl ps:procps \
-        redis-server:redis-server shellcheck:shellcheck "$@"; do
+    for pair in cc:build-essential chromium:chromium curl:curl luacheck:lua-check openssl:openssl \
+        ps:procps redis-server:redis-server shellcheck:shellcheck "$@"; do
         has "${pair%:*}" || missing+=("${pair#*:}")
     done
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

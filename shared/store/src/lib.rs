@@ -27,7 +27,7 @@ pub use fleet::{
 };
 pub(crate) use keys::Tag;
 use link::Link;
-pub(crate) use link::{Access, Args, Notice, Script, args};
+pub(crate) use link::{Access, Args, Notice, Script, args, script};
 pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::{
     Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit,
@@ -156,7 +156,6 @@ impl Store {
 
     /// Returns how many processes were listening.
     pub(crate) async fn publish(&self, tag: Tag, name: &str, message: &[u8]) -> Result<usize> {
-        static PUBLISH: Script = Script::new(Access::Hint, &[include_str!("link/publish.lua")]);
-        self.call(&PUBLISH, tag, &args![name, message]).await
+        self.call(script!(Hint, "link/publish"), tag, &args![name, message]).await
     }
 }

@@ -6,7 +6,7 @@ use redis::ToRedisArgs;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Access, Script, Store, Tag, args};
+use super::{Script, Store, Tag, args, script};
 use flumen_model::limits;
 use flumen_model::protocol::{Error, Page, Result};
 
@@ -15,15 +15,11 @@ pub(super) const MOST_OF_A_KIND: usize = 1_000;
 const LONGEST_PAGE: usize = 1_000;
 const LONGEST_NAME: usize = 200;
 
-pub(super) const CLOCK: &str = include_str!("lua/includes/clock.lua");
-pub(super) const ONCE: &str = include_str!("lua/includes/once.lua");
-pub(super) const PAGING: &str = include_str!("lua/includes/paging.lua");
-
-static READ_HASH: Script = Script::new(Access::Read, &[include_str!("lua/read_hash.lua")]);
+static READ_HASH: &Script = script!(Read, "read_hash");
 
 impl Store {
     pub(super) async fn whole_hash(&self, tag: Tag, key: &str) -> Result<BTreeMap<String, String>> {
-        self.call(&READ_HASH, tag, &args![key]).await
+        self.call(READ_HASH, tag, &args![key]).await
     }
 
     pub(super) async fn hash_values(
@@ -35,7 +31,7 @@ impl Store {
         if fields.is_empty() {
             return Ok(Vec::new());
         }
-        self.call(&READ_HASH, tag, &args![key, fields]).await
+        self.call(READ_HASH, tag, &args![key, fields]).await
     }
 }
 

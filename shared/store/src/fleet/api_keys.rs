@@ -7,23 +7,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::ANNOUNCE;
 use super::tenants::{Tenant, no_such_tenant};
-use crate::records::{MOST_OF_A_KIND, ONCE, checked_name, decode, encode, page, too_many};
-use crate::{Access, Script, Store, Tag, args};
+use crate::records::{MOST_OF_A_KIND, checked_name, decode, encode, page, too_many};
+use crate::{Script, Store, Tag, args, script};
 use flumen_model::crypto::mint_token;
 use flumen_model::protocol::{Error, KeyId, Page, Permission, RequestId, Result, TenantId};
 
 const KEY_PREFIX: &str = "flm_";
 const HINT_LENGTH: usize = 4;
 
-pub(super) const REVOKE: &str = include_str!("lua/includes/revoke.lua");
-
 /// Allowed when Redis is full: the operator needs a key to clear it.
-static CREATE: Script =
-    Script::new(Access::Finish, &[ANNOUNCE, REVOKE, include_str!("lua/create_key.lua")]);
-static REVOKE_KEY: Script =
-    Script::new(Access::Finish, &[ONCE, ANNOUNCE, REVOKE, include_str!("lua/revoke_key.lua")]);
+static CREATE: &Script = script!(Finish, "fleet/create_key");
+static REVOKE_KEY: &Script = script!(Finish, "fleet/revoke_key");
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -134,7 +129,7 @@ impl Store {
         let (id, replaces) = (key.id.to_string(), key.loopback_only);
         let (hash, record) = (hex::encode(hash(&token)), encode(&Record { tenant, key }));
         let args = args![tenant.to_string(), id, hash, record, MOST_OF_A_KIND, replaces];
-        let (outcome, record): (String, String) = self.change_fleet(&CREATE, &args).await?;
+        let (outcome, record): (String, String) = self.change_fleet(CREATE, &args).await?;
         let key = match outcome.as_str() {
             "noTenant" => return Err(no_such_tenant()),
             "tooMany" => return Err(too_many("keys")),
@@ -146,7 +141,7 @@ impl Store {
 
     async fn revoke(&self, tenant: TenantId, id: KeyId) -> Result<bool> {
         let args = args![RequestId::mint().to_string(), tenant.to_string(), id.to_string()];
-        self.change_fleet(&REVOKE_KEY, &args).await
+        self.change_fleet(REVOKE_KEY, &args).await
     }
 }
 

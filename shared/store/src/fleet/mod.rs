@@ -19,7 +19,7 @@ pub use self::tenants::{Tenant, TenantChanges};
 pub use self::workers::{WorkerInfo, WorkerReport};
 use super::cache::{BriefCache, Epoch};
 use super::link::Link;
-use super::{Access, Args, Script, Store, StoreSettings, Subscription, Tag, Topology, args};
+use super::{Args, Script, Store, StoreSettings, Subscription, Tag, Topology, args, script};
 use flumen_model::protocol::{Error, ErrorCode, Result, TenantId};
 
 /// Raised when older builds could no longer work beside this one.
@@ -28,11 +28,8 @@ const CLUSTER_PARTITIONS: u16 = 16;
 const CACHED_RECORDS: usize = 20_000;
 const REFRESH: Duration = Duration::from_secs(1);
 
-static JOIN: Script = Script::new(Access::Hint, &[include_str!("lua/join.lua")]);
-static SET_PUBLIC_URL: Script =
-    Script::new(Access::Hint, &[ANNOUNCE, include_str!("lua/set_public_url.lua")]);
-
-const ANNOUNCE: &str = include_str!("lua/includes/announce.lua");
+static JOIN: &Script = script!(Hint, "fleet/join");
+static SET_PUBLIC_URL: &Script = script!(Hint, "fleet/set_public_url");
 
 pub(super) struct State {
     partition_count: Arc<AtomicU16>,
@@ -86,7 +83,7 @@ impl State {
 /// Offers what this process knows, so that a Redis that lost the count gets it back.
 async fn exchange_count(link: &Link, count: &AtomicU16) -> Result<()> {
     let offer = args![FORMAT, count.load(Ordering::Relaxed)];
-    let (format, stored): (u32, u16) = link.call(&JOIN, Tag::Fleet, &offer).await?;
+    let (format, stored): (u32, u16) = link.call(JOIN, Tag::Fleet, &offer).await?;
     if format > FORMAT {
         return Err(Error::internal(format!(
             "Redis holds data in store format {format}, and this Flumen reads up to format \
@@ -105,7 +102,7 @@ impl Store {
 
     /// Tells workers where callers reach the gateways, for the links that runs hand out.
     pub async fn set_public_url(&self, url: &str) -> Result<()> {
-        self.change_fleet(&SET_PUBLIC_URL, &args![url]).await
+        self.change_fleet(SET_PUBLIC_URL, &args![url]).await
     }
 
     pub async fn public_url(&self) -> Result<Option<Arc<str>>> {

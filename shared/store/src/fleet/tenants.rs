@@ -6,21 +6,17 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ANNOUNCE;
-use super::api_keys::REVOKE;
-use crate::records::{PAGING, checked_name, page, page_size, unreadable};
-use crate::{Access, Args, Script, Store, Tag, args};
+use crate::records::{checked_name, page, page_size, unreadable};
+use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, ErrorCode, Page, Result, TenantId};
 
 const DEFAULT_RATE_LIMIT: u32 = 6_000;
 const HEAVIEST: u32 = 1_000;
 
-static CREATE: Script = Script::new(Access::Write, &[include_str!("lua/create_tenant.lua")]);
-static UPDATE: Script =
-    Script::new(Access::Finish, &[ANNOUNCE, include_str!("lua/update_tenant.lua")]);
-static LIST: Script = Script::new(Access::Read, &[PAGING, include_str!("lua/list_tenants.lua")]);
-static CLOSE: Script =
-    Script::new(Access::Finish, &[ANNOUNCE, REVOKE, include_str!("lua/close_tenant.lua")]);
+static CREATE: &Script = script!(Write, "fleet/create_tenant");
+static UPDATE: &Script = script!(Finish, "fleet/update_tenant");
+static LIST: &Script = script!(Read, "fleet/list_tenants");
+static CLOSE: &Script = script!(Finish, "fleet/close_tenant");
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -49,7 +45,7 @@ impl Store {
     pub async fn create_tenant(&self, name: &str, settings: &TenantChanges) -> Result<Arc<Tenant>> {
         let (id, name) = (TenantId::mint(), checked_name(name)?);
         let args = settings.appended_to(args![id.to_string(), name])?;
-        if !self.call(&CREATE, Tag::Fleet, &args).await? {
+        if !self.call(CREATE, Tag::Fleet, &args).await? {
             let message = format!("A tenant named {name:?} exists already. Choose another name.");
             return Err(Error::invalid("name", message));
         }
@@ -61,7 +57,7 @@ impl Store {
         id: TenantId,
         changes: &TenantChanges,
     ) -> Result<Arc<Tenant>> {
-        self.change_fleet::<()>(&UPDATE, &changes.appended_to(args![id.to_string()])?).await?;
+        self.change_fleet::<()>(UPDATE, &changes.appended_to(args![id.to_string()])?).await?;
         self.tenant(id).await?.ok_or_else(no_such_tenant)
     }
 
@@ -84,7 +80,7 @@ impl Store {
     /// By name.
     pub async fn list_tenants(&self, limit: usize, cursor: Option<&str>) -> Result<Page<Tenant>> {
         let args = args![cursor.unwrap_or_default(), page_size(limit) + 1];
-        let records: Vec<(String, _)> = self.call(&LIST, Tag::Fleet, &args).await?;
+        let records: Vec<(String, _)> = self.call(LIST, Tag::Fleet, &args).await?;
         let tenants =
             records.iter().map(|(id, fields)| Ok(Tenant::from_fields(parse_id(id)?, fields)));
         Ok(page(tenants.collect::<Result<_>>()?, |tenant| tenant.name.clone(), limit, None))
@@ -93,10 +89,10 @@ impl Store {
     /// Removes a tenant and all that it has. The tenant itself goes last, so a deletion that was
     /// cut short can be run again.
     pub async fn delete_tenant(&self, id: TenantId) -> Result<()> {
-        self.change_fleet::<()>(&CLOSE, &args![id.to_string(), false]).await?;
+        self.change_fleet::<()>(CLOSE, &args![id.to_string(), false]).await?;
         self.delete_tenant_workflows(id).await?;
         self.erase_tenant_data(id).await?;
-        self.change_fleet(&CLOSE, &args![id.to_string(), true]).await
+        self.change_fleet(CLOSE, &args![id.to_string(), true]).await
     }
 }
 

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ANNOUNCE;
-use crate::records::{CLOCK, decode, encode};
-use crate::{Access, Args, Script, Store, Tag, args};
+use crate::records::{decode, encode};
+use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{ProcessId, Result};
 
-static HEARTBEAT: Script =
-    Script::new(Access::Hint, &[CLOCK, ANNOUNCE, include_str!("lua/heartbeat.lua")]);
-static LEAVE: Script = Script::new(Access::Hint, &[ANNOUNCE, include_str!("lua/leave.lua")]);
-static LIVE_WORKERS: Script =
-    Script::new(Access::Read, &[CLOCK, include_str!("lua/live_workers.lua")]);
+static HEARTBEAT: &Script = script!(Hint, "fleet/heartbeat");
+static LEAVE: &Script = script!(Hint, "fleet/leave");
+static LIVE_WORKERS: &Script = script!(Read, "fleet/live_workers");
 
 #[derive(Clone, Copy, Debug)]
 pub struct WorkerReport {
@@ -42,18 +39,18 @@ impl Store {
         let (id, version) = (self.process(), env!("CARGO_PKG_VERSION").into());
         let info = encode(&WorkerInfo { id, version, held, capacity, draining });
         let args = args![id.to_string(), info, self.settings().lease.millis(), draining];
-        self.call(&HEARTBEAT, Tag::Fleet, &args).await
+        self.call(HEARTBEAT, Tag::Fleet, &args).await
     }
 
     pub async fn leave(&self) -> Result<()> {
-        self.change_fleet(&LEAVE, &args![self.process().to_string()]).await
+        self.change_fleet(LEAVE, &args![self.process().to_string()]).await
     }
 
     /// In the order of their ids, and up to a second old.
     pub async fn live_workers(&self) -> Result<Arc<[WorkerInfo]>> {
         let load = async {
             let reports: Vec<String> =
-                self.call(&LIVE_WORKERS, Tag::Fleet, &Args::default()).await?;
+                self.call(LIVE_WORKERS, Tag::Fleet, &Args::default()).await?;
             let mut workers: Vec<WorkerInfo> =
                 reports.iter().map(|report| decode(report)).collect::<Result<_>>()?;
             workers.sort_by_key(|worker| worker.id);

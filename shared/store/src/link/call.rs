@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::metrics::METRICS;
 use super::node::Node;
-use super::{Access, Args, Link, Script};
+use super::{Access, Args, Link, Script, script};
 use crate::Tag;
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Error, ErrorCode, Result};
@@ -19,7 +19,7 @@ const REPLICA_WAIT: Duration = Duration::from_secs(1);
 
 /// `WAIT` covers only the writes of its own connection, and a resent script may find its work
 /// done and write nothing. So this write goes between the two.
-static BARRIER: Script = Script::new(Access::Finish, &[include_str!("barrier.lua")]);
+static BARRIER: &Script = script!(Finish, "link/barrier");
 
 /// Why an attempt gave no answer.
 enum Setback {

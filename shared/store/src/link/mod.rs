@@ -10,7 +10,7 @@ mod info;
 mod keeper;
 mod metrics;
 mod node;
-mod script;
+mod scripts;
 mod subscriptions;
 mod url;
 
@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::keeper::Keeper;
 pub(super) use self::node::Node;
-pub(crate) use self::script::{Access, Args, Script, args};
+pub(crate) use self::scripts::{Access, Args, Script, args, script};
 pub(crate) use self::subscriptions::Notice;
 pub use self::subscriptions::Subscription;
 use self::subscriptions::Subscriptions;

@@ -1,6 +1,7 @@
 -- Reads a small hash.
 -- Arguments: the key's name, then the fields to read, or none for all.
 -- Result: the values in order, or all fields and values.
+
 if #ARGV == 1 then return redis.call('HGETALL', PREFIX .. ARGV[1]) end
 
 local values = {}

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, Partition, Result, Revision, TenantId, WorkflowId};
 use flumen_model::workflow::{Absent, Root, Scope, Template, Workflow};
@@ -128,10 +128,9 @@ impl Store {
 
     async fn read_usage(&self, tenant: TenantId) -> Result<Vec<u64>> {
         let args = args![tenant.to_string()];
-        try_join_all(
-            self.partitions()
-                .map(|partition| self.call(script!(Read, "read_bytes"), partition.into(), &args)),
-        )
+        try_join_all(self.partitions().map(|partition| {
+            self.call(script!(Read, "partition/read_bytes"), partition.into(), &args)
+        }))
         .await
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::route::Route;
 use super::{Delivery, FORMAT, Head, TestSetup, decode, encode, position, unreadable};
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::duration::{Span, millis};
 use flumen_model::limits::Limits;
 use flumen_model::protocol::{
@@ -134,7 +134,7 @@ impl Store {
             .push(next_tick.unwrap_or_default());
         args.push(before.is_some_and(|before| source(before) != source(after)));
         // Allowed when Redis is full: an edit is how an owner shortens retention or pauses.
-        let script = script!(Finish, "save_workflow", "command", "changes");
+        let script = script!(Finish, "partition/save_workflow");
         Committed::read(self.call(script, after.id.partition().into(), &args).await?)
     }
 
@@ -172,7 +172,7 @@ impl Store {
 
     async fn remove_workflow(&self, mut args: Args, workflow: &Workflow) -> Result<Committed> {
         args.push(workflow.id.to_string()).push(workflow.revision);
-        let script = script!(Finish, "delete_workflow", "command", "changes");
+        let script = script!(Finish, "partition/delete_workflow");
         let committed =
             Committed::read(self.call(script, workflow.id.partition().into(), &args).await?)?;
         if matches!(committed, Committed::Answered(Ok(_))) {
@@ -198,7 +198,7 @@ impl Store {
         terms.write(&mut args);
         args.push_id(id.0).push(encode(&Route { test: true, ..Route::to(workflow) }));
         args.push(encode(&head)).push(encode(payload)).push(is_sample);
-        let script = script!(Write, "start_test", "command", "changes", "lanes", "admit");
+        let script = script!(Write, "partition/start_test");
         let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         if words == ["quota"] { Err(terms.refusal("quota")) } else { Committed::read(words) }
     }
@@ -211,8 +211,9 @@ impl Store {
         cursor: Option<&str>,
     ) -> Result<Page<RevisionEntry>> {
         let args = args![workflow.id.to_string(), position(cursor, "+inf")?, limit + 1];
-        let entries: Vec<String> =
-            self.call(script!(Read, "read_log"), workflow.id.partition().into(), &args).await?;
+        let entries: Vec<String> = self
+            .call(script!(Read, "partition/read_log"), workflow.id.partition().into(), &args)
+            .await?;
         let items: Vec<RevisionEntry> =
             entries.iter().take(limit).map(|entry| decode(entry)).collect::<Result<_>>()?;
         let next_cursor =

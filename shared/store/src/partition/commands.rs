@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::waiters::{Listener, Waiters};
 use super::{Committed, FORMAT, decode, encode};
-use crate::{Args, Store, Tag, args};
+use crate::{Args, Store, Tag, args, script};
 use flumen_model::duration::millis;
 use flumen_model::protocol::{
     Command, Error, ErrorCode, ProcessId, Reply, RequestId, Result, WorkflowId,
@@ -149,10 +149,10 @@ impl Store {
     ) -> Result<(u64, Option<Result<Reply>>)> {
         let (tag, args) = (workflow.partition().into(), args![id.to_string()]);
         let (now_ms, kept): (u64, Option<String>) =
-            self.call(script!(Read, "read_reply"), tag, &args).await?;
+            self.call(script!(Read, "partition/read_reply"), tag, &args).await?;
         let Some(kept) = kept else { return Ok((now_ms, None)) };
         // Whoever wrote it may not have had the replicas' word. A write of ours waits for that.
-        self.call::<()>(script!(Finish, "read_reply"), tag, &args).await?;
+        self.call::<()>(script!(Finish, "partition/read_reply"), tag, &args).await?;
         Ok((now_ms, Some(decode(&kept)?)))
     }
 
@@ -184,7 +184,7 @@ impl Store {
     pub async fn settle(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<Committed> {
         let args = self.command_args(delivery, &reply);
         let tag = delivery.command.workflow.partition().into();
-        Committed::read(self.call(script!(Finish, "settle", "command"), tag, &args).await?)
+        Committed::read(self.call(script!(Finish, "partition/settle"), tag, &args).await?)
     }
 
     pub async fn reply(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<()> {

@@ -3,26 +3,13 @@
 use std::sync::Arc;
 
 use super::{parse, position};
-use crate::{Access, Args, Script, Store, Tag, args};
+use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, Page, Result, TenantId, WorkflowId};
 use flumen_model::workflow::{Workflow, WorkflowStatus, tool_name_candidates};
 
 /// A page ends short rather than look at more entries than this.
 const MOST_EXAMINED: usize = 2_000;
 const NAMES_PER_TRY: usize = 64;
-
-macro_rules! directory_script {
-    ($access:ident, $name:literal) => {{
-        static SCRIPT: Script = Script::new(
-            Access::$access,
-            &[
-                include_str!("lua/directory/keys.lua"),
-                include_str!(concat!("lua/directory/", $name, ".lua")),
-            ],
-        );
-        &SCRIPT
-    }};
-}
 
 impl Store {
     /// Oldest first.
@@ -36,7 +23,7 @@ impl Store {
         let keep =
             |workflow: &Workflow, _: &str| status.is_none_or(|status| workflow.status == status);
         self.page_through(
-            directory_script!(Read, "list_workflows"),
+            script!(Read, "partition/directory/list_workflows"),
             tenant,
             limit,
             position(cursor, "0")?,
@@ -56,7 +43,14 @@ impl Store {
             workflow.is_agent_runnable() && workflow.tool_name.as_deref() == Some(name)
         };
         let after = cursor.unwrap_or_default().to_owned();
-        self.page_through(directory_script!(Read, "list_tools"), tenant, limit, after, keep).await
+        self.page_through(
+            script!(Read, "partition/directory/list_tools"),
+            tenant,
+            limit,
+            after,
+            keep,
+        )
+        .await
     }
 
     /// The workflow that has this tool name, whether or not it is runnable now.
@@ -66,7 +60,7 @@ impl Store {
         name: &str,
     ) -> Result<Option<Arc<Workflow>>> {
         let owner: Option<String> = self
-            .call(directory_script!(Read, "find_tool"), Tag::Tenant(tenant), &args![name])
+            .call(script!(Read, "partition/directory/find_tool"), Tag::Tenant(tenant), &args![name])
             .await?;
         let Some(Ok(owner)) = owner.as_deref().map(str::parse) else { return Ok(None) };
         Ok(self
@@ -110,18 +104,32 @@ impl Store {
 
     pub(super) async fn list_workflow(&self, workflow: &Workflow) -> Result<()> {
         let args = args![workflow.id.to_string()];
-        self.call(directory_script!(Write, "reserve_workflow"), Tag::Tenant(workflow.tenant), &args)
-            .await
+        self.call(
+            script!(Write, "partition/directory/reserve_workflow"),
+            Tag::Tenant(workflow.tenant),
+            &args,
+        )
+        .await
     }
 
     pub(super) async fn unlist_workflow(&self, workflow: &Workflow) -> Result<()> {
         let args =
             args![workflow.id.to_string(), workflow.tool_name.as_deref().unwrap_or_default()];
-        self.call(directory_script!(Finish, "remove"), Tag::Tenant(workflow.tenant), &args).await
+        self.call(
+            script!(Finish, "partition/directory/remove"),
+            Tag::Tenant(workflow.tenant),
+            &args,
+        )
+        .await
     }
 
     pub(super) async fn clear_directory(&self, tenant: TenantId) -> Result<()> {
-        self.call(directory_script!(Finish, "clear"), Tag::Tenant(tenant), &Args::default()).await
+        self.call(
+            script!(Finish, "partition/directory/clear"),
+            Tag::Tenant(tenant),
+            &Args::default(),
+        )
+        .await
     }
 
     /// Finds a tool name that no other workflow of the tenant has, and keeps it for this one.
@@ -137,7 +145,7 @@ impl Store {
             }
             let (tag, args) = (Tag::Tenant(workflow.tenant), args![workflow.id.to_string(), names]);
             if let Some(name) =
-                self.call(directory_script!(Write, "reserve_tool"), tag, &args).await?
+                self.call(script!(Write, "partition/directory/reserve_tool"), tag, &args).await?
             {
                 return Ok(name);
             }

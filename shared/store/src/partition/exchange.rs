@@ -10,7 +10,7 @@ use super::route::Route;
 use super::run_hash::{Fields, Standing};
 use super::waiters::Listener;
 use super::{Commit, FORMAT, Hold, StoredRun, Writer, decode, encode, parse};
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::protocol::{Partition, Result, Revision, RunStatus, TenantId, WorkflowId};
 
 /// What a worker has room for.
@@ -121,7 +121,7 @@ impl Store {
     }
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<Exchanged> {
-        let script = script!(Finish, "exchange", "changes", "lanes", "finish", "claim");
+        let script = script!(Finish, "partition/exchange");
         let reply: (u64, u64, bool, bool, String, Vec<String>) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
         let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, claims) = reply;

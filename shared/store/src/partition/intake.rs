@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::admission::{Lanes, Terms};
 use super::route::Route;
 use super::{Head, PerPartition, Ticket, encode, parse};
-use crate::{Args, Batcher, Store};
+use crate::{Args, Batcher, Store, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
@@ -157,7 +157,7 @@ impl Store {
                 args.push_id(id.0).push(head).push(trigger).push(fingerprint);
             }
         }
-        let script = script!(Write, "accept", "changes", "lanes", "admit", "retry");
+        let script = script!(Write, "partition/accept");
         let verdicts: String = self.call(script, partition.into(), &args).await?;
         verdicts
             .split('\n')

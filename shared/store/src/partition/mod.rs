@@ -1,21 +1,5 @@
 //! Workflows, runs, queues and timers. `lua/includes/keys.lua` lists a partition's keys.
 
-/// A script with the keys, clock and look-ups that all have, and the includes that it names.
-macro_rules! script {
-    ($access:ident, $name:literal $(, $include:literal)*) => {{
-        static SCRIPT: $crate::Script = $crate::Script::new(
-            $crate::Access::$access,
-            &[
-                include_str!("lua/includes/keys.lua"),
-                include_str!("lua/includes/lookup.lua"),
-                $(include_str!(concat!("lua/includes/", $include, ".lua")),)*
-                include_str!(concat!("lua/", $name, ".lua")),
-            ],
-        );
-        &SCRIPT
-    }};
-}
-
 mod admission;
 mod changes;
 mod commands;

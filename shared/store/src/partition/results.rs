@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::waiters::{Listener, Waiter, Waiters};
 use super::{Outcome, PerPartition, parse, unreadable};
-use crate::{Store, args};
+use crate::{Store, args, script};
 use flumen_model::protocol::{Error, Result, RunId, RunResult, RunStatus, TenantId, WorkflowId};
 
 /// How soon a lost hint is made up for.
@@ -96,7 +96,7 @@ impl Store {
     async fn read_result(&self, tenant: TenantId, id: RunId, watcher: &str) -> Result<RunResult> {
         let args = args![tenant.to_string(), id.to_string(), watcher];
         let found: Option<(String, String, Option<String>, Option<String>)> =
-            self.call(script!(Hint, "read_result"), id.partition().into(), &args).await?;
+            self.call(script!(Hint, "partition/read_result"), id.partition().into(), &args).await?;
         let (status, workflow, result, spilled) =
             found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
         let outcome = Outcome::read(result.as_deref(), spilled)?;

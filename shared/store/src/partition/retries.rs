@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::admission::Lanes;
 use super::{Committed, Delivery, decode, parse};
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{
     Error, ErrorCode, Reply, Result, Retried, RetryFrom, RunId, StepErrorCode,
@@ -48,7 +48,7 @@ impl Store {
         args.push(settings.retry_claim.millis())
             .push(key.unwrap_or_default())
             .push(settings.idempotency_ttl.millis());
-        let script = script!(Write, "retry_run", "command", "changes", "lanes", "admit", "retry");
+        let script = script!(Write, "partition/retry_run");
         let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         let refuse = |message: String| Err(Error::new(ErrorCode::RunNotRetryable, message));
         match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -87,7 +87,8 @@ impl Store {
         while !after.is_empty() {
             let args = args![workflow.id.to_string(), &after, &last, &batch, &error_code];
             let found: Vec<String>;
-            (after, last, found) = self.call(script!(Read, "find_retryable"), tag, &args).await?;
+            (after, last, found) =
+                self.call(script!(Read, "partition/find_retryable"), tag, &args).await?;
             while !found.is_empty()
                 && !self.retry_page(&workflow, &found, filter.from, &mut queued).await?
             {
@@ -112,7 +113,7 @@ impl Store {
         for (run, lane) in failed.iter().zip(self.lanes_of(workflow, failed).await?) {
             args.push(run).push(RunId::mint(partition).to_string()).push(lane);
         }
-        let script = script!(Write, "retry_runs", "changes", "lanes", "admit", "retry");
+        let script = script!(Write, "partition/retry_runs");
         let (count, refusal): (u64, String) = self.call(script, partition.into(), &args).await?;
         *queued += count;
         match refusal.as_str() {
@@ -134,7 +135,7 @@ impl Store {
         let triggers: Vec<Option<String>> = match lanes {
             Lanes::ByKey(_) => {
                 self.call(
-                    script!(Read, "read_triggers"),
+                    script!(Read, "partition/read_triggers"),
                     workflow.id.partition().into(),
                     &args![runs],
                 )

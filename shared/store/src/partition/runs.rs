@@ -3,7 +3,7 @@
 use super::results::read_status;
 use super::run_hash::Fields;
 use super::{Outcome, StoredRun, parse, position};
-use crate::{Store, args};
+use crate::{Store, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
 use flumen_model::workflow::Workflow;
@@ -22,7 +22,7 @@ impl Store {
     pub async fn stored_run(&self, tenant: TenantId, id: RunId) -> Result<StoredRun> {
         let args = args![tenant.to_string(), id.to_string()];
         let flat: Vec<String> =
-            self.call(script!(Read, "read_run"), id.partition().into(), &args).await?;
+            self.call(script!(Read, "partition/read_run"), id.partition().into(), &args).await?;
         if flat.is_empty() {
             return Err(Error::not_found(format_args!("run {id}")));
         }
@@ -50,7 +50,7 @@ impl Store {
                 args![workflow.id.to_string(), &status, &batch, &before, limit - items.len()];
             let found: Vec<(String, Vec<String>)>;
             (before, found) = self
-                .call(script!(Read, "list_runs"), workflow.id.partition().into(), &args)
+                .call(script!(Read, "partition/list_runs"), workflow.id.partition().into(), &args)
                 .await?;
             for (id, flat) in found {
                 items.push(Fields::read(parse(&id)?, flat)?.summary);
@@ -64,7 +64,7 @@ impl Store {
         let (result, _) = Outcome::default().store();
         let args =
             args![workflow.tenant.to_string(), workflow.id.to_string(), id.to_string(), result];
-        let script = script!(Finish, "cancel_run", "changes", "lanes", "finish");
+        let script = script!(Finish, "partition/cancel_run");
         let status: Option<String> =
             self.call(script, workflow.id.partition().into(), &args).await?;
         read_status(

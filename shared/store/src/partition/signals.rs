@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Signal, encode, parse};
-use crate::{Store, args};
+use crate::{Store, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::limits;
 use flumen_model::protocol::{Error, ErrorCode, RequestId, Result, RunId, TenantId, WorkflowId};
@@ -132,7 +132,7 @@ impl Store {
         let most = self.limits().max_run_record;
         let args = args![id.to_string(), tenant, once, request.to_string(), signal, most];
         let (verdict, workflow): (String, String) = self
-            .call(script!(Finish, "signal_run", "changes"), id.partition().into(), &args)
+            .call(script!(Finish, "partition/signal_run"), id.partition().into(), &args)
             .await?;
         match verdict.as_str() {
             "open" => Ok(Signalled::Kept(parse(&workflow)?)),

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::run_hash::timestamp;
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::duration::millis;
 use flumen_model::protocol::Result;
@@ -100,7 +100,7 @@ impl Store {
     pub async fn stats(&self, workflow: &Workflow) -> Result<Stats> {
         let (tag, args) = (workflow.id.partition().into(), args![workflow.id.to_string()]);
         let (counts, oldest_wait_ms, mut latencies): (_, i64, Vec<u64>) =
-            self.call(script!(Read, "read_stats"), tag, &args).await?;
+            self.call(script!(Read, "partition/read_stats"), tag, &args).await?;
         latencies.sort_unstable();
         let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
         let latency = (!latencies.is_empty()).then(|| Latency {
@@ -124,7 +124,7 @@ impl Store {
     ) -> Result<Vec<Period>> {
         let args = args![workflow.id.to_string(), millis(period).max(1), count];
         let periods: Vec<(u64, u64, u64)> = self
-            .call(script!(Read, "read_timeline"), workflow.id.partition().into(), &args)
+            .call(script!(Read, "partition/read_timeline"), workflow.id.partition().into(), &args)
             .await?;
         Ok(periods
             .into_iter()
@@ -138,8 +138,9 @@ impl Store {
         batch_id: &str,
     ) -> Result<Option<BatchProgress>> {
         let args = args![workflow.id.to_string(), fingerprint(&[batch_id])];
-        let counts: HashMap<String, i64> =
-            self.call(script!(Read, "read_batch"), workflow.id.partition().into(), &args).await?;
+        let counts: HashMap<String, i64> = self
+            .call(script!(Read, "partition/read_batch"), workflow.id.partition().into(), &args)
+            .await?;
         Ok((!counts.is_empty()).then(|| BatchProgress {
             batch_id: batch_id.to_owned(),
             counts: Counts::read(&counts),
@@ -149,9 +150,9 @@ impl Store {
 
     pub async fn backlog(&self) -> Result<Backlog> {
         let args = Args::default();
-        let reads = self
-            .partitions()
-            .map(|partition| self.call(script!(Read, "read_backlog"), partition.into(), &args));
+        let reads = self.partitions().map(|partition| {
+            self.call(script!(Read, "partition/read_backlog"), partition.into(), &args)
+        });
         let add = |sum: Backlog, (queued, oldest_ms): (u64, u64)| Backlog {
             queued: sum.queued + queued,
             oldest: sum.oldest.max(Duration::from_millis(oldest_ms)),

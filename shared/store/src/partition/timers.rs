@@ -10,7 +10,7 @@ use super::changes::active_schedule;
 use super::route::Route;
 use super::run_hash::timestamp;
 use super::{Head, Outcome, encode, parse};
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::protocol::{
     Partition, Result, RunId, RunSource, StepError, StepErrorCode, WorkflowId,
 };
@@ -35,9 +35,10 @@ pub struct DueTick {
 impl Store {
     pub async fn sweep(&self, partition: Partition, take_back_leases: bool) -> Result<Swept> {
         let message = "The run's worker died each time it was tried, also when it ran alone.";
-        let error = Some(StepError::new(StepErrorCode::RunCrashed, message));
-        let args = args![take_back_leases, Outcome { error, ..Outcome::default() }.store().0];
-        let script = script!(Hint, "sweep", "changes", "lanes", "finish", "history");
+        let code = StepErrorCode::RunCrashed;
+        let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
+        let args = args![take_back_leases, crashed.store().0, code.to_string()];
+        let script = script!(Hint, "partition/sweep");
         let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
             self.call(script, partition.into(), &args).await?;
         let tick = |[workflow, due]: &[String; 2]| {
@@ -70,7 +71,7 @@ impl Store {
             args.push_id(RunId::mint(partition).0).push(encode(&route));
             args.push(encode(&Head::new(RunSource::Schedule))).push(encode(&trigger));
         }
-        let script = script!(Write, "fire_schedule", "changes", "lanes", "admit");
+        let script = script!(Write, "partition/fire_schedule");
         let refused: u64 = self.call(script, partition.into(), &args).await?;
         if refused > 0 {
             tracing::warn!(workflow = %workflow.id, refused, "dropped ticks: the backlog or the tenant's quota is full");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{FORMAT, decode, encode};
-use crate::{Args, Store, args};
+use crate::{Args, Store, args, script};
 use flumen_model::protocol::{Error, Partition, RequestId, Result, Revision, TenantId, WorkflowId};
 use flumen_model::workflow::{Definition, Workflow, WorkflowStatus, credentials};
 
@@ -104,8 +104,9 @@ impl Store {
             for id in &ids {
                 args.push(id.to_string());
             }
-            let revisions: Vec<Revision> =
-                self.call(script!(Read, "read_revisions"), partition.into(), &args).await?;
+            let revisions: Vec<Revision> = self
+                .call(script!(Read, "partition/read_revisions"), partition.into(), &args)
+                .await?;
             Ok::<_, Error>(ids.into_iter().zip(revisions))
         });
         let revisions: BTreeMap<_, _> = try_join_all(reads).await?.into_iter().flatten().collect();
@@ -136,8 +137,9 @@ impl Store {
             return Ok(Some(cached.workflow));
         }
         let args = args![id.to_string(), revision];
-        let stored: Option<String> =
-            self.call(script!(Read, "read_document"), id.partition().into(), &args).await?;
+        let stored: Option<String> = self
+            .call(script!(Read, "partition/read_document"), id.partition().into(), &args)
+            .await?;
         let Some(stored) = stored else { return Ok(None) };
         let workflow = Arc::new(self.open_document(id, revision, &stored)?);
         cache.insert(key, Cached { workflow: Arc::clone(&workflow), bytes: stored.len() });
@@ -147,7 +149,8 @@ impl Store {
     /// The newest payload that the workflow's present trigger gave.
     pub async fn sample(&self, workflow: &Workflow) -> Result<Option<Value>> {
         let (tag, args) = (workflow.id.partition().into(), args![workflow.id.to_string()]);
-        let sample: Option<String> = self.call(script!(Read, "read_sample"), tag, &args).await?;
+        let sample: Option<String> =
+            self.call(script!(Read, "partition/read_sample"), tag, &args).await?;
         sample.as_deref().map(decode).transpose()
     }
 

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::amount::{Amount, out_of_range};
 use super::fields::{describe_unknown, from_stored, to_stored};
-use super::leaderboards::{RANK, parse_id};
-use super::members::{MEMBER, normalized};
+use super::leaderboards::parse_id;
+use super::members::normalized;
 use crate::link::Link;
-use crate::records::{CLOCK, unreadable};
-use crate::{Access, Batcher, Script, Store, Tag, args};
+use crate::records::unreadable;
+use crate::{Batcher, Script, Store, Tag, args, script};
 use flumen_model::duration::millis;
 use flumen_model::protocol::arguments::quote;
 use flumen_model::protocol::{Result, StepError, StepErrorCode, TenantId};
@@ -27,10 +27,8 @@ const UNCOMMITTED_EFFECT: Duration = Duration::from_secs(400 * 86_400);
 /// A committed effect outlives the lease of any worker that could still send it.
 const COMMITTED_EFFECT_LEASES: u64 = 3;
 
-const ACT: &[&str] =
-    &[CLOCK, MEMBER, RANK, include_str!("lua/includes/sum.lua"), include_str!("lua/act.lua")];
-static READ_ONLY: Script = Script::new(Access::Read, ACT);
-static READ_WRITE: Script = Script::new(Access::Finish, ACT);
+static READ_ONLY: &Script = script!(Read, "tenant/act");
+static READ_WRITE: &Script = script!(Finish, "tenant/act");
 
 /// Makes a write happen once.
 #[derive(Clone, Debug)]
@@ -191,7 +189,7 @@ async fn send(
         args.push((verb, effect, &item.member, &item.board, &item.read_key, &item.value));
     }
     let only_reads = items.iter().all(|item| item.verb == Verb::Read);
-    link.call(if only_reads { &READ_ONLY } else { &READ_WRITE }, Tag::Tenant(tenant), &args).await
+    link.call(if only_reads { READ_ONLY } else { READ_WRITE }, Tag::Tenant(tenant), &args).await
 }
 
 fn key_of(field: &Field, is_read: bool) -> &str {

@@ -4,7 +4,6 @@ use serde_json::{Number, Value};
 
 use flumen_model::protocol::{StepError, StepErrorCode};
 
-/// As in the Lua.
 const MOST_DECIMALS: usize = 40;
 
 /// Plain decimal text with no exponent and no needless zero, within the 64-bit integers' range.

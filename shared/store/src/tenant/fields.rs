@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::amount::{self, Amount};
 use crate::records::{MOST_OF_A_KIND, check_identifier, decode, encode, page, too_many};
-use crate::{Access, Script, Store, Tag, args};
+use crate::{Script, Store, Tag, args, script};
 use flumen_model::protocol::arguments::{did_you_mean, list, quote};
 use flumen_model::protocol::{Error, Page, Result, StepError, StepErrorCode, TenantId};
 use flumen_model::workflow::{Field, FieldType};
@@ -14,7 +14,7 @@ use flumen_model::workflow::{Field, FieldType};
 const BUILT_IN: [(&str, &str); 2] = [("total_xp", "xp"), ("total_coins", "coins")];
 const LONGEST_TEXT: usize = 4 << 10;
 
-static CREATE: Script = Script::new(Access::Write, &[include_str!("lua/create_field.lua")]);
+static CREATE: &Script = script!(Write, "tenant/create_field");
 
 impl Store {
     /// The built-in fields, and then the tenant's own by read key.
@@ -44,7 +44,7 @@ impl Store {
         }
         let args = args![&field.read_key, &field.write_key, record, MOST_OF_A_KIND];
         let (outcome, other): (String, String) =
-            self.call(&CREATE, Tag::Tenant(tenant), &args).await?;
+            self.call(CREATE, Tag::Tenant(tenant), &args).await?;
         match outcome.as_str() {
             "taken" => Err(taken(&field, &decode(&other)?)),
             "tooMany" => Err(too_many("fields")),

@@ -7,14 +7,12 @@ use serde_json::Value;
 use super::Collection;
 use super::fields::from_stored;
 use crate::records::{checked_name, page, page_size, unreadable};
-use crate::{Access, Script, Store, Tag, args};
+use crate::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, LeaderboardId, MemberId, Page, RequestId, Result, TenantId};
 
 const BOARDS: Collection = Collection { key: "boards", plural: "leaderboards" };
 
-pub(super) const RANK: &str = include_str!("lua/includes/rank.lua");
-
-static GET: Script = Script::new(Access::Read, &[RANK, include_str!("lua/get_leaderboard.lua")]);
+static GET: &Script = script!(Read, "tenant/get_leaderboard");
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -70,7 +68,7 @@ impl Store {
         })?;
         let next = first as usize + page_size(limit);
         let found: Option<(String, Vec<Entry>)> =
-            self.call(&GET, Tag::Tenant(tenant), &args![id.to_string(), first, next]).await?;
+            self.call(GET, Tag::Tenant(tenant), &args![id.to_string(), first, next]).await?;
         let (name, entries) = found.ok_or_else(no_such_leaderboard)?;
         let next_cursor = (entries.len() > page_size(limit)).then(|| next.to_string());
         let entries =

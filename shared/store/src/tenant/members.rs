@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fields::{describe_unknown, from_stored, has_key, to_stored};
-use crate::records::{ONCE, PAGING, page, page_size, unreadable};
-use crate::{Access, Script, Store, Tag, args};
+use crate::records::{page, page_size, unreadable};
+use crate::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{
     Error, ErrorCode, MemberId, Page, RequestId, Result, StepErrorCode, TenantId,
 };
@@ -16,14 +16,10 @@ use flumen_model::workflow::Field;
 
 const LONGEST_EMAIL: usize = 254;
 
-pub(super) const MEMBER: &str = include_str!("lua/includes/member.lua");
-
-static GET: Script = Script::new(Access::Read, &[MEMBER, include_str!("lua/get_member.lua")]);
-static LIST: Script = Script::new(Access::Read, &[PAGING, include_str!("lua/list_members.lua")]);
-static PUT: Script =
-    Script::new(Access::Write, &[ONCE, MEMBER, include_str!("lua/put_member.lua")]);
-static DELETE: Script =
-    Script::new(Access::Finish, &[ONCE, MEMBER, include_str!("lua/delete_member.lua")]);
+static GET: &Script = script!(Read, "tenant/get_member");
+static LIST: &Script = script!(Read, "tenant/list_members");
+static PUT: &Script = script!(Write, "tenant/put_member");
+static DELETE: &Script = script!(Finish, "tenant/delete_member");
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
@@ -45,7 +41,7 @@ type Record = (String, BTreeMap<String, String>);
 impl Store {
     pub async fn member(&self, tenant: TenantId, email_or_id: &str) -> Result<Member> {
         let args = args![normalized(email_or_id)];
-        let record: Option<Record> = self.call(&GET, Tag::Tenant(tenant), &args).await?;
+        let record: Option<Record> = self.call(GET, Tag::Tenant(tenant), &args).await?;
         Member::from_record(record.ok_or_else(no_such_member)?)
     }
 
@@ -57,7 +53,7 @@ impl Store {
         cursor: Option<&str>,
     ) -> Result<Page<Member>> {
         let args = args![cursor.unwrap_or_default(), page_size(limit) + 1];
-        let records: Vec<Record> = self.call(&LIST, Tag::Tenant(tenant), &args).await?;
+        let records: Vec<Record> = self.call(LIST, Tag::Tenant(tenant), &args).await?;
         let members = records.into_iter().map(Member::from_record).collect::<Result<_>>()?;
         Ok(page(members, |member| member.email.clone(), limit, None))
     }
@@ -84,7 +80,7 @@ impl Store {
             args.push(read_key).push(stored);
         }
         let (outcome, record): (String, Option<Record>) =
-            self.call(&PUT, Tag::Tenant(tenant), &args).await?;
+            self.call(PUT, Tag::Tenant(tenant), &args).await?;
         match record {
             Some(record) => Member::from_record(record),
             None if outcome == "emailTaken" => {
@@ -96,7 +92,7 @@ impl Store {
 
     pub async fn delete_member(&self, tenant: TenantId, email_or_id: &str) -> Result<()> {
         let args = args![RequestId::mint().to_string(), normalized(email_or_id)];
-        let existed = self.call(&DELETE, Tag::Tenant(tenant), &args).await?;
+        let existed = self.call(DELETE, Tag::Tenant(tenant), &args).await?;
         if existed { Ok(()) } else { Err(no_such_member()) }
     }
 }

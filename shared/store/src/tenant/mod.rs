@@ -17,17 +17,16 @@ pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
 pub use self::members::{Member, MemberChanges};
 pub use self::requests::Begun;
 pub use self::secrets::SecretName;
-use super::records::{MOST_OF_A_KIND, ONCE, too_many};
-use super::{Access, Script, Store, Tag, args};
+use super::records::{MOST_OF_A_KIND, too_many};
+use super::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{RequestId, Result, TenantId};
 use flumen_model::workflow::Field;
 
 const CACHED_TENANTS: usize = 10_000;
 
-static ERASE: Script = Script::new(Access::Finish, &[include_str!("lua/erase.lua")]);
-static PUT_ENTRY: Script = Script::new(Access::Write, &[include_str!("lua/put_entry.lua")]);
-static REMOVE_ENTRY: Script =
-    Script::new(Access::Finish, &[ONCE, include_str!("lua/remove_entry.lua")]);
+static ERASE: &Script = script!(Finish, "tenant/erase");
+static PUT_ENTRY: &Script = script!(Write, "tenant/put_entry");
+static REMOVE_ENTRY: &Script = script!(Finish, "tenant/remove_entry");
 
 pub(super) struct State {
     /// Fields are never changed or removed, so these can only be incomplete.
@@ -52,7 +51,7 @@ impl Store {
     pub(super) async fn erase_tenant_data(&self, tenant: TenantId) -> Result<()> {
         let mut cursor = 0_u64;
         loop {
-            cursor = self.call(&ERASE, Tag::Tenant(tenant), &args![cursor]).await?;
+            cursor = self.call(ERASE, Tag::Tenant(tenant), &args![cursor]).await?;
             if cursor == 0 {
                 return Ok(());
             }
@@ -67,7 +66,7 @@ impl Store {
         value: &str,
     ) -> Result<()> {
         let args = args![of.key, name, value, MOST_OF_A_KIND];
-        let was_stored = self.call(&PUT_ENTRY, Tag::Tenant(tenant), &args).await?;
+        let was_stored = self.call(PUT_ENTRY, Tag::Tenant(tenant), &args).await?;
         if was_stored { Ok(()) } else { Err(too_many(of.plural)) }
     }
 
@@ -80,6 +79,6 @@ impl Store {
         owned: &[String],
     ) -> Result<bool> {
         let args = args![RequestId::mint().to_string(), of.key, name, owned];
-        self.call(&REMOVE_ENTRY, Tag::Tenant(tenant), &args).await
+        self.call(REMOVE_ENTRY, Tag::Tenant(tenant), &args).await
     }
 }

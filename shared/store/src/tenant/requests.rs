@@ -5,15 +5,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::records::{decode, encode, unreadable};
-use crate::{Access, Script, Store, Tag, Tenant, args};
+use crate::{Script, Store, Tag, Tenant, args, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, RequestId, Result, TenantId};
 
-static TAKE_RATE_TOKEN: Script =
-    Script::new(Access::Hint, &[include_str!("lua/take_rate_token.lua")]);
+static TAKE_RATE_TOKEN: &Script = script!(Hint, "tenant/take_rate_token");
 /// Allowed when Redis is full, because a delete that would make room may carry a key.
-static BEGIN: Script = Script::new(Access::Finish, &[include_str!("lua/begin_request.lua")]);
-static END: Script = Script::new(Access::Finish, &[include_str!("lua/end_request.lua")]);
+static BEGIN: &Script = script!(Finish, "tenant/begin_request");
+static END: &Script = script!(Finish, "tenant/end_request");
 
 /// What an idempotency key stands for.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +28,7 @@ impl Store {
     pub async fn take_rate_token(&self, tenant: &Tenant) -> Result<()> {
         let limit = tenant.rate_limit;
         let wait_ms: u64 =
-            self.call(&TAKE_RATE_TOKEN, Tag::Tenant(tenant.id), &args![limit]).await?;
+            self.call(TAKE_RATE_TOKEN, Tag::Tenant(tenant.id), &args![limit]).await?;
         if wait_ms == 0 {
             return Ok(());
         }
@@ -46,7 +45,7 @@ impl Store {
         let (fresh, lifetime) = (RequestId::mint(), self.settings().idempotency_ttl);
         let args = args![fingerprint(&[key]), request, fresh.to_string(), lifetime.millis()];
         let (first, id, answer): (String, String, Option<String>) =
-            self.call(&BEGIN, Tag::Tenant(tenant), &args).await?;
+            self.call(BEGIN, Tag::Tenant(tenant), &args).await?;
         if first != request {
             let message = format!(
                 "This idempotency key came with a different request within the last {lifetime}. \
@@ -71,11 +70,11 @@ impl Store {
         answer: &Value,
     ) -> Result<()> {
         let args = args![fingerprint(&[key]), id.to_string(), encode(answer)];
-        self.call(&END, Tag::Tenant(tenant), &args).await
+        self.call(END, Tag::Tenant(tenant), &args).await
     }
 
     /// Frees the key of a request that certainly changed nothing.
     pub async fn abandon_request(&self, tenant: TenantId, key: &str, id: RequestId) -> Result<()> {
-        self.call(&END, Tag::Tenant(tenant), &args![fingerprint(&[key]), id.to_string()]).await
+        self.call(END, Tag::Tenant(tenant), &args![fingerprint(&[key]), id.to_string()]).await
     }
 }

@@ -1,6 +1,8 @@
 -- Ends all of a tenant's keys, and then the tenant itself if asked.
 -- Arguments: id, 1 to remove the tenant too.
 -- Result: none.
+-- include: announce, revoke
+
 local id = ARGV[1]
 for _, key in ipairs(redis.call('HKEYS', PREFIX .. 'keys:' .. id)) do revoke(id, key) end
 

@@ -2,6 +2,8 @@
 -- Arguments: tenant, key id, the token's hash, the record, the most keys that a tenant may have,
 --   1 to replace a key of the same id.
 -- Result: {'stored' or 'earlier', the record under that id}, {'noTenant', ''} or {'tooMany', ''}.
+-- include: revoke
+
 local tenant, id, hash, record, most, replaces = unpack(ARGV)
 local index = PREFIX .. 'keys:' .. tenant
 if redis.call('EXISTS', PREFIX .. 'tenant:' .. tenant) == 0 then return {'noTenant', ''} end

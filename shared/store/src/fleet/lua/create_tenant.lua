@@ -1,6 +1,7 @@
 -- Makes a tenant.
 -- Arguments: id, name, then pairs of setting and value.
 -- Result: 1, or 0 if another tenant has the name.
+
 local id, name = ARGV[1], ARGV[2]
 local holder = redis.call('HGET', PREFIX .. 'tenant-ids', name)
 if holder then return holder == id and 1 or 0 end

@@ -1,13 +1,15 @@
 -- Says that a worker is alive, and forgets some of those that have gone silent.
 -- Arguments: process id, its report, its lease in ms, 1 if it is draining.
 -- Result: none.
-local id, report, lease, is_draining = unpack(ARGV)
-local leases, reports, now = PREFIX .. 'worker-leases', PREFIX .. 'workers', now_ms()
+-- include: clock, announce
 
-for _, silent in ipairs(redis.call('ZRANGE', leases, '-inf', now, 'BYSCORE', 'LIMIT', 0, 100)) do
+local id, report, lease, is_draining = unpack(ARGV)
+local leases, reports = PREFIX .. 'worker-leases', PREFIX .. 'workers'
+
+for _, silent in ipairs(redis.call('ZRANGE', leases, '-inf', NOW, 'BYSCORE', 'LIMIT', 0, 100)) do
   redis.call('ZREM', leases, silent)
   redis.call('HDEL', reports, silent)
 end
 redis.call('HSET', reports, id, report)
-local is_new = redis.call('ZADD', leases, now + lease, id) == 1
+local is_new = redis.call('ZADD', leases, NOW + lease, id) == 1
 if is_new or is_draining == '1' then announce() end

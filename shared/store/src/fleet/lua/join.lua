@@ -1,6 +1,7 @@
 -- Records the store's format and raises the partition count.
 -- Arguments: this build's format, the least partition count.
 -- Result: {format, partition count}. Under a newer format nothing is written.
+
 local key = PREFIX .. 'settings'
 local stored = redis.call('HMGET', key, 'format', 'partitions')
 local format, partitions = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0

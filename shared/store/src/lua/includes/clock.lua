@@ -1,5 +1,5 @@
--- Redis's time in milliseconds, which every process agrees on.
-local function now_ms()
-  local time = redis.call('TIME')
-  return time[1] * 1000 + math.floor(time[2] / 1000)
-end
+-- Redis's time, which every process agrees on. NOW is in milliseconds.
+
+local time = redis.call('TIME')
+local NOW_MICROS = time[1] * 1000000 + time[2]
+local NOW = math.floor(NOW_MICROS / 1000)

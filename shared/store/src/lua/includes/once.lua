@@ -1,3 +1,5 @@
+-- Applying a request only once.
+
 -- Lets a script that is sent again, after its reply was lost, see that it has run.
 local function was_done(request)
   return redis.call('EXISTS', PREFIX .. 'done:' .. request) == 1

@@ -1,3 +1,5 @@
+-- Listing records in the order of their names.
+
 -- Up to `count` of the names after `cursor`, each as {id, the fields of its record}.
 -- `names` is a sorted set, `ids` maps a name to an id, and a record's key is `kind` and its id.
 local function records_after(names, ids, kind, cursor, count)

@@ -3,6 +3,7 @@
 --   run ends, or a window in ms) and whether to redo failed runs; then for each event its run id, head, trigger
 --   and fingerprint or ''.
 -- Gives a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN' or 'redone RUN'.
+-- include: clock, numbers, keys, runs, changes, admit, retry
 
 local SEEN_BYTES = 150
 local GROUP_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 4, 4

@@ -1,6 +1,7 @@
 -- Hides a workflow and its runs at once. A timer removes them a few hundred at a time.
 -- ARGV after the command's: workflow, its revision.
 -- Gives {'answered', reply}, {'late'} or {'stale'}.
+-- include: command, clock, keys, workflows, changes
 
 local workflow = load_workflow(ARGV[5])
 if not workflow or workflow.revision ~= tonumber(ARGV[6]) then return { 'stale' } end

@@ -5,6 +5,7 @@
 --   a kind, and the values that VALUES_OF lists.
 -- Gives {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
 --   '1' or '0' for each commit, {claimed run, ...}}.
+-- include: clock, numbers, keys, runs, changes, finish, claim
 
 local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 8, 7
 local VALUES_OF = {

@@ -1,6 +1,7 @@
 -- One page of a workflow's failed runs that have not been retried, oldest first.
 -- ARGV: workflow, the order to start after, the last order or '+inf', a batch or '', an error code or ''.
 -- Gives {the order to go on after or '', the last order, {run, ...}}.
+-- include: numbers, workflows, runs
 
 local PAGE, MOST_BYTES = 250, 8 * 1024 * 1024
 local workflow, batch, error_code = load_workflow(ARGV[1]), ARGV[4], ARGV[5]

@@ -1,6 +1,7 @@
 -- Queues a schedule's ticks and moves it on, unless another worker has.
 -- ARGV: an admission, the tick that was due, the next one or '', then for each run its id, route, head and trigger.
 -- Gives how many runs were refused.
+-- include: keys, runs, changes, admit
 
 local workflow = open_admission(1)
 local at = ADMISSION_ARGUMENTS + 1

@@ -1,6 +1,7 @@
 -- One page of a workflow's runs, newest first. It may be short, when a batch has few runs of the status.
 -- ARGV: workflow, a status or '', a batch or '', the order to start before, how many.
 -- Gives {the order to go on before or '', {{run, its fields and values without payloads}, ...}}.
+-- include: numbers, keys, workflows, runs
 
 local MOST_EXAMINED = 1000
 local workflow, status, batch, most = load_workflow(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[5])

@@ -1,6 +1,7 @@
 -- Counts the runs that another worker could start now, in a bounded number of workflows.
 -- Gives {count, how long the oldest unstarted one has waited in ms}. With no worker, nothing fires timers or
 -- takes back leases, so due ones count too: they are what must bring a first worker up.
+-- include: clock, numbers, keys, workflows
 
 local MOST_WORKFLOWS = 2000
 local count, oldest, examined = redis.call('LLEN', SUSPECTS), NOW, 0

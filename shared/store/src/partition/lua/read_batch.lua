@@ -1,5 +1,6 @@
 -- ARGV: workflow, batch.
 -- Gives {status, count, ...}, and among them 'redoUntil' and a time.
+-- include: workflows
 
 local workflow = load_workflow(ARGV[1])
 local key = workflow and batch_key(workflow, ARGV[2])

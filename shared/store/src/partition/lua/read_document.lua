@@ -1,5 +1,6 @@
 -- ARGV: workflow, revision.
 -- Gives the stored document, or nil.
+-- include: workflows
 
 local workflow = load_workflow(ARGV[1])
 return workflow and redis.call('HGET', workflow.key .. ':revisions', ARGV[2])

@@ -1,6 +1,7 @@
 -- A run's status and result. While it has not ended, the given process is told when it does.
 -- ARGV: tenant, run, a process or ''.
 -- Gives {status, workflow, result or nil, spilled output or nil}, or nil.
+-- include: keys, runs
 
 local run, watcher = load_tenants_run(ARGV[1], ARGV[2]), ARGV[3]
 if not run then return false end

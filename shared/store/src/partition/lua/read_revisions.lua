@@ -1,5 +1,6 @@
 -- ARGV: workflows.
 -- Gives each one's current revision, or 0.
+-- include: workflows
 
 local revisions = {}
 for index, id in ipairs(ARGV) do

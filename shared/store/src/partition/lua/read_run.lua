@@ -1,5 +1,6 @@
 -- ARGV: tenant, run.
 -- Gives the run's fields and values, or nothing.
+-- include: runs
 
 local run = load_tenants_run(ARGV[1], ARGV[2])
 return run and with_standing(run, redis.call('HGETALL', run.key)) or {}

@@ -1,5 +1,6 @@
 -- ARGV: workflow.
 -- Gives {{status, count, ...}, how long the oldest unstarted run has waited, {latency of a recent run, ...}}, in ms.
+-- include: clock, numbers, keys, workflows, runs
 
 local LATENCY_SAMPLES = 200
 local workflow = load_workflow(ARGV[1])

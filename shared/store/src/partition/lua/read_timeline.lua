@@ -1,6 +1,7 @@
 -- Counts the kept runs that arrived in each of a series of periods, the last of which holds the present.
 -- ARGV: workflow, a period in ms, how many.
 -- Gives {{start, succeeded, failed}, ...}, oldest first.
+-- include: clock, numbers, workflows
 
 local workflow, period, count = load_workflow(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local periods = {}

@@ -1,5 +1,6 @@
 -- ARGV: runs.
 -- Gives each one's trigger, or nil.
+-- include: keys
 
 local triggers = {}
 for index, id in ipairs(ARGV) do triggers[index] = redis.call('HGET', RUN .. id, 'trigger') end

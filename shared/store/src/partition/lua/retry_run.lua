@@ -3,6 +3,7 @@
 --   the claim's length in ms, the idempotency key's fingerprint or '', and how long that is kept.
 -- Gives {'answered', reply}, {'late'}, {'stale'}, {'replayed', run}, {'missing'}, {'claimed', run},
 --   {'unfailed', status}, {'test'}, {'superseded', run}, {'backlog'} or {'quota'}.
+-- include: command, clock, keys, runs, changes, admit, retry
 
 local workflow = open_admission(5)
 if not workflow then return { 'stale' } end

@@ -1,6 +1,7 @@
 -- Retries those of the given runs that have failed and have not been retried.
 -- ARGV: an admission, whether to resume, then for each run its id, its retry's id, and a lane or ''.
 -- Gives {how many were queued, 'stale', 'backlog', 'quota' or ''}.
+-- include: runs, changes, admit, retry
 
 local workflow = open_admission(1)
 if not workflow then return { 0, 'stale' } end

@@ -2,6 +2,7 @@
 -- ARGV after the command's: workflow, control JSON, document, log entry, the schedule's next tick ('keep', or ''
 --   for none), whether to forget the sample.
 -- Gives {'answered', reply}, {'late'} or {'stale'}.
+-- include: command, clock, keys, workflows, runs, changes
 
 local REVISIONS_KEPT = 100
 local MOST_PRUNED = 10

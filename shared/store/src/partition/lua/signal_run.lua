@@ -2,6 +2,7 @@
 -- ARGV: run, the tenant or '' for a link, the name under which this may happen once, the request's id,
 --   the signal's JSON or '' only to look, the most bytes that a run may record.
 -- Gives {'open', 'used', 'ended', 'full' or 'missing', workflow}.
+-- include: keys, runs, changes
 
 local run = load_run(ARGV[1])
 if not run or (ARGV[2] ~= '' and run.workflow.tenant ~= ARGV[2]) then return { 'missing', '' } end

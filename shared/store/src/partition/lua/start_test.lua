@@ -1,6 +1,7 @@
 -- Queues a test run, which no pause, rate or concurrency limit holds back.
 -- ARGV after the command's: an admission, then the run's id, route, head and trigger, and whether its payload is the sample from now on.
 -- Gives {'answered', reply}, {'late'}, {'stale'} or {'quota'}.
+-- include: command, runs, changes, admit
 
 local workflow = open_admission(5)
 if not workflow then return { 'stale' } end

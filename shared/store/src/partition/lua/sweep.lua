@@ -1,6 +1,7 @@
 -- Fires due timers and takes back lapsed leases, a bounded number of each.
--- ARGV: whether to take back leases, and the result of a run that keeps killing workers.
+-- ARGV: whether to take back leases, then the result and the error code for a run that keeps killing workers.
 -- Gives {now, when the next timer or later tick is due or 0, whether runs are claimable, {workflow, due tick, ...}}.
+-- include: clock, numbers, keys, workflows, runs, changes, lanes, finish, history
 
 local BUDGET = 400
 local MOST_TICKS = 64
@@ -55,7 +56,7 @@ local function take_back(id)
   state.lapses, state.fieldsAtLapse = lapses, fields
   save_state(run)
   if lapses >= LAPSES_BEFORE_FAILURE then
-    finish_without_worker(run, 'failed', ARGV[2], 'RUN_CRASHED')
+    finish_without_worker(run, 'failed', ARGV[2], ARGV[3])
   elseif lapses >= LAPSES_BEFORE_SUSPICION then
     move(run, 'suspect')
     redis.call('RPUSH', SUSPECTS, id)

@@ -5,7 +5,7 @@
 --   must not be written, email or id, leaderboard id or '', read key or '', value.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
-local now = now_ms()
+-- include: clock, member, rank, sum
 
 local function bare(outcome) return outcome .. '  0 ' end
 
@@ -18,7 +18,7 @@ local function act(action, effect, not_after, reference, board, field, value)
   if marker then
     local earlier = redis.call('GET', marker)
     if earlier then return 'done ' .. earlier end
-    if now > tonumber(not_after) then return bare('tooLate') end
+    if NOW > tonumber(not_after) then return bare('tooLate') end
   end
 
   local on_board = board ~= ''

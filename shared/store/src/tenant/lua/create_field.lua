@@ -1,6 +1,7 @@
 -- Adds a field, unless another has one of its keys.
 -- Arguments: read key, write key, the field as JSON, the most fields.
 -- Result: {'stored', ''}, {'taken', the other field} or {'tooMany', ''}.
+
 local read_key, write_key, field, most = unpack(ARGV)
 local others = redis.call('HVALS', PREFIX .. 'fields')
 for _, text in ipairs(others) do

@@ -1,6 +1,8 @@
 -- Removes a member, from the leaderboards too.
 -- Arguments: request id, email or id.
 -- Result: 1, or 0 if there is no such member.
+-- include: once, member
+
 if was_done(ARGV[1]) then return 1 end
 local id = find_member(ARGV[2])
 if not id then return 0 end

@@ -3,6 +3,8 @@
 -- Arguments: request id (a new member's id), email or id, the email to have or '', then pairs of
 --   read key and value, '' to unset.
 -- Result: {'stored', {id, fields}}, {'noMember', nil} or {'emailTaken', nil}.
+-- include: once, member
+
 local request, reference, email = ARGV[1], ARGV[2], ARGV[3]
 local id = find_member(reference)
 local holder = email ~= '' and find_member(email)

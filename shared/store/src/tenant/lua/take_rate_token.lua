@@ -1,6 +1,7 @@
 -- Counts a call. A minute begins with the first call after the last one ended.
 -- Arguments: calls a minute.
 -- Result: 0, or the milliseconds until a call is allowed.
+
 local key = PREFIX .. 'rate'
 local calls = tonumber(redis.call('GET', key))
 if not calls then

@@ -1,3 +1,6 @@
+-- Revoking API keys.
+-- include: announce
+
 -- Ends a key. False if the tenant has no such key.
 local function revoke(tenant, id)
   local hash = redis.call('HGET', PREFIX .. 'keys:' .. tenant, id)

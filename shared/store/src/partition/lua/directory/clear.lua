@@ -1,3 +1,4 @@
 -- Removes the whole directory.
+-- include: directory
 
 redis.call('UNLINK', WORKFLOWS, TOOLS)

@@ -1,5 +1,6 @@
 -- ARGV: the name to start after, how many.
 -- Gives {{workflow, name}, ...} in name order.
+-- include: directory
 
 local entries = {}
 for index, entry in ipairs(redis.call('ZRANGEBYLEX', TOOLS, '[' .. ARGV[1] .. '!', '+', 'LIMIT', 0, ARGV[2])) do

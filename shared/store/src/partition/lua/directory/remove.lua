@@ -1,4 +1,5 @@
 -- ARGV: workflow, its tool's name or ''.
+-- include: directory
 
 redis.call('ZREM', WORKFLOWS, ARGV[1])
 redis.call('ZREM', TOOLS, ARGV[2] .. ' ' .. ARGV[1])

@@ -1,4 +1,5 @@
 -- Making runs, within a workflow's backlog limit and its tenant's quota.
+-- include: clock, numbers, keys, workflows, changes, lanes
 
 local ADMISSION_ARGUMENTS = 5
 local room_of = {}

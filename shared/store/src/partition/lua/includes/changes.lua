@@ -1,4 +1,5 @@
 -- Changes are gathered, and `flush` makes them with one command a key, however many runs share it.
+-- include: clock, numbers, keys, workflows
 
 local RUN_OVERHEAD = 600 -- bytes that Redis spends on a run's hash and index entry
 

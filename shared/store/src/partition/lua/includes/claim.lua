@@ -1,4 +1,5 @@
 -- Choosing runs for a worker: round the tenants by weight, then round each tenant's workflows.
+-- include: clock, numbers, keys, workflows, runs, changes
 
 local MOST_CLAIMED_BYTES = 8 * 1024 * 1024
 local MOST_ROUNDS = 8

@@ -1,5 +1,6 @@
 -- Opens every script that carries out a command. ARGV 1 to 4: the command's id, its deadline, how long to keep
 -- its reply, and the reply if it succeeds. Gives {'answered', reply} for one already carried out, or {'late'}.
+-- include: clock, keys
 
 local kept_reply = redis.call('GET', reply_key(ARGV[1]))
 if kept_reply then return { 'answered', kept_reply } end

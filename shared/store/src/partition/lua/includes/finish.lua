@@ -1,4 +1,5 @@
 -- The one way in which a run ends.
+-- include: clock, numbers, keys, changes, lanes
 
 local LARGEST_NOTICE = 4096
 local HISTORY_DELAY = 1000 -- so that one trim serves many runs

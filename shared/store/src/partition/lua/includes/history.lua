@@ -1,4 +1,5 @@
 -- Removing finished runs and deleted workflows. Each function does at most `budget` runs, and says how many it did.
+-- include: clock, numbers, keys, workflows, runs, changes, lanes, finish
 
 local function charged_for(payload_bytes, state)
   return RUN_OVERHEAD + payload_bytes + (state and cjson.decode(state).signalBytes or 0)

@@ -1,4 +1,5 @@
 -- Concurrency limits. The runs of one key form a lane: a few hold it, and the rest wait in order.
+-- include: changes
 
 local MOST_PROMOTED = 500
 

@@ -1,4 +1,5 @@
 -- Making a failed run's retry.
+-- include: clock, keys, runs, changes, admit
 
 local function is_resumable(run)
   return run.place == 'failed' and not run.route.test and not run.state.superseded and is_in_history(run)

@@ -1,3 +1,5 @@
+-- Finding members and reading their records.
+
 -- The id of the member with this email or id, or false. Only an email has an @.
 local function find_member(reference)
   if reference:find('@', 1, true) then

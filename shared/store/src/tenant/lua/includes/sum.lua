@@ -1,11 +1,15 @@
 -- Exact sums of plain decimal text. Lua's own numbers are floats, exact to 15 digits.
-local WHOLE_DIGITS, DECIMALS, GROUP = 30, 40, 10
+
+local WHOLE_DIGITS, GROUP = 30, 10
 local LARGEST = {[''] = '18446744073709551615', ['-'] = '9223372036854775808'}
 
-local function aligned(text)
+local function count_decimals(text) return #text:match('^[^.]*%.?(%d*)$') end
+
+-- Returns the sign, and the digits padded with zeros to WHOLE_DIGITS before the point and `width` after it.
+local function aligned(text, width)
   local sign, whole, decimals = text:match('^(%-?)(%d+)%.?(%d*)$')
   return sign,
-    string.rep('0', WHOLE_DIGITS - #whole) .. whole .. decimals .. string.rep('0', DECIMALS - #decimals)
+    string.rep('0', WHOLE_DIGITS - #whole) .. whole .. decimals .. string.rep('0', width - #decimals)
 end
 
 -- Nil if the sum is beyond the 64-bit integers.
@@ -14,13 +18,14 @@ local function sum(left, right)
     return string.format('%.0f', left + right)
   end
 
-  local sign, larger = aligned(left)
-  local other_sign, smaller = aligned(right)
+  local width = math.ceil(math.max(count_decimals(left), count_decimals(right)) / GROUP) * GROUP
+  local sign, larger = aligned(left, width)
+  local other_sign, smaller = aligned(right, width)
   local direction = sign == other_sign and 1 or -1
   if larger < smaller then sign, larger, smaller = other_sign, smaller, larger end
 
   local digits, carry = '', 0
-  for last = WHOLE_DIGITS + DECIMALS, GROUP, -GROUP do
+  for last = WHOLE_DIGITS + width, GROUP, -GROUP do
     local first = last - GROUP + 1
     local group = larger:sub(first, last) + direction * smaller:sub(first, last) + carry
     carry = math.floor(group / 10 ^ GROUP)

@@ -21,7 +21,7 @@ pub(crate) enum Access {
 /// One atomic operation. It must be safe to send twice.
 pub(crate) struct Script {
     pub(super) access: Access,
-    parts: &'static [&'static str],
+    body: &'static str,
     text: OnceLock<Text>,
 }
 
@@ -31,9 +31,9 @@ struct Text {
 }
 
 impl Script {
-    /// `parts` are the includes and then the script itself. All of them see `PREFIX`.
-    pub const fn new(access: Access, parts: &'static [&'static str]) -> Self {
-        Self { access, parts, text: OnceLock::new() }
+    /// Use [`script!`], which finds the `body`.
+    pub const fn new(access: Access, body: &'static str) -> Self {
+        Self { access, body, text: OnceLock::new() }
     }
 
     /// The command that runs it: by its hash, or in full for a Redis that does not know it.
@@ -41,7 +41,7 @@ impl Script {
     /// Neither of its two keys ever exists. Cluster therefore redirects the call for as long as
     /// the slot is moving, and a script never sees half of its tag's keys.
     pub(super) fn command(&self, in_full: bool, prefix: &str, args: &Args) -> Cmd {
-        let text = self.text.get_or_init(|| self.join());
+        let text = self.text.get_or_init(|| self.with_flags());
         let (name, script) = if in_full { ("EVAL", &text.source) } else { ("EVALSHA", &text.hash) };
         let bytes =
             16 + script.len() + 2 * prefix.len() + args.iter().map(<[u8]>::len).sum::<usize>();
@@ -53,16 +53,29 @@ impl Script {
         command
     }
 
-    fn join(&self) -> Text {
+    fn with_flags(&self) -> Text {
         let flags = match self.access {
             Access::Read => " flags=no-writes",
             Access::Write => "",
             Access::Finish | Access::Hint => " flags=allow-oom",
         };
-        let source = format!("#!lua{flags}\nlocal PREFIX = KEYS[1]\n{}", self.parts.join("\n"));
+        let source = format!("#!lua{flags}\n{}", self.body);
         Text { hash: redis::Script::new(&source).get_hash().to_owned(), source }
     }
 }
+
+/// `script!(Read, "partition/read_run")` is the `&'static Script` for `partition/lua/read_run.lua`
+/// with [`Access::Read`]. `build.rs` has joined it with the includes that it declares.
+macro_rules! script {
+    ($access:ident, $name:literal) => {{
+        static SCRIPT: $crate::Script = $crate::Script::new(
+            $crate::Access::$access,
+            include_str!(concat!(env!("OUT_DIR"), "/lua/", $name, ".lua")),
+        );
+        &SCRIPT
+    }};
+}
+pub(crate) use script;
 
 /// A script's `ARGV`, in one buffer.
 #[derive(Clone, Default)]

@@ -1,42 +1,7 @@
--- Redis's clock, and workflows and runs read at most once a script.
+-- Loading runs. A script reads each from Redis at most once.
+-- include: keys, workflows
 
-local time = redis.call('TIME')
-local NOW_MICROS = time[1] * 1000000 + time[2]
-local NOW = math.floor(NOW_MICROS / 1000)
-
--- Lua and cjson keep only 14 digits when they write a number.
-local function digits(number) return string.format('%d', number) end
-
-local workflows, routes, runs = {}, {}, {}
-
--- Also finds one that is deleted and not yet purged.
-local function load_any_workflow(id)
-  local workflow = workflows[id]
-  if workflow == nil then
-    local key = workflow_key(id)
-    local control = redis.call('HGET', key, 'control')
-    workflow = control and cjson.decode(control)
-    if workflow then workflow.id, workflow.key, workflow.place_keys = id, key, {} end
-    workflows[id] = workflow
-  end
-  return workflow
-end
-
-local function load_workflow(id)
-  local workflow = load_any_workflow(id)
-  return workflow and not workflow.deleted and workflow
-end
-
-local function place_key(workflow, place)
-  local key = workflow.place_keys[place]
-  if not key then
-    key = workflow.key .. ':' .. place
-    workflow.place_keys[place] = key
-  end
-  return key
-end
-
-local function batch_key(workflow, batch) return workflow.key .. ':batch:' .. batch end
+local routes, runs = {}, {}
 
 local function load_route(text)
   local route = routes[text]
@@ -101,6 +66,3 @@ local function newest_of_chain(run, field)
   end
   return run
 end
-
--- The score of a sorted set's first member.
-local function lowest_score(key) return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) end
