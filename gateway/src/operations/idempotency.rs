@@ -5,7 +5,7 @@
 
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, Result};
-use flumen_store::Begun;
+use flumen_store::RequestState;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -47,8 +47,8 @@ pub(super) async fn once(
     canonical.sort_all_objects();
     let fingerprint = fingerprint(&[key, operation.name, &canonical.to_string()]);
     let request = match store.begin_request(tenant, key, &fingerprint).await? {
-        Begun::Fresh(request) | Begun::Pending(request) => request,
-        Begun::Answered(answer) => return Ok(answer),
+        RequestState::Fresh(request) | RequestState::Pending(request) => request,
+        RequestState::Answered(answer) => return Ok(answer),
     };
     call.request = request;
 

@@ -116,12 +116,12 @@ impl<Item, Answer> Shared<Item, Answer> {
                     for (reply, answer) in replies.into_iter().zip(answers) {
                         reply.send(Ok(answer)).ok();
                     }
-                    // Some of those just answered have a next item.
+                    // Let the callers that were just answered submit their next items.
                     tokio::task::yield_now().await;
                 }
                 Err(error) => {
                     if error.code == ErrorCode::Unavailable {
-                        // Those behind it have sat through the same outage.
+                        // The items still queued have already waited through the same outage.
                         let mut queue = self.queue.lock();
                         queue.bytes = 0;
                         replies.extend(queue.waiting.drain(..).map(|waiting| waiting.reply));

@@ -12,7 +12,8 @@ use flumen_model::protocol::Result;
 /// How stale a record can be when the hint that it changed was lost.
 const LIFETIME: Duration = Duration::from_secs(1);
 
-/// Advancing it ends every entry of the caches that share it, and those still being loaded.
+/// Advancing the epoch invalidates every entry of the caches that share it, including entries that
+/// are still being loaded.
 #[derive(Clone, Default)]
 pub(super) struct Epoch(Arc<AtomicU64>);
 
@@ -22,8 +23,9 @@ impl Epoch {
     }
 }
 
-/// Keeps only what exists, so whatever is made elsewhere is seen at once.
-pub(super) struct BriefCache<Key, Value> {
+/// A cache whose entries expire quickly. It never caches a miss, so a record that another process
+/// creates is seen at once.
+pub(super) struct ExpiringCache<Key, Value> {
     entries: Cache<Key, Entry<Value>>,
     epoch: Epoch,
 }
@@ -35,7 +37,7 @@ struct Entry<Value> {
     epoch: u64,
 }
 
-impl<Key: Eq + Hash, Value: Clone> BriefCache<Key, Value> {
+impl<Key: Eq + Hash, Value: Clone> ExpiringCache<Key, Value> {
     pub fn new(capacity: usize, epoch: &Epoch) -> Self {
         Self { entries: Cache::new(capacity), epoch: epoch.clone() }
     }

@@ -47,17 +47,17 @@ pub(crate) enum Tag {
     Fleet,
 }
 
-/// Where a tag's keys are.
-pub(super) struct Place {
+/// The key prefix and Cluster slot of a tag.
+pub(super) struct Location {
     pub prefix: String,
     pub slot: u16,
 }
 
 impl Tag {
-    pub(super) fn place(self, key_prefix: &str) -> Place {
+    pub(super) fn location(self, key_prefix: &str) -> Location {
         let prefix = format!("{key_prefix}:{{{self}}}:");
         let tag = &prefix[key_prefix.len() + ":{".len()..prefix.len() - "}:".len()];
-        Place { slot: crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes()) % SLOTS, prefix }
+        Location { slot: crc16::State::<crc16::XMODEM>::calculate(tag.as_bytes()) % SLOTS, prefix }
     }
 }
 

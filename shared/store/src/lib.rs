@@ -30,15 +30,15 @@ use link::Link;
 pub(crate) use link::{Access, Args, Notice, Script, args, script};
 pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::{
-    Admission, Appetite, Backlog, BatchProgress, BatchRecord, BulkRetry, Claimed, Commit,
-    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, Exchanged, Head, Hold, Journal,
-    Latency, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter, Signal, Stats,
-    StoredRun, Swept, TestSetup, Ticket, Transition, Writer,
+    Admission, Backlog, BatchProgress, BatchRecord, BulkRetry, ClaimRequest, Claimed, Commit,
+    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, ExchangeReply, Head, Journal,
+    Latency, LeaseId, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter,
+    Signal, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
 };
 pub use settings::StoreSettings;
 pub use tenant::{
-    Acted, Begun, Effect, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges,
-    SecretName,
+    Acted, Effect, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges,
+    RequestState, SecretName,
 };
 
 use flumen_model::crypto::Keyring;
@@ -68,10 +68,11 @@ impl Store {
         Self::connect_within(settings, Duration::MAX).await
     }
 
-    /// For a command that a person waits on: gives up after `patience`, and says why.
-    pub async fn connect_within(settings: StoreSettings, patience: Duration) -> Result<Self> {
-        let (link, mut tasks) = Link::open(&settings, patience).await?;
-        let (fleet, upkeep) = fleet::State::join(&link, &settings, patience).await?;
+    /// Like [`Self::connect`], but fails with the cause after `max_wait`. It suits commands that a
+    /// person is waiting for.
+    pub async fn connect_within(settings: StoreSettings, max_wait: Duration) -> Result<Self> {
+        let (link, mut tasks) = Link::open(&settings, max_wait).await?;
+        let (fleet, upkeep) = fleet::State::join(&link, &settings, max_wait).await?;
         tasks.push(upkeep);
         let inner = Inner {
             partitions: Default::default(),
@@ -144,7 +145,7 @@ impl Store {
         Box::pin(self.inner.link.call(script, tag, args)).await
     }
 
-    /// Hears what is published on the tag's prefix followed by `name`. `on` must not block.
+    /// Subscribes to the channel `name` under the tag's prefix. `on` must not block.
     pub(crate) fn subscribe(
         &self,
         tag: Tag,

@@ -10,10 +10,11 @@ use super::{Script, Store, Tag, args, script};
 use flumen_model::limits;
 use flumen_model::protocol::{Error, Page, Result};
 
-/// Keys, secrets, fields or leaderboards of one tenant. Scripts go through all of a kind at once.
-pub(super) const MOST_OF_A_KIND: usize = 1_000;
-const LONGEST_PAGE: usize = 1_000;
-const LONGEST_NAME: usize = 200;
+/// The limit on a tenant's keys, and likewise on its secrets, fields and leaderboards. It is small
+/// because scripts read all of one kind at once.
+pub(super) const MAX_RECORDS_PER_KIND: usize = 1_000;
+const MAX_PAGE_SIZE: usize = 1_000;
+const MAX_NAME_LENGTH: usize = 200;
 
 static READ_HASH: &Script = script!(Read, "read_hash");
 
@@ -48,7 +49,7 @@ pub(super) fn unreadable<T>() -> Error {
 }
 
 pub(super) fn page_size(limit: usize) -> usize {
-    limit.clamp(1, LONGEST_PAGE)
+    limit.clamp(1, MAX_PAGE_SIZE)
 }
 
 /// The items whose key comes after `cursor`, in the order of their keys.
@@ -68,8 +69,9 @@ pub(super) fn page<T>(
 /// A name that people read, without its surrounding spaces.
 pub(super) fn checked_name(name: &str) -> Result<&str> {
     let name = name.trim();
-    if name.is_empty() || name.chars().count() > LONGEST_NAME || name.contains(char::is_control) {
-        let message = format!("A name has 1 to {LONGEST_NAME} characters, on one line.");
+    if name.is_empty() || name.chars().count() > MAX_NAME_LENGTH || name.contains(char::is_control)
+    {
+        let message = format!("A name has 1 to {MAX_NAME_LENGTH} characters, on one line.");
         return Err(Error::invalid("name", message));
     }
     Ok(name)
@@ -78,8 +80,9 @@ pub(super) fn checked_name(name: &str) -> Result<&str> {
 /// A name that definitions refer to, such as a secret's or a field's.
 pub(super) fn check_identifier(path: &str, name: &str) -> Result<()> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
-    if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
-        let message = format!("Use 1 to {LONGEST_NAME} letters, digits, underscores and hyphens.");
+    if name.is_empty() || name.len() > MAX_NAME_LENGTH || !name.chars().all(is_plain) {
+        let message =
+            format!("Use 1 to {MAX_NAME_LENGTH} letters, digits, underscores and hyphens.");
         return Err(Error::invalid(path, message));
     }
     Ok(())
@@ -90,6 +93,6 @@ pub(super) fn too_many(kind: &str) -> Error {
     limits::exceeded(
         &format!("The number of {kind}"),
         &format!("on a tenant's {kind}"),
-        MOST_OF_A_KIND,
+        MAX_RECORDS_PER_KIND,
     )
 }

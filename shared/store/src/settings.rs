@@ -21,7 +21,7 @@ pub struct StoreSettings {
     /// redis://HOST:PORT, redis+unix:///PATH, redis+sentinel://H1:P,H2:P/NAME or
     /// redis+cluster://H1:P,H2:P. Begin with `rediss` for TLS; put USER:PASSWORD@ before the hosts
     #[arg(long, env = "FLUMEN_REDIS", value_name = "URL", hide_env_values = true)]
-    #[arg(value_parser = Unechoed::<RedisUrl>(PhantomData))]
+    #[arg(value_parser = SecretParser::<RedisUrl>(PhantomData))]
     pub redis: Option<RedisUrl>,
     /// Redis's password, if it is to stay out of the URL
     #[arg(long, env = "FLUMEN_REDIS_PASSWORD", value_name = "PASSWORD", hide_env_values = true)]
@@ -38,7 +38,7 @@ pub struct StoreSettings {
     pub redis_ca_file: Option<PathBuf>,
     /// Encrypts credentials: 32 bytes in base64. To rotate, a comma-separated list, newest first
     #[arg(long, env = "FLUMEN_SECRET_KEY", value_name = "KEYS", hide_env_values = true)]
-    #[arg(value_parser = Unechoed::<Keyring>(PhantomData))]
+    #[arg(value_parser = SecretParser::<Keyring>(PhantomData))]
     pub secret_key: Option<Keyring>,
     /// Partitions that new workflows are spread over, up to 256. Kept in Redis and only ever
     /// raised [default: 1; 16 on Cluster]
@@ -90,9 +90,11 @@ impl fmt::Debug for Password {
 
 /// Parses a value that holds a secret: clap's own error would repeat it.
 #[derive(Clone)]
-struct Unechoed<T>(PhantomData<T>);
+struct SecretParser<T>(PhantomData<T>);
 
-impl<T: FromStr<Err = String> + Clone + Send + Sync + 'static> TypedValueParser for Unechoed<T> {
+impl<T: FromStr<Err = String> + Clone + Send + Sync + 'static> TypedValueParser
+    for SecretParser<T>
+{
     type Value = T;
 
     fn parse_ref(&self, _: &Command, flag: Option<&Arg>, value: &OsStr) -> Result<T, clap::Error> {

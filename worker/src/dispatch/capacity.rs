@@ -48,7 +48,8 @@ impl Capacity {
         self.0.total.saturating_sub(self.held())
     }
 
-    /// Up to `most` slots. Those that are not filled go back when the reservation is dropped.
+    /// Reserves up to `most` slots. Those that are not filled are released when the reservation is
+    /// dropped.
     pub(super) fn reserve(&self, most: usize) -> Option<Reservation> {
         if matches!(*self.0.isolation.lock(), Isolation::Since(_)) {
             return None;
@@ -60,24 +61,24 @@ impl Capacity {
         Some(Reservation { permits: Some(permits), capacity: self.clone() })
     }
 
-    /// Completes when slots have come free since it was made.
+    /// Completes when a slot is released after this call.
     pub(super) fn freed(&self) -> tokio::sync::futures::Notified<'_> {
         self.0.freed.notified()
     }
 
-    pub(super) fn takes_suspect(&self) -> bool {
+    pub(super) fn accepts_suspect(&self) -> bool {
         matches!(*self.0.isolation.lock(), Isolation::NotBefore(time) if time <= Instant::now())
     }
 
-    /// Stops all claims, and waits for the suspect's neighbours to end.
-    pub(super) fn isolate(&self, patience: Duration) -> impl Future<Output = ()> + use<> {
+    /// Stops all claims, and waits until the suspect is the only run left or `max_wait` has passed.
+    pub(super) fn isolate(&self, max_wait: Duration) -> impl Future<Output = ()> + use<> {
         *self.0.isolation.lock() = Isolation::Since(Instant::now());
-        self.clone().thin_to(1, patience)
+        self.clone().wait_until_holding(1, max_wait)
     }
 
     /// Waits for the suspect to end, then gives other work as much time as the suspect took.
-    pub(super) async fn end_isolation(&self, patience: Duration) {
-        self.clone().thin_to(0, patience).await;
+    pub(super) async fn end_isolation(&self, max_wait: Duration) {
+        self.clone().wait_until_holding(0, max_wait).await;
         let mut isolation = self.0.isolation.lock();
         if let Isolation::Since(since) = *isolation {
             *isolation = Isolation::NotBefore(Instant::now() + since.elapsed());
@@ -85,8 +86,8 @@ impl Capacity {
         self.0.freed.notify_waiters();
     }
 
-    async fn thin_to(self, held: usize, patience: Duration) {
-        let thinned = async {
+    async fn wait_until_holding(self, held: usize, max_wait: Duration) {
+        let reached = async {
             loop {
                 let freed = self.freed();
                 if self.held() <= held {
@@ -95,7 +96,7 @@ impl Capacity {
                 freed.await;
             }
         };
-        tokio::time::timeout(patience, thinned).await.ok();
+        tokio::time::timeout(max_wait, reached).await.ok();
     }
 }
 

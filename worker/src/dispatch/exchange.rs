@@ -1,4 +1,4 @@
-//! One partition's loop: send what has gathered, renew what is held, claim what there is room for.
+//! One partition's loop: it sends queued commits, renews leases and claims runs for free slots.
 //!
 //! There is one call in flight at a time and no timer before it, so an idle worker adds no wait and
 //! a busy one shares each round trip among hundreds of runs.
@@ -9,42 +9,42 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flumen_model::protocol::{ErrorCode, Partition, RunId, TenantId};
-use flumen_store::{Appetite, Exchanged, Hold};
+use flumen_store::{ClaimRequest, ExchangeReply, LeaseId};
 use foldhash::HashMap;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::capacity::{Capacity, Reservation, Slot};
-use super::lease::{Assignment, Lease, Line, Message, Outgoing, Term};
+use super::lease::{Assignment, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
 use super::sweeper::Alarm;
 use crate::Services;
 use crate::actors::Actors;
 use crate::metrics::METRICS;
 
-const MOST_CLAIMS: usize = 128;
-const MOST_COMMITS: usize = 256;
-const MOST_COMMIT_BYTES: usize = 4 << 20;
-const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(200);
+const MAX_CLAIMS: usize = 128;
+const MAX_COMMITS: usize = 256;
+const MAX_COMMIT_BYTES: usize = 4 << 20;
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 pub(super) struct Exchange {
     partition: Partition,
     services: Arc<Services>,
     capacity: Capacity,
     actors: Actors,
-    line: Line,
+    sender: ExchangeSender,
     messages: mpsc::UnboundedReceiver<Message>,
     alarm: Alarm,
     lease: Duration,
-    held: HashMap<RunId, Held>,
+    held: HashMap<RunId, HeldRun>,
     held_by_tenant: HashMap<TenantId, usize>,
     outbox: VecDeque<Outgoing>,
     next_renewal: Instant,
     may_have_work: bool,
 }
 
-struct Held {
+struct HeldRun {
     tenant: TenantId,
-    hold: Hold,
+    lease_id: LeaseId,
     renewed: Instant,
     _slot: Slot,
     /// Dropping it stops the run's task.
@@ -58,14 +58,14 @@ impl Exchange {
         capacity: Capacity,
         actors: Actors,
     ) -> Self {
-        let (line, messages) = mpsc::unbounded_channel();
+        let (sender, messages) = mpsc::unbounded_channel();
         Self {
             lease: services.store.settings().lease.0,
             partition,
             services,
             capacity,
             actors,
-            line,
+            sender,
             messages,
             alarm: Alarm::default(),
             held: HashMap::default(),
@@ -76,21 +76,21 @@ impl Exchange {
         }
     }
 
-    pub fn line(&self) -> Line {
-        self.line.clone()
+    pub fn sender(&self) -> ExchangeSender {
+        self.sender.clone()
     }
 
     pub fn alarm(&self) -> Alarm {
         self.alarm.clone()
     }
 
-    /// Returns once the worker drains and all runs have been let go.
+    /// Returns once the worker is draining and has released all of its runs.
     pub async fn run(mut self) {
-        let line = self.line();
+        let sender = self.sender();
         let _hints = self
             .services
             .store
-            .watch_for_work(self.partition, move || drop(line.send(Message::Work)));
+            .watch_for_work(self.partition, move || drop(sender.send(Message::Work)));
         let (capacity, draining) = (self.capacity.clone(), self.services.draining.clone());
         loop {
             // Runs that are ready on this thread add their commits first.
@@ -124,20 +124,21 @@ impl Exchange {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Work => self.may_have_work = true,
-            Message::Abandon(hold) => drop(self.forget(&hold)),
+            Message::Abandon(lease_id) => drop(self.forget(&lease_id)),
             Message::Commit(outgoing) => {
-                // Its slot is free for the claim that travels with its last commit.
+                // Free the slot now, so that the call that carries this last commit can claim
+                // another run.
                 if !outgoing.commit.transition.keeps_lease() {
-                    self.forget(&outgoing.commit.hold);
+                    self.forget(&outgoing.commit.lease_id);
                 }
                 self.outbox.push_back(outgoing);
             }
         }
     }
 
-    fn forget(&mut self, hold: &Hold) -> Option<Held> {
-        let Entry::Occupied(entry) = self.held.entry(hold.run) else { return None };
-        let held = (entry.get().hold.token == hold.token).then(|| entry.remove())?;
+    fn forget(&mut self, lease_id: &LeaseId) -> Option<HeldRun> {
+        let Entry::Occupied(entry) = self.held.entry(lease_id.run) else { return None };
+        let held = (entry.get().lease_id.token == lease_id.token).then(|| entry.remove())?;
         if let Entry::Occupied(mut count) = self.held_by_tenant.entry(held.tenant) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
@@ -147,7 +148,7 @@ impl Exchange {
         Some(held)
     }
 
-    /// Most runs end or commit long before their lease needs this.
+    /// Renews the leases that no commit has renewed lately. Most runs finish before they need this.
     fn queue_renewals(&mut self) {
         let now = Instant::now();
         if now < self.next_renewal {
@@ -158,7 +159,7 @@ impl Exchange {
         for held in self.held.values_mut().filter(|held| held.renewed + age <= now) {
             held.renewed = now;
             self.outbox.push_back(Outgoing {
-                commit: held.hold.renewal(),
+                commit: held.lease_id.renewal(),
                 tenant: held.tenant,
                 effects: Vec::new(),
                 confirm: None,
@@ -168,54 +169,54 @@ impl Exchange {
 
     fn reserve(&self) -> Option<Reservation> {
         // Other partitions must find slots while this call is in flight.
-        let sharers = if self.services.store.partition_count() > 1 { 2 } else { 1 };
-        self.capacity.reserve(self.capacity.free().div_ceil(sharers).min(MOST_CLAIMS))
+        let divisor = if self.services.store.partition_count() > 1 { 2 } else { 1 };
+        self.capacity.reserve(self.capacity.free().div_ceil(divisor).min(MAX_CLAIMS))
     }
 
     fn take_batch(&mut self) -> Vec<Outgoing> {
         let mut bytes = 0;
         let fits = |outgoing: &&Outgoing| {
-            let has_room = bytes < MOST_COMMIT_BYTES;
+            let has_room = bytes < MAX_COMMIT_BYTES;
             bytes += outgoing.commit.bytes();
             has_room
         };
-        let count = self.outbox.iter().take(MOST_COMMITS).take_while(fits).count();
+        let count = self.outbox.iter().take(MAX_COMMITS).take_while(fits).count();
         self.outbox.drain(..count).collect()
     }
 
     async fn exchange(&mut self, reservation: Option<Reservation>) {
         let batch = self.take_batch();
-        let appetite = Appetite {
+        let claim_request = ClaimRequest {
             wanted: reservation.as_ref().map_or(0, Reservation::len),
             free_slots: self.capacity.free(),
-            takes_suspect: self.capacity.takes_suspect(),
+            accepts_suspect: self.capacity.accepts_suspect(),
             held: &self.held_by_tenant,
         };
         let store = &self.services.store;
         let call = store.prepare_exchange(
             self.partition,
             batch.iter().map(|outgoing| &outgoing.commit),
-            &appetite,
+            &claim_request,
         );
         let (sent_at, exchanged) = loop {
             let sent_at = Instant::now();
             match store.exchange(&call).await {
                 Ok(exchanged) => break (sent_at, exchanged),
                 Err(error) if error.code == ErrorCode::Unavailable => {
-                    sleep(PAUSE_AFTER_FAULT).await
+                    sleep(PAUSE_AFTER_ERROR).await
                 }
                 Err(error) => {
                     tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
                     for outgoing in batch {
-                        self.forget(&outgoing.commit.hold);
+                        self.forget(&outgoing.commit.lease_id);
                     }
                     self.may_have_work = false;
-                    return sleep(PAUSE_AFTER_FAULT).await;
+                    return sleep(PAUSE_AFTER_ERROR).await;
                 }
             }
         };
         METRICS.exchange_seconds.observe(sent_at.elapsed().as_secs_f64());
-        self.settle(batch, &exchanged, sent_at);
+        self.confirm_commits(batch, &exchanged, sent_at);
         if let Some(due_in) = exchanged.soonest_timer {
             self.alarm.ring_in(due_in);
         }
@@ -226,16 +227,22 @@ impl Exchange {
         }
     }
 
-    fn settle(&mut self, batch: Vec<Outgoing>, exchanged: &Exchanged, sent_at: Instant) {
+    fn confirm_commits(
+        &mut self,
+        batch: Vec<Outgoing>,
+        exchanged: &ExchangeReply,
+        sent_at: Instant,
+    ) {
         let lease_ms = self.services.store.settings().lease.millis();
-        let term = Term { ends: sent_at + self.lease, ends_ms: exchanged.now_ms + lease_ms };
+        let expiry =
+            LeaseExpiry { ends: sent_at + self.lease, ends_ms: exchanged.now_ms + lease_ms };
         for (Outgoing { commit, tenant, effects, confirm }, accepted) in
             batch.into_iter().zip(&exchanged.accepted)
         {
             if !accepted {
-                if self.forget(&commit.hold).is_some() {
+                if self.forget(&commit.lease_id).is_some() {
                     METRICS.leases_lost.inc();
-                    tracing::debug!(run_id = %commit.hold.run, "the run is no longer this worker's");
+                    tracing::debug!(run_id = %commit.lease_id.run, "the run is no longer this worker's");
                 }
                 continue;
             }
@@ -243,30 +250,31 @@ impl Exchange {
                 self.services.store.release_effect(tenant, key);
             }
             if let Some(confirm) = confirm {
-                confirm.send(term).ok();
-                self.held.entry(commit.hold.run).and_modify(|held| held.renewed = sent_at);
+                confirm.send(expiry).ok();
+                self.held.entry(commit.lease_id.run).and_modify(|held| held.renewed = sent_at);
             }
         }
     }
 
-    fn start(&mut self, exchanged: Exchanged, mut reservation: Reservation, sent_at: Instant) {
+    fn start(&mut self, exchanged: ExchangeReply, mut reservation: Reservation, sent_at: Instant) {
         let (now_ms, claimed_at) = (exchanged.now_ms, Instant::now());
         let mut assignments = Vec::with_capacity(exchanged.claimed.len());
         for claimed in exchanged.claimed {
             let Some(slot) = reservation.fill_one() else { break };
-            // Its lease lapsed here unnoticed, and it has come back.
-            if let Some(earlier) = self.held.get(&claimed.hold.run) {
-                self.forget(&earlier.hold.clone());
+            // This worker's earlier lease on the run expired unnoticed, and it has claimed the run
+            // again.
+            if let Some(earlier) = self.held.get(&claimed.lease_id.run) {
+                self.forget(&earlier.lease_id.clone());
             }
             let (holding, lost) = oneshot::channel();
-            let (tenant, hold) = (claimed.tenant, claimed.hold.clone());
+            let (tenant, lease_id) = (claimed.tenant, claimed.lease_id.clone());
             self.held.insert(
-                hold.run,
-                Held { tenant, hold, renewed: sent_at, _slot: slot, _holding: holding },
+                lease_id.run,
+                HeldRun { tenant, lease_id, renewed: sent_at, _slot: slot, _holding: holding },
             );
             *self.held_by_tenant.entry(tenant).or_default() += 1;
             assignments.push(Assignment {
-                lease: Lease::new(&claimed, self.line()),
+                lease: Lease::new(&claimed, self.sender()),
                 claimed,
                 lost,
                 now_ms,
@@ -281,15 +289,15 @@ impl Exchange {
     }
 
     fn try_alone(&self, suspect: Vec<Assignment>) {
-        let (capacity, actors, patience) = (self.capacity.clone(), self.actors.clone(), self.lease);
-        let neighbours_gone = capacity.isolate(patience);
+        let (capacity, actors, max_wait) = (self.capacity.clone(), self.actors.clone(), self.lease);
+        let others_finished = capacity.isolate(max_wait);
         tokio::spawn(async move {
-            neighbours_gone.await;
+            others_finished.await;
             for assignment in &suspect {
-                tracing::warn!(run_id = %assignment.claimed.hold.run, "trying a run alone: several workers died holding it");
+                tracing::warn!(run_id = %assignment.claimed.lease_id.run, "trying a run alone: several workers died holding it");
             }
             actors.assign(suspect);
-            capacity.end_isolation(patience).await;
+            capacity.end_isolation(max_wait).await;
         });
     }
 }

@@ -1,7 +1,7 @@
-//! A run's hold on its lease: the only way in which its results reach Redis.
+//! A worker's lease on a run. All of the run's results reach Redis through it.
 
 use flumen_model::protocol::TenantId;
-use flumen_store::{Claimed, Commit, Hold, Transition, Writer};
+use flumen_store::{Claimed, Commit, LeaseId, Transition, Writer};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -17,21 +17,21 @@ pub(crate) struct Assignment {
     pub claimed_at: Instant,
 }
 
-/// Until when no other worker can have the run.
+/// When a lease expires. Until then, no other worker can claim the run.
 #[derive(Clone, Copy)]
-pub(crate) struct Term {
+pub(crate) struct LeaseExpiry {
     /// Counted from before the call was sent, so it errs on the early side.
     pub ends: Instant,
-    /// By Redis's clock.
+    /// The expiry by Redis's clock.
     pub ends_ms: u64,
 }
 
-pub(super) type Line = mpsc::UnboundedSender<Message>;
+pub(super) type ExchangeSender = mpsc::UnboundedSender<Message>;
 
 pub(super) enum Message {
     Commit(Outgoing),
-    /// The run's task has gone without a word, so its lease must be left to lapse.
-    Abandon(Hold),
+    /// The run's task ended without releasing its lease, so stop renewing it and let it expire.
+    Abandon(LeaseId),
     /// There may be runs to claim.
     Work,
 }
@@ -41,32 +41,32 @@ pub(super) struct Outgoing {
     pub tenant: TenantId,
     /// The effects whose results are in this commit.
     pub effects: Vec<String>,
-    pub confirm: Option<oneshot::Sender<Term>>,
+    pub confirm: Option<oneshot::Sender<LeaseExpiry>>,
 }
 
 pub(crate) struct Lease {
     tenant: TenantId,
     writer: Mutex<Writer>,
-    /// Taken when the run is let go.
-    line: Option<Line>,
+    /// `None` once the lease is released.
+    sender: Option<ExchangeSender>,
 }
 
 impl Lease {
-    pub(super) fn new(claimed: &Claimed, line: Line) -> Self {
-        Self { tenant: claimed.tenant, writer: Mutex::new(claimed.writer()), line: Some(line) }
+    pub(super) fn new(claimed: &Claimed, sender: ExchangeSender) -> Self {
+        Self { tenant: claimed.tenant, writer: Mutex::new(claimed.writer()), sender: Some(sender) }
     }
 
     /// Queues the chunk at once, behind earlier ones. The answer is an error if the lease is lost.
-    pub fn commit(&self, chunk: String, effects: Vec<String>) -> oneshot::Receiver<Term> {
+    pub fn commit(&self, chunk: String, effects: Vec<String>) -> oneshot::Receiver<LeaseExpiry> {
         let (confirm, confirmed) = oneshot::channel();
         self.send(chunk, Transition::PROGRESS, effects, Some(confirm));
         confirmed
     }
 
-    /// Ends or parks the run.
-    pub fn let_go(mut self, chunk: String, effects: Vec<String>, transition: Transition) {
+    /// Sends the last commit, which finishes or parks the run and gives up the lease.
+    pub fn release(mut self, chunk: String, effects: Vec<String>, transition: Transition) {
         self.send(chunk, transition, effects, None);
-        self.line = None;
+        self.sender = None;
     }
 
     fn send(
@@ -74,11 +74,12 @@ impl Lease {
         chunk: String,
         transition: Transition,
         effects: Vec<String>,
-        confirm: Option<oneshot::Sender<Term>>,
+        confirm: Option<oneshot::Sender<LeaseExpiry>>,
     ) {
         let commit = self.writer.lock().commit(chunk, transition);
-        if let Some(line) = &self.line {
-            line.send(Message::Commit(Outgoing { commit, tenant: self.tenant, effects, confirm }))
+        if let Some(sender) = &self.sender {
+            sender
+                .send(Message::Commit(Outgoing { commit, tenant: self.tenant, effects, confirm }))
                 .ok();
         }
     }
@@ -86,8 +87,8 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(line) = &self.line {
-            line.send(Message::Abandon(self.writer.get_mut().hold.clone())).ok();
+        if let Some(sender) = &self.sender {
+            sender.send(Message::Abandon(self.writer.get_mut().lease_id.clone())).ok();
         }
     }
 }

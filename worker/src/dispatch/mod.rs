@@ -11,14 +11,14 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 pub(crate) use capacity::Capacity;
-pub(crate) use lease::{Assignment, Lease, Term};
+pub(crate) use lease::{Assignment, Lease, LeaseExpiry};
 
 use crate::Services;
 use crate::actors::Actors;
 
 const NEW_PARTITION_POLL: Duration = Duration::from_secs(1);
 
-/// Returns once the worker drains and holds no run.
+/// Returns once the worker is draining and holds no run.
 pub(crate) async fn run(services: &Arc<Services>, capacity: &Capacity, actors: &Actors) {
     let (mut exchanges, mut sweepers) = (JoinSet::new(), JoinSet::new());
     while !services.draining.is_cancelled() {
@@ -32,7 +32,7 @@ pub(crate) async fn run(services: &Arc<Services>, capacity: &Capacity, actors: &
             sweepers.spawn(sweeper::run(
                 partition,
                 services.store.clone(),
-                exchange.line(),
+                exchange.sender(),
                 exchange.alarm(),
             ));
             exchanges.spawn(exchange.run());

@@ -1,4 +1,4 @@
-//! Fires one partition's timers and schedules, and takes back the runs of dead workers.
+//! Fires one partition's timers and schedules, and requeues the runs of dead workers.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::lease::{Line, Message};
+use super::lease::{ExchangeSender, Message};
 
-/// Also how soon a lost hint, or a timer that another process set, is noticed.
+/// The longest pause between sweeps. It bounds the delay after a lost hint, or for a timer that
+/// another process set.
 const POLL: Duration = Duration::from_millis(500);
 /// Keeps a timer that cannot be fired from spinning the loop.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -42,16 +43,16 @@ impl Alarm {
     }
 }
 
-pub(super) async fn run(partition: Partition, store: Store, line: Line, alarm: Alarm) {
+pub(super) async fn run(partition: Partition, store: Store, sender: ExchangeSender, alarm: Alarm) {
     let lease = store.settings().lease.0;
     let (mut generation, mut grace_ends) = (store.generation(), Instant::now());
     loop {
-        // After an outage every lease looks lapsed. Their holders get time to renew.
+        // After an outage every lease looks expired, so give their holders time to renew them.
         if std::mem::replace(&mut generation, store.generation()) != generation {
             grace_ends = Instant::now() + lease / 2;
         }
-        let takes_back = Instant::now() >= grace_ends;
-        if let Err(error) = sweep(partition, &store, &line, &alarm, takes_back).await {
+        let requeue_expired = Instant::now() >= grace_ends;
+        if let Err(error) = sweep(partition, &store, &sender, &alarm, requeue_expired).await {
             match error.code {
                 ErrorCode::Unavailable => grace_ends = Instant::now() + lease / 2,
                 // A tick waits until Redis has room.
@@ -67,13 +68,13 @@ pub(super) async fn run(partition: Partition, store: Store, line: Line, alarm: A
 async fn sweep(
     partition: Partition,
     store: &Store,
-    line: &Line,
+    sender: &ExchangeSender,
     alarm: &Alarm,
-    take_back_leases: bool,
+    requeue_expired: bool,
 ) -> Result<()> {
-    let swept = store.sweep(partition, take_back_leases).await?;
+    let swept = store.sweep(partition, requeue_expired).await?;
     if swept.has_claimable_runs {
-        line.send(Message::Work).ok();
+        sender.send(Message::Work).ok();
     }
     // Set first, so that a tick that cannot be fired holds up no timer.
     alarm.ring_in(swept.next_due.unwrap_or(POLL));

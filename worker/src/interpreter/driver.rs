@@ -32,7 +32,7 @@ enum End {
 
 pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assignment: Assignment) {
     let Assignment { claimed, lease, mut lost, now_ms, claimed_at } = assignment;
-    let id = claimed.hold.run;
+    let id = claimed.lease_id.run;
     let prepared = tokio::select! {
         biased;
         prepared = prepare(services, &plan, claimed, now_ms) => prepared,
@@ -70,7 +70,7 @@ pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assign
     };
     let (chunk, effects) = execution.ledger.get_mut().take_unsent();
     if let Some(lease) = execution.lease.take() {
-        lease.let_go(chunk, effects, transition);
+        lease.release(chunk, effects, transition);
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::tenants::{Tenant, no_such_tenant};
-use crate::records::{MOST_OF_A_KIND, checked_name, decode, encode, page, too_many};
+use crate::records::{MAX_RECORDS_PER_KIND, checked_name, decode, encode, page, too_many};
 use crate::{Script, Store, Tag, args, script};
 use flumen_model::crypto::mint_token;
 use flumen_model::protocol::{Error, KeyId, Page, Permission, RequestId, Result, TenantId};
@@ -43,7 +43,7 @@ pub struct MintedKey {
     pub key: Option<String>,
 }
 
-/// Whom a token stands for.
+/// The tenant and key that a token belongs to.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub tenant: Arc<Tenant>,
@@ -92,7 +92,7 @@ impl Store {
         self.store_key(tenant, key, token).await
     }
 
-    /// Ends the tenant's agent token, if it has one, and returns the next.
+    /// Revokes the tenant's agent token, if it has one, and returns a new one.
     pub async fn rotate_agent_token(&self, tenant: TenantId) -> Result<String> {
         let token = mint_token("");
         let id = agent_token_id(tenant);
@@ -128,7 +128,7 @@ impl Store {
     async fn store_key(&self, tenant: TenantId, key: ApiKey, token: String) -> Result<MintedKey> {
         let (id, replaces) = (key.id.to_string(), key.loopback_only);
         let (hash, record) = (hex::encode(hash(&token)), encode(&Record { tenant, key }));
-        let args = args![tenant.to_string(), id, hash, record, MOST_OF_A_KIND, replaces];
+        let args = args![tenant.to_string(), id, hash, record, MAX_RECORDS_PER_KIND, replaces];
         let (outcome, record): (String, String) = self.change_fleet(CREATE, &args).await?;
         let key = match outcome.as_str() {
             "noTenant" => return Err(no_such_tenant()),

@@ -17,7 +17,7 @@ pub use self::api_keys::{ApiKey, Identity, MintedKey};
 pub use self::health::{NodeHealth, StoreHealth};
 pub use self::tenants::{Tenant, TenantChanges};
 pub use self::workers::{WorkerInfo, WorkerReport};
-use super::cache::{BriefCache, Epoch};
+use super::cache::{Epoch, ExpiringCache};
 use super::link::Link;
 use super::{Args, Script, Store, StoreSettings, Subscription, Tag, Topology, args, script};
 use flumen_model::protocol::{Error, ErrorCode, Result, TenantId};
@@ -33,11 +33,11 @@ static SET_PUBLIC_URL: &Script = script!(Hint, "fleet/set_public_url");
 
 pub(super) struct State {
     partition_count: Arc<AtomicU16>,
-    tenants: BriefCache<TenantId, Arc<Tenant>>,
+    tenants: ExpiringCache<TenantId, Arc<Tenant>>,
     /// By the token's hash.
-    identities: BriefCache<[u8; 32], Identity>,
-    workers: BriefCache<(), Arc<[WorkerInfo]>>,
-    public_url: BriefCache<(), Arc<str>>,
+    identities: ExpiringCache<[u8; 32], Identity>,
+    workers: ExpiringCache<(), Arc<[WorkerInfo]>>,
+    public_url: ExpiringCache<(), Arc<str>>,
     epoch: Epoch,
     _changes: Subscription,
 }
@@ -47,13 +47,13 @@ impl State {
     pub async fn join(
         link: &Arc<Link>,
         settings: &StoreSettings,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<(Self, AbortOnDropHandle<()>)> {
         let default = if link.topology == Topology::Cluster { CLUSTER_PARTITIONS } else { 1 };
         let partition_count = Arc::new(AtomicU16::new(settings.partitions.unwrap_or(default)));
         let began = Instant::now();
         while let Err(error) = exchange_count(link, &partition_count).await {
-            if error.code != ErrorCode::Unavailable || began.elapsed() >= patience {
+            if error.code != ErrorCode::Unavailable || began.elapsed() >= max_wait {
                 return Err(error);
             }
         }
@@ -61,10 +61,10 @@ impl State {
         let heard = epoch.clone();
         let state = Self {
             partition_count: Arc::clone(&partition_count),
-            tenants: BriefCache::new(CACHED_RECORDS, &epoch),
-            identities: BriefCache::new(CACHED_RECORDS, &epoch),
-            workers: BriefCache::new(1, &epoch),
-            public_url: BriefCache::new(1, &epoch),
+            tenants: ExpiringCache::new(CACHED_RECORDS, &epoch),
+            identities: ExpiringCache::new(CACHED_RECORDS, &epoch),
+            workers: ExpiringCache::new(1, &epoch),
+            public_url: ExpiringCache::new(1, &epoch),
             epoch,
             _changes: link.subscribe(Tag::Fleet, "changed", Arc::new(move |_| heard.advance())),
         };
@@ -80,7 +80,8 @@ impl State {
     }
 }
 
-/// Offers what this process knows, so that a Redis that lost the count gets it back.
+/// Sends the partition count that this process knows, so that a Redis that lost it gets it back,
+/// and adopts a higher one.
 async fn exchange_count(link: &Link, count: &AtomicU16) -> Result<()> {
     let offer = args![FORMAT, count.load(Ordering::Relaxed)];
     let (format, stored): (u32, u16) = link.call(JOIN, Tag::Fleet, &offer).await?;
@@ -113,7 +114,8 @@ impl Store {
         self.inner.fleet.public_url.get((), load).await
     }
 
-    /// Other processes hear of the change a moment later; this one must not read its own past.
+    /// Runs a script that changes the fleet's records and clears this process's caches at once, so
+    /// that it reads its own writes. Other processes are notified a moment later.
     async fn change_fleet<T: FromRedisValue>(
         &self,
         script: &'static Script,

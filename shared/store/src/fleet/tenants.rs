@@ -11,7 +11,7 @@ use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, ErrorCode, Page, Result, TenantId};
 
 const DEFAULT_RATE_LIMIT: u32 = 6_000;
-const HEAVIEST: u32 = 1_000;
+const MAX_WEIGHT: u32 = 1_000;
 
 static CREATE: &Script = script!(Write, "fleet/create_tenant");
 static UPDATE: &Script = script!(Finish, "fleet/update_tenant");
@@ -112,8 +112,8 @@ impl Tenant {
 
 impl TenantChanges {
     fn appended_to(&self, mut args: Args) -> Result<Args> {
-        if self.weight.is_some_and(|weight| !(1..=HEAVIEST).contains(&weight)) {
-            return Err(Error::invalid("weight", format!("A weight is from 1 to {HEAVIEST}.")));
+        if self.weight.is_some_and(|weight| !(1..=MAX_WEIGHT).contains(&weight)) {
+            return Err(Error::invalid("weight", format!("A weight is from 1 to {MAX_WEIGHT}.")));
         }
         if self.rate_limit == Some(0) {
             return Err(Error::invalid("rateLimit", "A rate limit is 1 call a minute or more."));

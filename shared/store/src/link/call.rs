@@ -1,4 +1,4 @@
-//! Running one script: sending it, judging the reply, and sending it again.
+//! Running one script: sending it, classifying the reply, and retrying.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ const REPLICA_WAIT: Duration = Duration::from_secs(1);
 static BARRIER: &Script = script!(Finish, "link/barrier");
 
 /// Why an attempt gave no answer.
-enum Setback {
+enum AttemptError {
     /// The script did not run, and may when it is sent again.
     NotRun(&'static str),
     /// The script may have run.
@@ -40,17 +40,17 @@ impl Link {
         args: &Args,
     ) -> Result<T> {
         METRICS.calls.inc();
-        let place = tag.place(&self.key_prefix);
+        let location = tag.location(&self.key_prefix);
         let deadline = Instant::now() + DEADLINE;
         let (mut pause, mut in_full, mut may_have_run) = (FIRST_PAUSE, false, false);
         loop {
-            let outcome = match self.node(place.slot) {
-                None => Err(Setback::NotRun("Redis cannot be reached")),
+            let outcome = match self.node(location.slot) {
+                None => Err(AttemptError::NotRun("Redis cannot be reached")),
                 Some(node) => {
-                    let attempt = self.attempt(&node, script, in_full, &place.prefix, args);
+                    let attempt = self.attempt(&node, script, in_full, &location.prefix, args);
                     timeout_at(deadline, attempt).await.unwrap_or_else(|_| {
                         self.discard(&node);
-                        Err(Setback::Unknown("Redis did not answer in time"))
+                        Err(AttemptError::Unknown("Redis did not answer in time"))
                     })
                 }
             };
@@ -61,23 +61,25 @@ impl Link {
                     return T::from_redis_value(value)
                         .map_err(|_| Error::internal(format!("Redis's reply is no {expected}.")));
                 }
-                Err(Setback::NotLoaded) if !in_full => {
+                Err(AttemptError::NotLoaded) if !in_full => {
                     in_full = true;
                     continue;
                 }
-                Err(Setback::NotLoaded) => "Redis does not keep scripts",
-                Err(Setback::Full) if may_have_run => return Err(Error::unavailable("it is full")),
-                Err(Setback::Full) => return Err(full()),
-                Err(Setback::Fault(error)) => {
+                Err(AttemptError::NotLoaded) => "Redis does not keep scripts",
+                Err(AttemptError::Full) if may_have_run => {
+                    return Err(Error::unavailable("it is full"));
+                }
+                Err(AttemptError::Full) => return Err(full()),
+                Err(AttemptError::Fault(error)) => {
                     return Err(Error::internal(format!("Redis refused a script: {error}")));
                 }
-                Err(Setback::NotRun(cause)) => cause,
-                Err(Setback::Unknown(cause)) => {
+                Err(AttemptError::NotRun(cause)) => cause,
+                Err(AttemptError::Unknown(cause)) => {
                     may_have_run = true;
                     cause
                 }
             };
-            self.trouble.notify_one();
+            self.wake_monitor.notify_one();
             if Instant::now() + pause + LONGEST_PAUSE >= deadline {
                 METRICS.unavailable.inc();
                 return Err(Error::unavailable(cause));
@@ -94,52 +96,54 @@ impl Link {
         in_full: bool,
         prefix: &str,
         args: &Args,
-    ) -> Result<Value, Setback> {
+    ) -> Result<Value, AttemptError> {
         let command = script.command(in_full, prefix, args);
         if self.replica_acks == 0 || matches!(script.access, Access::Read | Access::Hint) {
             let reply = node.connection().send_packed_command(&command).await;
-            return self.judge(node, self.received(node, reply)?);
+            return self.classify(node, self.received(node, reply)?);
         }
         if node.info.read().replicas < self.replica_acks.into() {
-            return Err(Setback::NotRun("Redis has fewer replicas than FLUMEN_REPLICA_ACKS"));
+            return Err(AttemptError::NotRun("Redis has fewer replicas than FLUMEN_REPLICA_ACKS"));
         }
         let mut pipeline = redis::Pipeline::with_capacity(3);
         pipeline.add_command(command).add_command(BARRIER.command(true, prefix, &Args::default()));
         pipeline.cmd("WAIT").arg(self.replica_acks).arg(millis(REPLICA_WAIT));
         let replies = node.waiting_connection().send_packed_commands(&pipeline, 0, 3).await;
         let mut replies = self.received(node, replies)?.into_iter();
-        let answer = self.judge(node, replies.next().unwrap_or_default())?;
+        let answer = self.classify(node, replies.next().unwrap_or_default())?;
         match (replies.next(), replies.next()) {
             (Some(Value::Okay), Some(Value::Int(acks))) if acks >= self.replica_acks.into() => {
                 Ok(answer)
             }
-            _ => Err(Setback::Unknown("too few replicas acknowledged the write")),
+            _ => Err(AttemptError::Unknown("too few replicas acknowledged the write")),
         }
     }
 
-    fn received<T>(&self, node: &Node, reply: RedisResult<T>) -> Result<T, Setback> {
+    fn received<T>(&self, node: &Node, reply: RedisResult<T>) -> Result<T, AttemptError> {
         reply.map_err(|_| {
             self.discard(node);
-            Setback::Unknown("the connection to Redis was lost")
+            AttemptError::Unknown("the connection to Redis was lost")
         })
     }
 
-    fn judge(&self, node: &Node, reply: Value) -> Result<Value, Setback> {
+    fn classify(&self, node: &Node, reply: Value) -> Result<Value, AttemptError> {
         let Value::ServerError(error) = reply else { return Ok(reply) };
         Err(match error.code() {
-            "NOSCRIPT" => Setback::NotLoaded,
-            "OOM" => Setback::Full,
-            "MOVED" | "ASK" | "TRYAGAIN" => Setback::NotRun("a Cluster slot is moving"),
-            "CLUSTERDOWN" => Setback::NotRun("the Cluster is down"),
-            "LOADING" => Setback::NotRun("Redis is loading its data"),
-            "BUSY" => Setback::NotRun("Redis is busy with a script"),
-            "MISCONF" => Setback::NotRun("Redis cannot write to its disk"),
-            "NOREPLICAS" => Setback::NotRun("Redis has fewer replicas than min-replicas-to-write"),
+            "NOSCRIPT" => AttemptError::NotLoaded,
+            "OOM" => AttemptError::Full,
+            "MOVED" | "ASK" | "TRYAGAIN" => AttemptError::NotRun("a Cluster slot is moving"),
+            "CLUSTERDOWN" => AttemptError::NotRun("the Cluster is down"),
+            "LOADING" => AttemptError::NotRun("Redis is loading its data"),
+            "BUSY" => AttemptError::NotRun("Redis is busy with a script"),
+            "MISCONF" => AttemptError::NotRun("Redis cannot write to its disk"),
+            "NOREPLICAS" => {
+                AttemptError::NotRun("Redis has fewer replicas than min-replicas-to-write")
+            }
             "READONLY" | "MASTERDOWN" => {
                 self.discard(node);
-                Setback::NotRun("Redis is failing over")
+                AttemptError::NotRun("Redis is failing over")
             }
-            _ => Setback::Fault(error),
+            _ => AttemptError::Fault(error),
         })
     }
 }

@@ -16,42 +16,42 @@ use super::RedisUrl;
 use crate::StoreSettings;
 use flumen_model::protocol::{Error, Result};
 
-/// How long connecting may take, and each question about a server's state.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// The timeout for connecting, and for each query of a server's state.
+const TIMEOUT: Duration = Duration::from_secs(2);
 const QUEUED_COMMANDS: usize = 1_024;
 
 /// Why a server cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Trouble {
-    /// It may pass by itself.
+pub(super) enum ConnectError {
+    /// The problem may go away by itself.
     Outage(String),
     /// Someone has to change a setting.
-    Unfit(String),
+    Misconfigured(String),
 }
 
-impl Trouble {
+impl ConnectError {
     pub fn at(self, address: &ConnectionAddr) -> Self {
         match self {
             Self::Outage(cause) => Self::Outage(format!("{address}: {cause}")),
-            Self::Unfit(cause) => Self::Unfit(format!("{address}: {cause}")),
+            Self::Misconfigured(cause) => Self::Misconfigured(format!("{address}: {cause}")),
         }
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for ConnectError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Outage(cause) | Self::Unfit(cause)) = self;
+        let (Self::Outage(cause) | Self::Misconfigured(cause)) = self;
         formatter.write_str(cause)
     }
 }
 
-impl From<RedisError> for Trouble {
+impl From<RedisError> for ConnectError {
     fn from(error: RedisError) -> Self {
         let io_error = error.source().and_then(|source| source.downcast_ref::<io::Error>());
         if error.kind() == ErrorKind::AuthenticationFailed
             || matches!(error.code(), Some("NOAUTH" | "WRONGPASS"))
         {
-            Self::Unfit(
+            Self::Misconfigured(
                 "the user or password was refused. Redis's go in FLUMEN_REDIS or \
                  FLUMEN_REDIS_PASSWORD, and a Sentinel's in FLUMEN_SENTINEL_PASSWORD"
                     .into(),
@@ -59,22 +59,24 @@ impl From<RedisError> for Trouble {
         } else if io_error.is_some_and(|error| error.kind() == io::ErrorKind::InvalidData)
             || error.to_string().contains("invalid peer certificate")
         {
-            Self::Unfit(format!("TLS failed ({error}). For a private CA, set FLUMEN_REDIS_CA_FILE"))
+            Self::Misconfigured(format!(
+                "TLS failed ({error}). For a private CA, set FLUMEN_REDIS_CA_FILE"
+            ))
         } else if matches!(error.code(), Some("NOPERM" | "DENIED")) {
-            Self::Unfit(error.to_string())
+            Self::Misconfigured(error.to_string())
         } else {
             Self::Outage(error.to_string())
         }
     }
 }
 
-/// Gives up on a server that has gone silent.
-pub(super) async fn promptly<T, Failure: Into<Trouble>>(
+/// Treats a server that does not answer within [`TIMEOUT`] as down.
+pub(super) async fn with_timeout<T, Failure: Into<ConnectError>>(
     question: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Trouble> {
-    match tokio::time::timeout(PATIENCE, question).await {
+) -> Result<T, ConnectError> {
+    match tokio::time::timeout(TIMEOUT, question).await {
         Ok(answer) => answer.map_err(Into::into),
-        Err(_) => Err(Trouble::Outage(format!("no answer within {PATIENCE:?}"))),
+        Err(_) => Err(ConnectError::Outage(format!("no answer within {TIMEOUT:?}"))),
     }
 }
 
@@ -118,8 +120,11 @@ impl Dialer {
         Self { template: self.template.clone().set_redis_settings(login) }
     }
 
-    pub async fn dial(&self, address: &ConnectionAddr) -> Result<MultiplexedConnection, Trouble> {
-        Self::connect(self.aimed_at(address), AsyncConnectionConfig::new()).await
+    pub async fn dial(
+        &self,
+        address: &ConnectionAddr,
+    ) -> Result<MultiplexedConnection, ConnectError> {
+        Self::connect(self.info_for(address), AsyncConnectionConfig::new()).await
     }
 
     /// A connection for subscriptions, whose messages go to `on_push`.
@@ -127,13 +132,13 @@ impl Dialer {
         &self,
         address: &ConnectionAddr,
         on_push: impl AsyncPushSender,
-    ) -> Result<MultiplexedConnection, Trouble> {
+    ) -> Result<MultiplexedConnection, ConnectError> {
         let login = self.template.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        let target = self.aimed_at(address).set_redis_settings(login);
+        let target = self.info_for(address).set_redis_settings(login);
         Self::connect(target, AsyncConnectionConfig::new().set_push_sender(on_push)).await
     }
 
-    fn aimed_at(&self, address: &ConnectionAddr) -> ConnectionInfo {
+    fn info_for(&self, address: &ConnectionAddr) -> ConnectionInfo {
         let address = match (self.template.addr().clone(), host_and_port(address)) {
             (ConnectionAddr::TcpTls { insecure, tls_params, .. }, Some((host, port))) => {
                 ConnectionAddr::TcpTls { host: host.to_owned(), port, insecure, tls_params }
@@ -146,13 +151,14 @@ impl Dialer {
     async fn connect(
         target: ConnectionInfo,
         config: AsyncConnectionConfig,
-    ) -> Result<MultiplexedConnection, Trouble> {
+    ) -> Result<MultiplexedConnection, ConnectError> {
         // Callers bring their own deadlines.
         let config = config
             .set_connection_timeout(None)
             .set_response_timeout(None)
             .set_pipeline_buffer_size(QUEUED_COMMANDS);
-        promptly(Client::open(target)?.get_multiplexed_async_connection_with_config(&config)).await
+        with_timeout(Client::open(target)?.get_multiplexed_async_connection_with_config(&config))
+            .await
     }
 }
 

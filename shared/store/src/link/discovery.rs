@@ -7,7 +7,7 @@ use futures::future::join_all;
 use redis::aio::MultiplexedConnection;
 use redis::{ConnectionAddr, FromRedisValue, Pipeline, Value, from_redis_value};
 
-use super::dialer::{Dialer, Trouble, host_and_port, promptly};
+use super::dialer::{ConnectError, Dialer, host_and_port, with_timeout};
 use super::{RedisUrl, Topology};
 use crate::keys::SLOTS;
 
@@ -19,12 +19,12 @@ pub(super) struct Discovery {
     service: String,
     dialer: Dialer,
     /// The URL's hosts, and then the Cluster's other nodes.
-    informants: Vec<Informant>,
+    peers: Vec<Peer>,
     seed_count: usize,
     turn: usize,
 }
 
-struct Informant {
+struct Peer {
     address: ConnectionAddr,
     connection: Option<MultiplexedConnection>,
 }
@@ -35,28 +35,28 @@ impl Discovery {
             topology: url.topology,
             service: url.service.clone(),
             dialer,
-            informants: url.seeds.iter().map(|seed| Informant::new(seed.addr().clone())).collect(),
+            peers: url.seeds.iter().map(|seed| Peer::new(seed.addr().clone())).collect(),
             seed_count: url.seeds.len(),
             turn: 0,
         }
     }
 
-    pub async fn layout(&mut self) -> Result<Layout, Trouble> {
+    pub async fn layout(&mut self) -> Result<Layout, ConnectError> {
         let primary = match self.topology {
-            Topology::Single => self.informants[0].address.clone(),
+            Topology::Single => self.peers[0].address.clone(),
             Topology::Sentinel => self.ask_sentinels().await?,
             Topology::Cluster => return self.ask_cluster().await,
         };
         Ok(vec![(0..=SLOTS - 1, primary)])
     }
 
-    /// Asks another Cluster node next time, in case this one is behind or cut off.
-    pub fn doubt(&mut self) {
+    /// Makes the next query go to another Cluster node, in case this one is out of date or cut off.
+    pub fn rotate_peer(&mut self) {
         self.turn += 1;
     }
 
-    /// Whether the topology is meant to have replicas, be they up or not.
-    pub async fn has_replicas(&mut self) -> Result<bool, Trouble> {
+    /// Whether the topology is configured with replicas, even if they are down.
+    pub async fn has_replicas(&mut self) -> Result<bool, ConnectError> {
         if self.topology != Topology::Cluster {
             return Ok(self.topology == Topology::Sentinel);
         }
@@ -66,21 +66,21 @@ impl Discovery {
     }
 
     /// A Sentinel that is cut off names the old primary, so the newest epoch among them wins.
-    async fn ask_sentinels(&mut self) -> Result<ConnectionAddr, Trouble> {
+    async fn ask_sentinels(&mut self) -> Result<ConnectionAddr, ConnectError> {
         type Answer = (HashMap<String, String>, (String, u16));
         let mut question = redis::pipe();
         question.cmd("SENTINEL").arg("MASTER").arg(&self.service);
         question.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
-        let asking = self.informants.iter_mut().map(|each| each.ask(&self.dialer, &question));
+        let asking = self.peers.iter_mut().map(|each| each.ask(&self.dialer, &question));
         let answers: Vec<Result<Answer, _>> = join_all(asking).await;
-        let epoch = |answer: &Result<Answer, Trouble>| {
+        let epoch = |answer: &Result<Answer, ConnectError>| {
             answer.as_ref().ok()?.0.get("config-epoch")?.parse::<u64>().ok()
         };
         let (_, (host, port)) = answers.into_iter().max_by_key(epoch).expect("a URL has a host")?;
         Ok(ConnectionAddr::Tcp(host, port))
     }
 
-    async fn ask_cluster(&mut self) -> Result<Layout, Trouble> {
+    async fn ask_cluster(&mut self) -> Result<Layout, ConnectError> {
         let ((ranges,), asked): ((Vec<Vec<Value>>,), _) = self.ask_in_turn("SLOTS").await?;
         let mut layout = Layout::new();
         let mut members = Vec::new();
@@ -91,8 +91,10 @@ impl Discovery {
             members.extend(nodes);
         }
         if layout.iter().map(|(slots, _)| slots.len()).sum::<usize>() != usize::from(SLOTS) {
-            self.doubt();
-            return Err(Trouble::Outage("some Cluster slots have no primary".into()).at(&asked));
+            self.rotate_peer();
+            return Err(
+                ConnectError::Outage("some Cluster slots have no primary".into()).at(&asked)
+            );
         }
         layout.sort_by_key(|(slots, _)| *slots.start());
         self.remember(members);
@@ -101,13 +103,12 @@ impl Discovery {
 
     /// The URL's hosts may all be replaced in time, so the Cluster's members can be asked too.
     fn remember(&mut self, members: Vec<ConnectionAddr>) {
-        let learned = self.informants.split_off(self.seed_count);
-        self.informants.extend(learned.into_iter().filter(|each| members.contains(&each.address)));
+        let learned = self.peers.split_off(self.seed_count);
+        self.peers.extend(learned.into_iter().filter(|each| members.contains(&each.address)));
         for address in members {
-            let is_same =
-                |each: &Informant| host_and_port(&each.address) == host_and_port(&address);
-            if !self.informants.iter().any(is_same) {
-                self.informants.push(Informant::new(address));
+            let is_same = |each: &Peer| host_and_port(&each.address) == host_and_port(&address);
+            if !self.peers.iter().any(is_same) {
+                self.peers.push(Peer::new(address));
             }
         }
     }
@@ -116,23 +117,23 @@ impl Discovery {
     async fn ask_in_turn<T: FromRedisValue>(
         &mut self,
         subcommand: &str,
-    ) -> Result<(T, ConnectionAddr), Trouble> {
+    ) -> Result<(T, ConnectionAddr), ConnectError> {
         let mut question = redis::pipe();
         question.cmd("CLUSTER").arg(subcommand);
-        let count = self.informants.len();
+        let count = self.peers.len();
         let last_turn = self.turn + count - 1;
         loop {
-            let informant = &mut self.informants[self.turn % count];
-            match informant.ask(&self.dialer, &question).await {
-                Ok(answer) => return Ok((answer, informant.address.clone())),
-                Err(trouble) if self.turn == last_turn => return Err(trouble),
+            let peer = &mut self.peers[self.turn % count];
+            match peer.ask(&self.dialer, &question).await {
+                Ok(answer) => return Ok((answer, peer.address.clone())),
+                Err(error) if self.turn == last_turn => return Err(error),
                 Err(_) => self.turn += 1,
             }
         }
     }
 }
 
-impl Informant {
+impl Peer {
     fn new(address: ConnectionAddr) -> Self {
         Self { address, connection: None }
     }
@@ -141,30 +142,31 @@ impl Informant {
         &mut self,
         dialer: &Dialer,
         question: &Pipeline,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, ConnectError> {
         let answer = async {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
                 None => dialer.dial(&self.address).await?,
             };
-            let answer = promptly(question.query_async(&mut connection)).await.map_err(explain)?;
+            let answer =
+                with_timeout(question.query_async(&mut connection)).await.map_err(explain)?;
             self.connection = Some(connection);
             Ok(answer)
         };
-        answer.await.map_err(|trouble: Trouble| trouble.at(&self.address))
+        answer.await.map_err(|error: ConnectError| error.at(&self.address))
     }
 }
 
 /// Tells a mistake in the URL from an outage.
-fn explain(trouble: Trouble) -> Trouble {
-    let text = trouble.to_string();
+fn explain(error: ConnectError) -> ConnectError {
+    let text = error.to_string();
     let mistakes = [
         ("No such master", "this Sentinel knows no primary by the name in FLUMEN_REDIS"),
         ("cluster support disabled", "it is no Cluster node; begin FLUMEN_REDIS with redis://"),
         ("unknown command", "it is not the kind of server that FLUMEN_REDIS's scheme names"),
     ];
     let mistake = mistakes.into_iter().find(|(symptom, _)| text.contains(symptom));
-    mistake.map_or(trouble, |(_, advice)| Trouble::Unfit(advice.into()))
+    mistake.map_or(error, |(_, advice)| ConnectError::Misconfigured(advice.into()))
 }
 
 /// A node with no host of its own is on the host that was asked.

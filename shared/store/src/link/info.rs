@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Topology;
-use super::dialer::Trouble;
+use super::dialer::ConnectError;
 
 const OLDEST_MAJOR_VERSION: u32 = 7;
 /// Past this share of `maxmemory`, the rest is kept for runs that were already accepted.
@@ -71,19 +71,21 @@ impl ServerInfo {
     }
 
     /// Whether it can serve as a primary now.
-    pub(super) fn check(&self, topology: Topology) -> Result<(), Trouble> {
+    pub(super) fn check(&self, topology: Topology) -> Result<(), ConnectError> {
         if self.major_version < OLDEST_MAJOR_VERSION {
             let version = &self.version;
-            Err(Trouble::Unfit(format!("{version} is too old; Flumen needs Redis 7.0 or Valkey")))
+            Err(ConnectError::Misconfigured(format!(
+                "{version} is too old; Flumen needs Redis 7.0 or Valkey"
+            )))
         } else if self.mode != "standalone" && topology == Topology::Single {
             let mode = &self.mode;
-            Err(Trouble::Unfit(format!(
+            Err(ConnectError::Misconfigured(format!(
                 "it runs in {mode} mode; begin FLUMEN_REDIS with redis+{mode}://"
             )))
         } else if self.is_loading {
-            Err(Trouble::Outage("it is loading its data".into()))
+            Err(ConnectError::Outage("it is loading its data".into()))
         } else if self.role != "master" {
-            Err(Trouble::Outage("it is a replica, not a primary".into()))
+            Err(ConnectError::Outage("it is a replica, not a primary".into()))
         } else {
             Ok(())
         }
@@ -98,7 +100,9 @@ mod tests {
     fn a_redis_before_7_is_refused_by_name() {
         let info =
             ServerInfo::parse("redis_version:6.2.14\r\nredis_mode:standalone\r\nrole:master");
-        let Err(Trouble::Unfit(cause)) = info.check(Topology::Single) else { panic!("accepted") };
+        let Err(ConnectError::Misconfigured(cause)) = info.check(Topology::Single) else {
+            panic!("accepted")
+        };
         assert!(cause.contains("Redis 6.2.14 is too old"), "{cause}");
     }
 

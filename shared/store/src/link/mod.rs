@@ -1,14 +1,17 @@
-//! The way to Redis, the same for one server, Sentinel and Cluster.
+//! The connection to Redis, with one interface for a single server, Sentinel and Cluster.
 //!
-//! The keeper finds the primaries, connects to each and publishes the routes. A call only looks
-//! its node up and sends. When that fails it wakes the keeper, waits a moment and looks again.
+//! The monitor finds the primaries, connects to each and publishes the routes. A call only looks
+//! its node up and sends. When that fails it wakes the monitor, waits a moment and looks again.
+//!
+//! redis-rs has Cluster and Sentinel clients, but the first sends `WAIT` to every primary and the
+//! second ignores Sentinel's epochs, so it can pick a demoted primary.
 
 mod call;
 mod dialer;
 mod discovery;
 mod info;
-mod keeper;
 mod metrics;
+mod monitor;
 mod node;
 mod scripts;
 mod subscriptions;
@@ -23,7 +26,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::keeper::Keeper;
+use self::monitor::Monitor;
 pub(super) use self::node::Node;
 pub(crate) use self::scripts::{Access, Args, Script, args, script};
 pub(crate) use self::subscriptions::Notice;
@@ -37,15 +40,15 @@ pub(super) struct Link {
     pub topology: Topology,
     pub replica_acks: u8,
     key_prefix: String,
-    /// Empty until the keeper's first round.
-    routes: RwLock<Vec<Route>>,
+    /// Empty until the monitor's first round.
+    routes: RwLock<Vec<SlotRoute>>,
     generation: AtomicU64,
-    /// Wakes the keeper.
-    trouble: Notify,
+    /// Wakes the monitor.
+    wake_monitor: Notify,
     subscriptions: Subscriptions,
 }
 
-struct Route {
+struct SlotRoute {
     slots: RangeInclusive<u16>,
     /// None while the primary of these slots cannot be reached.
     node: Option<Arc<Node>>,
@@ -55,11 +58,11 @@ impl Link {
     /// Returns once every primary is connected, with the tasks that keep it so.
     pub async fn open(
         settings: &StoreSettings,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<(Arc<Self>, Vec<AbortOnDropHandle<()>>)> {
-        let keeper = Keeper::start(settings, patience).await?;
-        let link = keeper.link();
-        let tasks = [tokio::spawn(keeper.run()), tokio::spawn(Arc::clone(&link).keep_listening())];
+        let monitor = Monitor::start(settings, max_wait).await?;
+        let link = monitor.link();
+        let tasks = [tokio::spawn(monitor.run()), tokio::spawn(Arc::clone(&link).keep_listening())];
         Ok((link, tasks.map(AbortOnDropHandle::new).into()))
     }
 
@@ -68,12 +71,12 @@ impl Link {
     }
 
     pub fn is_connected(&self) -> bool {
-        let is_up = |route: &Route| route.node.as_ref().is_some_and(|node| !node.is_broken());
+        let is_up = |route: &SlotRoute| route.node.as_ref().is_some_and(|node| !node.is_broken());
         self.routes.read().iter().all(is_up)
     }
 
     pub fn is_nearly_full(&self, tag: Tag) -> bool {
-        let node = self.node(tag.place(&self.key_prefix).slot);
+        let node = self.node(tag.location(&self.key_prefix).slot);
         node.is_some_and(|node| node.info.read().is_nearly_full())
     }
 
@@ -97,13 +100,13 @@ impl Link {
         nodes
     }
 
-    /// Sends nothing more to `node`, and has the keeper connect anew.
+    /// Stops using `node`, and tells the monitor to reconnect.
     fn discard(&self, node: &Node) {
         if node.mark_broken() {
             self.generation.fetch_add(1, Ordering::Relaxed);
             metrics::METRICS.disconnects.inc();
             metrics::METRICS.up.set(0);
-            self.trouble.notify_one();
+            self.wake_monitor.notify_one();
         }
     }
 }

@@ -9,18 +9,18 @@ use redis::ConnectionAddr;
 use redis::aio::MultiplexedConnection;
 
 use super::Link;
-use super::dialer::{Dialer, Trouble, promptly};
+use super::dialer::{ConnectError, Dialer, with_timeout};
 use super::info::ServerInfo;
 
 /// `WAIT` stalls its connection, so this many writes can await replicas side by side.
 const WAITING_CONNECTIONS: usize = 4;
 
 pub(crate) struct Node {
-    /// Differs for each time that a server is connected to.
+    /// A new id is given on every reconnect.
     pub id: u64,
     pub address: ConnectionAddr,
     pub info: RwLock<ServerInfo>,
-    /// For everything that awaits no replica.
+    /// Carries every call that does not wait for replicas.
     plain: MultiplexedConnection,
     waiting: Vec<MultiplexedConnection>,
     next_waiting: AtomicUsize,
@@ -33,7 +33,7 @@ impl Node {
         link: &Arc<Link>,
         dialer: &Dialer,
         address: &ConnectionAddr,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self, ConnectError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut plain = dialer.dial(address).await?;
         let info = read_info(link, &mut plain).await?;
@@ -57,22 +57,22 @@ impl Node {
     }
 
     /// Checks that it still answers as a primary, and refreshes `info`.
-    pub(super) async fn probe(&self, link: &Link) -> Result<(), Trouble> {
+    pub(super) async fn probe(&self, link: &Link) -> Result<(), ConnectError> {
         let (mut plain, mut listener, ping) =
             (self.connection(), self.listener(), redis::cmd("PING"));
         let (info, ()) = tokio::try_join!(
             read_info(link, &mut plain),
-            promptly(ping.exec_async(&mut listener))
+            with_timeout(ping.exec_async(&mut listener))
         )?;
         *self.info.write() = info;
         Ok(())
     }
 
-    /// None if it does not say: hosted services often withhold `CONFIG`.
+    /// Returns `None` if the server refuses, as hosted services often do for `CONFIG`.
     pub async fn setting(&self, name: &str) -> Option<String> {
         let mut connection = self.connection();
         let mut question = redis::cmd("CONFIG");
-        let reply = promptly(question.arg("GET").arg(name).query_async(&mut connection));
+        let reply = with_timeout(question.arg("GET").arg(name).query_async(&mut connection));
         reply.await.ok().map(|(_, value): (String, String)| value)
     }
 
@@ -80,7 +80,7 @@ impl Node {
         self.plain.clone()
     }
 
-    /// Only for a link that awaits replicas.
+    /// Must be called only when `replica_acks` is above zero.
     pub fn waiting_connection(&self) -> MultiplexedConnection {
         self.waiting[self.next_waiting.fetch_add(1, Ordering::Relaxed) % self.waiting.len()].clone()
     }
@@ -93,7 +93,7 @@ impl Node {
         self.is_broken.load(Ordering::Relaxed)
     }
 
-    /// True the first time.
+    /// Returns true if the node was not already marked.
     pub fn mark_broken(&self) -> bool {
         !self.is_broken.swap(true, Ordering::Relaxed)
     }
@@ -102,8 +102,8 @@ impl Node {
 async fn read_info(
     link: &Link,
     connection: &mut MultiplexedConnection,
-) -> Result<ServerInfo, Trouble> {
-    let text: String = promptly(redis::cmd("INFO").query_async(connection)).await?;
+) -> Result<ServerInfo, ConnectError> {
+    let text: String = with_timeout(redis::cmd("INFO").query_async(connection)).await?;
     let info = ServerInfo::parse(&text);
     info.check(link.topology).map(|()| info)
 }

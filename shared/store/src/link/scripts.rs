@@ -12,9 +12,9 @@ pub(crate) enum Access {
     Read,
     /// Takes in new data. Refused with `BACKLOG_FULL` when Redis is full.
     Write,
-    /// Carries on accepted work, or frees memory. Runs even when Redis is full.
+    /// Continues work that was already accepted, or frees memory. Runs even when Redis is full.
     Finish,
-    /// Like `Finish`, but losing it does no harm, so it awaits no replica.
+    /// Like `Finish`, but it does not wait for replicas, because losing the write does no harm.
     Hint,
 }
 

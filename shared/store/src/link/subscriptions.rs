@@ -9,7 +9,7 @@ use redis::{PushInfo, PushKind, Value};
 use tokio::sync::Notify;
 
 use super::Link;
-use super::dialer::promptly;
+use super::dialer::with_timeout;
 use crate::Tag;
 
 pub(crate) enum Notice {
@@ -61,16 +61,16 @@ impl Subscriptions {
 
 impl Link {
     pub fn subscribe(self: &Arc<Self>, tag: Tag, name: &str, handler: Handler) -> Subscription {
-        let place = tag.place(&self.key_prefix);
-        let channel = (place.prefix + name).into_bytes();
+        let location = tag.location(&self.key_prefix);
+        let channel = (location.prefix + name).into_bytes();
         let mut channels = self.subscriptions.channels.write();
         let entry = channels.entry(channel.clone()).or_insert_with(|| Channel {
-            slot: place.slot,
+            slot: location.slot,
             handlers: Arc::default(),
             node: None,
         });
         Arc::make_mut(&mut entry.handlers).push(Arc::clone(&handler));
-        // Subscribing again is harmless, and brings the newcomer its notice.
+        // Subscribing again is harmless, and gives the new handler its `Subscribed` notice.
         entry.node = None;
         self.subscriptions.review();
         Subscription { link: Arc::clone(self), channel, handler }
@@ -89,9 +89,9 @@ impl Link {
             // Cluster ends a subscription when its slot moves away.
             (PushKind::SUnsubscribe, Some(Value::BulkString(name)), _) => {
                 self.subscriptions.set_node(&name, None);
-                self.trouble.notify_one();
+                self.wake_monitor.notify_one();
             }
-            (PushKind::Disconnection, ..) => self.trouble.notify_one(),
+            (PushKind::Disconnection, ..) => self.wake_monitor.notify_one(),
             _ => {}
         }
     }
@@ -119,22 +119,22 @@ impl Link {
 
     async fn join(&self, channel: &[u8], node: &super::Node) {
         let mut listener = node.listener();
-        match promptly(redis::cmd("SSUBSCRIBE").arg(channel).exec_async(&mut listener)).await {
+        match with_timeout(redis::cmd("SSUBSCRIBE").arg(channel).exec_async(&mut listener)).await {
             Ok(()) => {
                 self.subscriptions.set_node(channel, Some(node.id));
                 let handlers = self.subscriptions.handlers(channel);
                 handlers.iter().for_each(|handler| handler(Notice::Subscribed));
             }
-            Err(_) => self.trouble.notify_one(),
+            Err(_) => self.wake_monitor.notify_one(),
         }
     }
 
     async fn leave(&self, channel: &[u8], node: &super::Node) {
-        // The client library takes SUNSUBSCRIBE's reply for an unasked one and would wait on, so
-        // the PONG stands in for it. After any other reply the connection is out of step.
+        // redis-rs treats the reply to SUNSUBSCRIBE as a push message and would wait forever, so we
+        // wait for a PONG instead. Any other reply means that the connection is out of sync.
         let mut pipeline = redis::pipe();
         pipeline.cmd("SUNSUBSCRIBE").arg(channel).cmd("PING");
-        let replies = promptly(node.listener().send_packed_commands(&pipeline, 0, 1)).await;
+        let replies = with_timeout(node.listener().send_packed_commands(&pipeline, 0, 1)).await;
         if !matches!(replies.as_deref(), Ok([Value::SimpleString(_)])) {
             self.discard(node);
         }

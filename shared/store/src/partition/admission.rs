@@ -1,4 +1,4 @@
-//! What every script that makes runs is told: the revision that was checked, and the limits.
+//! The limits that every script that creates runs is given, with the revision that was checked.
 
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
@@ -24,7 +24,7 @@ impl Default for Usage {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Terms {
+pub(super) struct AdmissionLimits {
     workflow: WorkflowId,
     revision: Revision,
     max_backlog: u64,
@@ -33,7 +33,7 @@ pub(super) struct Terms {
     weight: u32,
 }
 
-impl Terms {
+impl AdmissionLimits {
     pub fn write(&self, args: &mut Args) {
         let room = self.quota.map(|quota| quota.saturating_sub(self.bytes_elsewhere).to_string());
         args.push(self.workflow.to_string()).push(self.revision).push(self.max_backlog);
@@ -62,8 +62,8 @@ fn full(message: String) -> Error {
 }
 
 impl Store {
-    /// Refuses when Redis is nearly full, which leaves room for accepted runs to finish.
-    pub(super) async fn terms(&self, workflow: &Workflow) -> Result<Terms> {
+    /// Fails when Redis is nearly full, to leave room for accepted runs to finish.
+    pub(super) async fn admission_limits(&self, workflow: &Workflow) -> Result<AdmissionLimits> {
         let partition = workflow.id.partition();
         if self.memory_pressure(partition) {
             return Err(full(
@@ -81,7 +81,7 @@ impl Store {
             _ => 0,
         };
         let most = self.limits().max_backlog;
-        Ok(Terms {
+        Ok(AdmissionLimits {
             workflow: workflow.id,
             revision: workflow.revision,
             max_backlog: workflow.definition.settings.max_backlog.map_or(most, |own| own.min(most)),
@@ -94,10 +94,10 @@ impl Store {
     /// Refuses new data of a tenant that is over its quota. Edits stay possible, because
     /// shortening `retention` is the way out.
     pub(super) async fn check_quota(&self, workflow: &Workflow) -> Result<()> {
-        let terms = self.terms(workflow).await?;
-        match terms.quota {
+        let limits = self.admission_limits(workflow).await?;
+        match limits.quota {
             Some(quota) if self.stored_bytes(workflow.tenant).await? >= quota => {
-                Err(terms.refusal("quota"))
+                Err(limits.refusal("quota"))
             }
             _ => Ok(()),
         }
@@ -113,7 +113,8 @@ impl Store {
         let usage = match cache.get(&tenant) {
             Some((read_at, usage)) if read_at.elapsed() < USAGE_FRESH_FOR => usage,
             stale => {
-                // Others use the old figures meanwhile, rather than all read at once.
+                // Other callers use the old figures meanwhile, so that they do not all read at
+                // once.
                 cache.insert(
                     tenant,
                     (Instant::now(), stale.map(|(_, usage)| usage).unwrap_or_default()),
@@ -135,14 +136,15 @@ impl Store {
     }
 }
 
-/// Gives each run the lane of its concurrency key.
+/// Assigns each run to a lane. Runs in one lane share a concurrency limit.
 pub(super) enum Lanes {
     Unlimited,
     One,
     ByKey(Template),
 }
 
-/// Also the lane of runs whose key is missing: to run them unlimited would be the unsafe guess.
+/// The lane of a workflow that has no concurrency key. Runs whose key is missing use it too,
+/// because running them without a limit would be unsafe.
 const COMMON_LANE: &str = "-";
 
 impl Lanes {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::route::Route;
+use super::run_meta::RunMeta;
 use super::{Delivery, FORMAT, Head, TestSetup, decode, encode, position, unreadable};
 use crate::{Args, Store, args, script};
 use flumen_model::duration::{Span, millis};
@@ -18,7 +18,7 @@ use flumen_model::protocol::{
 use flumen_model::workflow::{ScheduleOptions, TriggerOptions, Workflow, WorkflowStatus};
 
 pub enum Committed {
-    /// The command's one reply, whichever worker gave it.
+    /// The command's reply. It is the same whichever worker carried the command out.
     Answered(Result<Reply>),
     /// Its caller has stopped waiting, and nothing was done.
     Late,
@@ -27,8 +27,8 @@ pub enum Committed {
 }
 
 impl Committed {
-    pub(super) fn read(words: Vec<String>) -> Result<Self> {
-        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    pub(super) fn read(parts: Vec<String>) -> Result<Self> {
+        match parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["answered", reply] => Ok(Self::Answered(decode(reply)?)),
             ["late"] => Ok(Self::Late),
             ["stale"] => Ok(Self::Stale),
@@ -107,7 +107,7 @@ impl Store {
     ) -> Result<Committed> {
         if before.is_none() {
             self.check_quota(after).await?;
-            self.list_workflow(after).await?;
+            self.add_to_directory(after).await?;
         }
         let now = Timestamp::now();
         let entry = RevisionEntry {
@@ -176,12 +176,12 @@ impl Store {
         let committed =
             Committed::read(self.call(script, workflow.id.partition().into(), &args).await?)?;
         if matches!(committed, Committed::Answered(Ok(_))) {
-            self.unlist_workflow(workflow).await?;
+            self.remove_from_directory(workflow).await?;
         }
         Ok(committed)
     }
 
-    /// With `is_sample`, the payload stands for the trigger's output from now on.
+    /// Queues a test run. With `is_sample`, its payload becomes the sample of the trigger's output.
     pub async fn start_test(
         &self,
         delivery: &Delivery,
@@ -193,14 +193,14 @@ impl Store {
         let id = RunId::from_request(delivery.command.id, workflow.id.partition());
         let mut head = Head::new(RunSource::Test);
         head.test = Some(setup);
-        let terms = self.terms(workflow).await?;
+        let limits = self.admission_limits(workflow).await?;
         let mut args = self.command_args(delivery, &Ok(Reply::Started(id)));
-        terms.write(&mut args);
-        args.push_id(id.0).push(encode(&Route { test: true, ..Route::to(workflow) }));
+        limits.write(&mut args);
+        args.push_id(id.0).push(encode(&RunMeta { test: true, ..RunMeta::new(workflow) }));
         args.push(encode(&head)).push(encode(payload)).push(is_sample);
         let script = script!(Write, "partition/start_test");
-        let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
-        if words == ["quota"] { Err(terms.refusal("quota")) } else { Committed::read(words) }
+        let parts: Vec<String> = self.call(script, id.partition().into(), &args).await?;
+        if parts == ["quota"] { Err(limits.refusal("quota")) } else { Committed::read(parts) }
     }
 
     /// Newest first. The last hundred are kept, and any older one that an unfinished run needs.

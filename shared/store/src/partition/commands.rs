@@ -21,8 +21,8 @@ use flumen_telemetry as telemetry;
 
 const DEADLINE: Duration = Duration::from_millis(3_800);
 const RESEND_AFTER: Duration = Duration::from_millis(900);
-/// With no worker listening at all, this is long enough for one that is just starting.
-const EMPTY_FLEET_PATIENCE: Duration = Duration::from_secs(1);
+/// How long to wait when no worker is listening. It is enough for one that is just starting.
+const EMPTY_FLEET_WAIT: Duration = Duration::from_secs(1);
 const EMPTY_FLEET_POLL: Duration = Duration::from_millis(100);
 /// Covers the clocks' rounding, so that the last look at the reply comes after the deadline.
 const DEADLINE_MARGIN: Duration = Duration::from_millis(20);
@@ -32,11 +32,11 @@ const SEAL_OWNER: &str = "command";
 #[derive(Default)]
 pub(super) struct Inbox {
     listener: OnceLock<Listener>,
-    waiters: Waiters<RequestId, Word>,
+    waiters: Waiters<RequestId, CommandUpdate>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Word {
+enum CommandUpdate {
     /// A long command that changes nothing is under way.
     Working,
     Done(Result<Reply>),
@@ -48,13 +48,13 @@ pub struct Delivery {
     format: u32,
     pub command: Command,
     pub traceparent: Option<String>,
-    /// By the clock of the workflow's partition.
+    /// The deadline is by the clock of the Redis that holds the workflow's partition.
     deadline_ms: u64,
     reply_to: ProcessId,
 }
 
 impl Delivery {
-    /// Whether one reply answers both.
+    /// Whether this is the same delivery sent again, so that one reply answers both.
     pub fn repeats(&self, other: &Self) -> bool {
         (self.command.id, self.reply_to, self.deadline_ms)
             == (other.command.id, other.reply_to, other.deadline_ms)
@@ -84,7 +84,7 @@ impl Store {
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             if !is_working && self.offer_command(workflow, &sealed, sent).await? {
                 sent += 1;
-            } else if sent == 0 && started.elapsed() >= EMPTY_FLEET_PATIENCE {
+            } else if sent == 0 && started.elapsed() >= EMPTY_FLEET_WAIT {
                 break;
             }
             let left = left.min(deadline.saturating_duration_since(Instant::now()));
@@ -92,8 +92,10 @@ impl Store {
                 .next(left.min(if sent == 0 { EMPTY_FLEET_POLL } else { RESEND_AFTER }))
                 .await
             {
-                Some(Word::Done(reply)) => return reply,
-                Some(Word::Working) => (is_working, deadline) = (true, Instant::now() + DEADLINE),
+                Some(CommandUpdate::Done(reply)) => return reply,
+                Some(CommandUpdate::Working) => {
+                    (is_working, deadline) = (true, Instant::now() + DEADLINE)
+                }
                 None => {}
             }
         }
@@ -104,17 +106,18 @@ impl Store {
         })
     }
 
-    /// Hands the command to the workflow's home worker, or to the next in line after `skip` tries.
+    /// Sends the command to the first worker that is listening, in the workflow's order of
+    /// preference, after skipping `skip` of them. Returns false if none is listening.
     async fn offer_command(&self, workflow: WorkflowId, sealed: &str, skip: usize) -> Result<bool> {
         let workers = self.live_workers().await?;
-        let mut line: Vec<_> =
+        let mut candidates: Vec<_> =
             workers.iter().filter(|worker| !worker.draining).map(|worker| worker.id).collect();
-        line.sort_by_cached_key(|worker| {
+        candidates.sort_by_cached_key(|worker| {
             let mut hasher = DefaultHasher::new();
             (worker, workflow).hash(&mut hasher);
             hasher.finish()
         });
-        for worker in line.iter().cycle().skip(skip).take(line.len()) {
+        for worker in candidates.iter().cycle().skip(skip).take(candidates.len()) {
             if self.publish(Tag::Fleet, &format!("commands:{worker}"), sealed.as_bytes()).await? > 0
             {
                 return Ok(true);
@@ -123,7 +126,10 @@ impl Store {
         Ok(false)
     }
 
-    async fn listen_for_reply(&self, id: RequestId) -> super::waiters::Waiter<RequestId, Word> {
+    async fn listen_for_reply(
+        &self,
+        id: RequestId,
+    ) -> super::waiters::Waiter<RequestId, CommandUpdate> {
         let Inbox { listener, waiters } = &self.inner.partitions.replies;
         let start = || {
             let waiters = waiters.clone();
@@ -132,8 +138,8 @@ impl Store {
                 Tag::Fleet,
                 &format!("replies:{}", self.process()),
                 move |message| {
-                    if let Ok((id, word)) = serde_json::from_slice(message) {
-                        waiters.tell(id, word);
+                    if let Ok((id, update)) = serde_json::from_slice(message) {
+                        waiters.notify(id, update);
                     }
                 },
             )
@@ -151,13 +157,14 @@ impl Store {
         let (now_ms, kept): (u64, Option<String>) =
             self.call(script!(Read, "partition/read_reply"), tag, &args).await?;
         let Some(kept) = kept else { return Ok((now_ms, None)) };
-        // Whoever wrote it may not have had the replicas' word. A write of ours waits for that.
+        // The reply may not be replicated yet, so WAIT first. Calling the script as a write does
+        // that.
         self.call::<()>(script!(Finish, "partition/read_reply"), tag, &args).await?;
         Ok((now_ms, Some(decode(&kept)?)))
     }
 
-    /// Hears the commands that are sent to this process. One that it cannot read is left to
-    /// the next worker in line.
+    /// Subscribes to the commands that are sent to this process. A command that it cannot read is
+    /// ignored, so the gateway sends it to the next worker.
     pub fn receive_commands(
         &self,
         on: impl Fn(Delivery) + Send + Sync + 'static,
@@ -180,7 +187,8 @@ impl Store {
         ))
     }
 
-    /// Keeps a reply that changed nothing, unless another worker's came first.
+    /// Stores the reply of a command that changed nothing, unless another worker's reply came
+    /// first.
     pub async fn settle(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<Committed> {
         let args = self.command_args(delivery, &reply);
         let tag = delivery.command.workflow.partition().into();
@@ -188,16 +196,16 @@ impl Store {
     }
 
     pub async fn reply(&self, delivery: &Delivery, reply: Result<Reply>) -> Result<()> {
-        self.send_word(delivery, Word::Done(reply)).await
+        self.send_update(delivery, CommandUpdate::Done(reply)).await
     }
 
-    /// Gives the caller of a long command another deadline's worth of patience.
+    /// Tells the caller that a long command is still running, which restarts its deadline.
     pub async fn report_working(&self, delivery: &Delivery) -> Result<()> {
-        self.send_word(delivery, Word::Working).await
+        self.send_update(delivery, CommandUpdate::Working).await
     }
 
-    async fn send_word(&self, delivery: &Delivery, word: Word) -> Result<()> {
-        let message = encode(&(delivery.command.id, word));
+    async fn send_update(&self, delivery: &Delivery, update: CommandUpdate) -> Result<()> {
+        let message = encode(&(delivery.command.id, update));
         self.publish(Tag::Fleet, &format!("replies:{}", delivery.reply_to), message.as_bytes())
             .await
             .map(drop)

@@ -18,19 +18,20 @@ impl LeaseToken {
     }
 }
 
-/// One claim on one run. It carries what the script would otherwise have to read for each commit.
+/// Identifies one lease on one run. It also carries the run's metadata and order, so that the
+/// script need not read them for each commit.
 #[derive(Clone)]
-pub struct Hold {
+pub struct LeaseId {
     pub run: RunId,
     pub token: LeaseToken,
-    pub(super) route: Arc<str>,
+    pub(super) meta: Arc<str>,
     pub(super) order: u64,
 }
 
-impl Hold {
+impl LeaseId {
     pub fn renewal(&self) -> Commit {
         Commit {
-            hold: self.clone(),
+            lease_id: self.clone(),
             previous_chunk: None,
             chunk: None,
             transition: Transition::PROGRESS,
@@ -41,7 +42,7 @@ impl Hold {
 
 /// Numbers a held run's chunks, so that Redis takes each once and in order.
 pub struct Writer {
-    pub hold: Hold,
+    pub lease_id: LeaseId,
     pub(super) chunks: usize,
     pub(super) last_written: Option<usize>,
     pub(super) run_bytes: usize,
@@ -57,21 +58,21 @@ impl Writer {
             self.last_written = Some(self.chunks);
             (self.chunks, chunk)
         });
-        let (hold, run_bytes) = (self.hold.clone(), self.run_bytes);
-        Commit { hold, previous_chunk, chunk, transition, run_bytes }
+        let (lease_id, run_bytes) = (self.lease_id.clone(), self.run_bytes);
+        Commit { lease_id, previous_chunk, chunk, transition, run_bytes }
     }
 }
 
 pub struct Commit {
-    pub hold: Hold,
+    pub lease_id: LeaseId,
     pub transition: Transition,
-    /// The last one written under this token.
+    /// The number of the last chunk written under this token.
     previous_chunk: Option<usize>,
     chunk: Option<(usize, String)>,
     run_bytes: usize,
 }
 
-/// What becomes of the run.
+/// What happens to the run when the commit is applied.
 pub struct Transition(Kind);
 
 enum Kind {
@@ -81,11 +82,11 @@ enum Kind {
 }
 
 impl Transition {
-    /// It goes on under a renewed lease.
+    /// The run keeps running, and its lease is renewed.
     pub const PROGRESS: Self = Self(Kind::Progress);
 
-    /// It sleeps until `wake_at_ms`, or until it has more signals than it has seen. A time that
-    /// has passed hands it back for any worker to take up.
+    /// The run sleeps until `wake_at_ms`, or until it has more than `signals_seen` signals. If that
+    /// time has passed, the run is queued at once for any worker to claim.
     pub fn park(wake_at_ms: u64, signals_seen: usize) -> Self {
         Self(Kind::Park { wake_at_ms, signals_seen })
     }
@@ -114,8 +115,8 @@ impl Commit {
     }
 
     pub(super) fn write(&self, args: &mut Args) {
-        let Hold { run, token, route, order } = &self.hold;
-        args.push_id(run.0).push(&token.0[..]).push(&**route);
+        let LeaseId { run, token, meta, order } = &self.lease_id;
+        args.push_id(run.0).push(&token.0[..]).push(&**meta);
         match self.previous_chunk {
             Some(number) => args.push(number),
             None => args.push(""),

@@ -7,8 +7,8 @@ use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, Page, Result, TenantId, WorkflowId};
 use flumen_model::workflow::{Workflow, WorkflowStatus, tool_name_candidates};
 
-/// A page ends short rather than look at more entries than this.
-const MOST_EXAMINED: usize = 2_000;
+/// The most entries to examine for one page. The page may be short if this is reached.
+const MAX_EXAMINED: usize = 2_000;
 const NAMES_PER_TRY: usize = 64;
 
 impl Store {
@@ -32,7 +32,7 @@ impl Store {
         .await
     }
 
-    /// Those that agents may run, by tool name.
+    /// Lists the workflows that agents may run, sorted by tool name.
     pub async fn runnable_workflows(
         &self,
         tenant: TenantId,
@@ -78,22 +78,22 @@ impl Store {
         keep: impl Fn(&Workflow, &str) -> bool,
     ) -> Result<Page<Arc<Workflow>>> {
         let mut items = Vec::new();
-        let count = (limit + 1).clamp(50, MOST_EXAMINED);
-        for _ in 0..MOST_EXAMINED / count {
+        let count = (limit + 1).clamp(50, MAX_EXAMINED);
+        for _ in 0..MAX_EXAMINED / count {
             let entries: Vec<(String, String)> =
                 self.call(script, Tag::Tenant(tenant), &args![&after, count]).await?;
             let ids =
                 entries.iter().map(|(id, _)| parse(id)).collect::<Result<Vec<WorkflowId>>>()?;
-            for (workflow, (_, place)) in
+            for (workflow, (_, entry_cursor)) in
                 self.current_workflows(&ids).await?.into_iter().zip(entries)
             {
-                if let Some(workflow) = workflow.filter(|workflow| keep(workflow, &place)) {
+                if let Some(workflow) = workflow.filter(|workflow| keep(workflow, &entry_cursor)) {
                     if items.len() == limit {
                         return Ok(Page { items, next_cursor: Some(after) });
                     }
                     items.push(workflow);
                 }
-                after = place;
+                after = entry_cursor;
             }
             if ids.len() < count {
                 return Ok(Page { items, next_cursor: None });
@@ -102,7 +102,7 @@ impl Store {
         Ok(Page { items, next_cursor: Some(after) })
     }
 
-    pub(super) async fn list_workflow(&self, workflow: &Workflow) -> Result<()> {
+    pub(super) async fn add_to_directory(&self, workflow: &Workflow) -> Result<()> {
         let args = args![workflow.id.to_string()];
         self.call(
             script!(Write, "partition/directory/reserve_workflow"),
@@ -112,7 +112,7 @@ impl Store {
         .await
     }
 
-    pub(super) async fn unlist_workflow(&self, workflow: &Workflow) -> Result<()> {
+    pub(super) async fn remove_from_directory(&self, workflow: &Workflow) -> Result<()> {
         let args =
             args![workflow.id.to_string(), workflow.tool_name.as_deref().unwrap_or_default()];
         self.call(

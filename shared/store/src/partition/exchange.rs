@@ -6,19 +6,19 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::commit::LeaseToken;
-use super::route::Route;
-use super::run_hash::{Fields, Standing};
+use super::run_hash::{Fields, RunInfo};
+use super::run_meta::RunMeta;
 use super::waiters::Listener;
-use super::{Commit, FORMAT, Hold, StoredRun, Writer, decode, encode, parse};
+use super::{Commit, FORMAT, LeaseId, StoredRun, Writer, decode, encode, parse};
 use crate::{Args, Store, args, script};
 use flumen_model::protocol::{Partition, Result, Revision, RunStatus, TenantId, WorkflowId};
 
-/// What a worker has room for.
-pub struct Appetite<'a> {
+/// How many runs a worker wants to claim, and what it holds already.
+pub struct ClaimRequest<'a> {
     pub wanted: usize,
     pub free_slots: usize,
-    pub takes_suspect: bool,
-    /// The runs of this partition that it holds.
+    pub accepts_suspect: bool,
+    /// How many of this partition's runs the worker holds for each tenant.
     pub held: &'a HashMap<TenantId, usize>,
 }
 
@@ -29,20 +29,20 @@ pub struct Exchange {
     args: Args,
 }
 
-pub struct Exchanged {
-    /// By Redis's clock, as the leases that this call gave or renewed began.
+pub struct ExchangeReply {
+    /// Redis's time during the call. The leases that it granted or renewed start then.
     pub now_ms: u64,
     pub soonest_timer: Option<Duration>,
     pub has_claimable_runs: bool,
     /// The one claimed run is suspected of killing workers.
     pub is_suspect: bool,
-    /// For each commit, whether its token still held.
+    /// For each commit, whether its lease was still valid.
     pub accepted: Vec<bool>,
     pub claimed: Vec<Claimed>,
 }
 
 pub struct Claimed {
-    pub hold: Hold,
+    pub lease_id: LeaseId,
     pub tenant: TenantId,
     pub workflow: WorkflowId,
     pub revision: Revision,
@@ -52,7 +52,7 @@ pub struct Claimed {
 impl Claimed {
     pub fn writer(&self) -> Writer {
         Writer {
-            hold: self.hold.clone(),
+            lease_id: self.lease_id.clone(),
             chunks: self.fields.chunk_count(),
             last_written: None,
             run_bytes: self.recorded_bytes(),
@@ -63,14 +63,15 @@ impl Claimed {
         self.fields.payload_bytes()
     }
 
-    /// Left to the run's own task, so that a large run holds up no other.
+    /// The run's own task calls this, so that parsing a large run delays no other.
     pub fn parse(self) -> Result<StoredRun> {
-        let Self { hold: Hold { run: id, order, .. }, workflow, revision, .. } = self;
-        self.fields.parse(Standing { id, workflow, revision, status: RunStatus::Running, order })
+        let Self { lease_id: LeaseId { run: id, order, .. }, workflow, revision, .. } = self;
+        self.fields.parse(RunInfo { id, workflow, revision, status: RunStatus::Running, order })
     }
 }
 
-/// One that cannot be read lapses and is failed in the end, without costing the others.
+/// Skips a run that cannot be read, so that it does not hold up the others. Its lease expires, and
+/// after several tries it fails.
 fn read_claims(texts: &[String], token: LeaseToken) -> Vec<Claimed> {
     let mut claims = Vec::with_capacity(texts.len());
     for text in texts {
@@ -82,21 +83,21 @@ fn read_claims(texts: &[String], token: LeaseToken) -> Vec<Claimed> {
     claims
 }
 
-fn read_claim(text: &str, token: LeaseToken, neighbour: Option<&Claimed>) -> Result<Claimed> {
+fn read_claim(text: &str, token: LeaseToken, previous: Option<&Claimed>) -> Result<Claimed> {
     let mut lines = text.split('\n');
     let [tenant, order, id] = [(); 3].map(|()| lines.next_back().unwrap_or_default());
-    let fields = Fields::sort(lines);
-    let (route, workflow, revision) = match neighbour {
-        Some(last) if *last.hold.route == fields.route => {
-            (Arc::clone(&last.hold.route), last.workflow, last.revision)
+    let fields = Fields::from_pairs(lines);
+    let (meta, workflow, revision) = match previous {
+        Some(last) if *last.lease_id.meta == fields.meta => {
+            (Arc::clone(&last.lease_id.meta), last.workflow, last.revision)
         }
         _ => {
-            let Route { workflow, revision, .. } = decode(&fields.route)?;
-            (fields.route.as_str().into(), workflow, revision)
+            let RunMeta { workflow, revision, .. } = decode(&fields.meta)?;
+            (fields.meta.as_str().into(), workflow, revision)
         }
     };
-    let hold = Hold { run: parse(id)?, token, route, order: parse(order)? };
-    Ok(Claimed { hold, tenant: parse(tenant)?, workflow, revision, fields })
+    let lease_id = LeaseId { run: parse(id)?, token, meta, order: parse(order)? };
+    Ok(Claimed { lease_id, tenant: parse(tenant)?, workflow, revision, fields })
 }
 
 impl Store {
@@ -104,33 +105,37 @@ impl Store {
         &self,
         partition: Partition,
         commits: impl Iterator<Item = &'a Commit>,
-        appetite: &Appetite<'_>,
+        claim_request: &ClaimRequest<'_>,
     ) -> Exchange {
         let token = LeaseToken::mint();
-        // Small holdings limit nobody, and there may be hundreds of them.
-        let held: HashMap<_, _> =
-            appetite.held.iter().filter(|(_, held)| **held > appetite.free_slots).collect();
+        // The per-tenant limit matters only for tenants that hold many runs, and there may be
+        // hundreds that hold few.
+        let held: HashMap<_, _> = claim_request
+            .held
+            .iter()
+            .filter(|(_, held)| **held > claim_request.free_slots)
+            .collect();
         let mut args =
             args![self.process().to_string(), &token.0[..], self.settings().lease.millis(), FORMAT];
-        args.push(appetite.wanted)
-            .push(appetite.free_slots)
-            .push(appetite.takes_suspect)
+        args.push(claim_request.wanted)
+            .push(claim_request.free_slots)
+            .push(claim_request.accepts_suspect)
             .push(encode(&held));
         commits.for_each(|commit| commit.write(&mut args));
         Exchange { partition, token, args }
     }
 
-    pub async fn exchange(&self, exchange: &Exchange) -> Result<Exchanged> {
+    pub async fn exchange(&self, exchange: &Exchange) -> Result<ExchangeReply> {
         let script = script!(Finish, "partition/exchange");
         let reply: (u64, u64, bool, bool, String, Vec<String>) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
-        let (now_ms, timer, has_claimable_runs, is_suspect, verdicts, claims) = reply;
-        Ok(Exchanged {
+        let (now_ms, timer, has_claimable_runs, is_suspect, outcomes, claims) = reply;
+        Ok(ExchangeReply {
             now_ms,
             soonest_timer: (timer > 0).then(|| Duration::from_millis(timer.saturating_sub(now_ms))),
             has_claimable_runs,
             is_suspect,
-            accepted: verdicts.bytes().map(|verdict| verdict == b'1').collect(),
+            accepted: outcomes.bytes().map(|outcome| outcome == b'1').collect(),
             claimed: read_claims(&claims, exchange.token),
         })
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::admission::{Lanes, Terms};
-use super::route::Route;
+use super::admission::{AdmissionLimits, Lanes};
+use super::run_meta::RunMeta;
 use super::{Head, PerPartition, Ticket, encode, parse};
 use crate::{Args, Batcher, Store, script};
 use flumen_model::crypto::fingerprint;
@@ -15,8 +15,8 @@ use flumen_model::duration::millis;
 use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
 use flumen_model::workflow::Workflow;
 
-const MOST_EVENTS: usize = 512;
-const MOST_BYTES: usize = 2 << 20;
+const MAX_EVENTS: usize = 512;
+const MAX_BYTES: usize = 2 << 20;
 
 pub struct NewRun {
     pub trigger: Value,
@@ -30,11 +30,11 @@ pub struct BatchRecord {
     pub record_id: Option<String>,
 }
 
-/// `key` is any text, and counts within one workflow.
+/// How duplicates are recognized. `key` is any text, and is scoped to one workflow.
 pub enum Dedupe {
     /// With `redo_failed`, a duplicate whose run failed resumes it with the new trigger.
     Window { key: String, window: Duration, redo_failed: bool },
-    /// Holds until the run ends.
+    /// The key is reserved until the run ends.
     WhileRunning { key: String },
 }
 
@@ -48,70 +48,71 @@ pub enum Admission {
 }
 
 #[derive(Default)]
-pub(super) struct Batchers(PerPartition<Batcher<Event, Verdict>>);
+pub(super) struct Batchers(PerPartition<Batcher<Event, EventOutcome>>);
 
 struct Event {
-    shared: Shared,
+    shared: GroupArgs,
     id: RunId,
     head: String,
     trigger: String,
-    /// Empty if it has no duplicates.
+    /// Empty if the event is not deduplicated.
     fingerprint: String,
 }
 
-/// What neighbours in a batch mostly have in common, and is then sent once.
+/// The arguments that consecutive events usually share. They are sent once for each such group.
 #[derive(PartialEq)]
-struct Shared {
-    terms: Terms,
-    route: Route,
+struct GroupArgs {
+    limits: AdmissionLimits,
+    meta: RunMeta,
     window_ms: Option<u64>,
     redo_failed: bool,
 }
 
-enum Verdict {
+enum EventOutcome {
     Accepted,
     Other(Admission),
 }
 
 impl Store {
-    /// With `watch`, the ticket hears of the run's end without asking Redis.
+    /// Stores and queues a run. With `watch`, the ticket is notified when the run ends, so it need
+    /// not poll Redis.
     pub async fn accept(
         &self,
         workflow: &Arc<Workflow>,
         run: NewRun,
         watch: bool,
     ) -> Result<Admission> {
-        let terms = match self.terms(workflow).await {
+        let limits = match self.admission_limits(workflow).await {
             Err(error) if error.code == ErrorCode::BacklogFull => {
                 return Ok(Admission::Refused(error));
             }
-            terms => terms?,
+            limits => limits?,
         };
-        let mut event = Event::new(workflow, terms, &Lanes::of(workflow)?, run);
-        event.shared.route.watcher = watch.then(|| self.process());
+        let mut event = Event::new(workflow, limits, &Lanes::of(workflow)?, run);
+        event.shared.meta.watcher = watch.then(|| self.process());
         let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
         let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
         admit(self.submit(event).await, ticket)
     }
 
-    /// Keeps the runs' order. One admission for each.
+    /// Accepts the runs in order, and returns one admission for each.
     pub async fn accept_all(
         &self,
         workflow: &Arc<Workflow>,
         runs: Vec<NewRun>,
     ) -> Result<Vec<Admission>> {
-        let terms = match self.terms(workflow).await {
+        let limits = match self.admission_limits(workflow).await {
             Err(error) if error.code == ErrorCode::BacklogFull => {
                 return Ok(runs.iter().map(|_| Admission::Refused(error.clone())).collect());
             }
-            terms => terms?,
+            limits => limits?,
         };
         let lanes = Lanes::of(workflow)?;
         let events: Vec<_> =
-            runs.into_iter().map(|run| Event::new(workflow, terms, &lanes, run)).collect();
+            runs.into_iter().map(|run| Event::new(workflow, limits, &lanes, run)).collect();
         let tickets: Vec<_> = events.iter().map(|event| self.ticket(workflow, event.id)).collect();
-        let verdicts = join_all(events.into_iter().map(|event| self.submit(event))).await;
-        verdicts.into_iter().zip(tickets).map(|(verdict, ticket)| admit(verdict, ticket)).collect()
+        let outcomes = join_all(events.into_iter().map(|event| self.submit(event))).await;
+        outcomes.into_iter().zip(tickets).map(|(outcome, ticket)| admit(outcome, ticket)).collect()
     }
 
     fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
@@ -124,11 +125,11 @@ impl Store {
         }
     }
 
-    fn submit(&self, event: Event) -> impl Future<Output = Result<Verdict>> + use<> {
+    fn submit(&self, event: Event) -> impl Future<Output = Result<EventOutcome>> + use<> {
         let partition = event.id.partition();
         let batcher = self.inner.partitions.intake.0.get(partition, || {
             let inner = Arc::downgrade(&self.inner);
-            Batcher::new(self.runtime(), MOST_EVENTS, MOST_BYTES, move |events| {
+            Batcher::new(self.runtime(), MAX_EVENTS, MAX_BYTES, move |events| {
                 let store = inner.upgrade().map(|inner| Store { inner });
                 async move {
                     store
@@ -142,15 +143,19 @@ impl Store {
         batcher.submit(event, bytes)
     }
 
-    async fn send_events(&self, partition: Partition, events: Vec<Event>) -> Result<Vec<Verdict>> {
+    async fn send_events(
+        &self,
+        partition: Partition,
+        events: Vec<Event>,
+    ) -> Result<Vec<EventOutcome>> {
         let mut args = Args::default();
         for group in events.chunk_by(|left, right| left.shared == right.shared) {
-            let Shared { terms, route, window_ms, redo_failed } = &group[0].shared;
-            terms.write(&mut args);
-            args.push(group.len()).push(encode(route));
+            let GroupArgs { limits, meta, window_ms, redo_failed } = &group[0].shared;
+            limits.write(&mut args);
+            args.push(group.len()).push(encode(meta));
             match window_ms {
                 Some(window_ms) => args.push(window_ms),
-                None => args.push(if route.flight.is_some() { "flight" } else { "" }),
+                None => args.push(if meta.flight.is_some() { "flight" } else { "" }),
             };
             args.push(redo_failed);
             for Event { id, head, trigger, fingerprint, .. } in group {
@@ -158,31 +163,31 @@ impl Store {
             }
         }
         let script = script!(Write, "partition/accept");
-        let verdicts: String = self.call(script, partition.into(), &args).await?;
-        verdicts
+        let outcomes: String = self.call(script, partition.into(), &args).await?;
+        outcomes
             .split('\n')
             .zip(&events)
-            .map(|(verdict, event)| Verdict::read(verdict, &event.shared.terms))
+            .map(|(outcome, event)| EventOutcome::read(outcome, &event.shared.limits))
             .collect()
     }
 }
 
-fn admit(verdict: Result<Verdict>, ticket: Ticket) -> Result<Admission> {
-    match verdict {
-        Ok(Verdict::Accepted) => Ok(Admission::Accepted(ticket)),
-        Ok(Verdict::Other(admission)) => Ok(admission),
+fn admit(outcome: Result<EventOutcome>, ticket: Ticket) -> Result<Admission> {
+    match outcome {
+        Ok(EventOutcome::Accepted) => Ok(Admission::Accepted(ticket)),
+        Ok(EventOutcome::Other(admission)) => Ok(admission),
         Err(error) if error.code == ErrorCode::BacklogFull => Ok(Admission::Refused(error)),
         Err(error) => Err(error),
     }
 }
 
 impl Event {
-    fn new(workflow: &Workflow, terms: Terms, lanes: &Lanes, run: NewRun) -> Self {
+    fn new(workflow: &Workflow, limits: AdmissionLimits, lanes: &Lanes, run: NewRun) -> Self {
         let mut head = Head::new(run.source);
-        let route = Route { lane: lanes.lane(&run.trigger), ..Route::to(workflow) };
-        let mut shared = Shared { terms, route, window_ms: None, redo_failed: false };
+        let meta = RunMeta { lane: lanes.lane(&run.trigger), ..RunMeta::new(workflow) };
+        let mut shared = GroupArgs { limits, meta, window_ms: None, redo_failed: false };
         if let Some(BatchRecord { batch_id, record_id }) = run.batch {
-            shared.route.batch = Some(fingerprint(&[&batch_id]));
+            shared.meta.batch = Some(fingerprint(&[&batch_id]));
             (head.batch_id, head.record_id) = (Some(batch_id), record_id);
         }
         let seen = |kind: &str, key: &str| {
@@ -194,7 +199,7 @@ impl Event {
                 seen("event", &key)
             }
             Some(Dedupe::WhileRunning { key }) => {
-                shared.route.flight.insert(seen("flight", &key)).clone()
+                shared.meta.flight.insert(seen("flight", &key)).clone()
             }
             None => String::new(),
         };
@@ -208,14 +213,14 @@ impl Event {
     }
 }
 
-impl Verdict {
-    fn read(text: &str, terms: &Terms) -> Result<Self> {
+impl EventOutcome {
+    fn read(text: &str, limits: &AdmissionLimits) -> Result<Self> {
         Ok(Self::Other(match text.split_once(' ').unwrap_or((text, "")) {
             ("accepted", _) => return Ok(Self::Accepted),
             ("duplicate", run) => Admission::Duplicate(parse(run)?),
             ("redone", run) => Admission::Redone(parse(run)?),
             ("stale", _) => Admission::Stale,
-            (reason, _) => Admission::Refused(terms.refusal(reason)),
+            (reason, _) => Admission::Refused(limits.refusal(reason)),
         }))
     }
 }

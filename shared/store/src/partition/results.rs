@@ -12,19 +12,19 @@ use super::{Outcome, PerPartition, parse, unreadable};
 use crate::{Store, args, script};
 use flumen_model::protocol::{Error, Result, RunId, RunResult, RunStatus, TenantId, WorkflowId};
 
-/// How soon a lost hint is made up for.
+/// How often to poll, in case a notification was lost.
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Inbox {
     listeners: PerPartition<Listener>,
-    waiters: Waiters<RunId, Ending>,
+    waiters: Waiters<RunId, FinishNotice>,
 }
 
 #[derive(Clone)]
-pub(super) struct Ending {
+pub(super) struct FinishNotice {
     status: RunStatus,
-    /// Empty unless it is small.
+    /// Empty if the result was too large to send with the notification.
     result: String,
 }
 
@@ -35,7 +35,7 @@ pub struct Ticket {
     pub(super) workflow: WorkflowId,
     pub(super) id: RunId,
     /// Set if this process was listening before the run was stored.
-    pub(super) waiter: Option<Waiter<RunId, Ending>>,
+    pub(super) waiter: Option<Waiter<RunId, FinishNotice>>,
 }
 
 impl Ticket {
@@ -43,18 +43,18 @@ impl Ticket {
         self.id
     }
 
-    /// `None` if the run has not ended within `patience`.
-    pub async fn wait(self, patience: Duration) -> Result<Option<RunResult>> {
+    /// `None` if the run has not ended within `max_wait`.
+    pub async fn wait(self, max_wait: Duration) -> Result<Option<RunResult>> {
         let Self { store, tenant, workflow, id, waiter } = self;
-        let mut left = patience;
+        let mut left = max_wait;
         if let Some(mut waiter) = waiter {
-            match waiter.next(patience.min(POLL)).await {
-                Some(Ending { status, result }) if !result.is_empty() => {
+            match waiter.next(max_wait.min(POLL)).await {
+                Some(FinishNotice { status, result }) if !result.is_empty() => {
                     let outcome = Outcome::read(Some(&result), None)?;
                     return Ok(Some(result_of(id, workflow, status, outcome)));
                 }
                 Some(_) => {}
-                None => left = patience.saturating_sub(POLL),
+                None => left = max_wait.saturating_sub(POLL),
             }
         }
         // The run is stored, so an outage must not read as a refusal: the caller is told to poll.
@@ -66,14 +66,14 @@ impl Ticket {
 }
 
 impl Store {
-    /// `None` if the run has not ended within `patience`.
+    /// `None` if the run has not ended within `max_wait`.
     pub async fn await_run(
         &self,
         tenant: TenantId,
         id: RunId,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<Option<RunResult>> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + max_wait;
         let mut waiter = self.listen_for(id).await;
         loop {
             let result = self.read_result(tenant, id, &self.process().to_string()).await?;
@@ -103,7 +103,7 @@ impl Store {
         Ok(result_of(id, parse(&workflow)?, read_status(&status)?, outcome))
     }
 
-    pub(super) async fn listen_for(&self, id: RunId) -> Waiter<RunId, Ending> {
+    pub(super) async fn listen_for(&self, id: RunId) -> Waiter<RunId, FinishNotice> {
         let Inbox { listeners, waiters } = &self.inner.partitions.results;
         let start = || {
             let waiters = waiters.clone();
@@ -118,7 +118,7 @@ impl Store {
                         (lines.next(), lines.next(), lines.next())
                     {
                         if let (Ok(id), Ok(status)) = (id.parse(), read_status(status)) {
-                            waiters.tell(id, Ending { status, result: result.to_owned() });
+                            waiters.notify(id, FinishNotice { status, result: result.to_owned() });
                         }
                     }
                 },

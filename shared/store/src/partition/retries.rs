@@ -35,12 +35,12 @@ impl Store {
         let id = RunId::from_request(delivery.command.id, workflow.id.partition());
         let retried =
             |run_id, already_requested| Ok(Reply::Retried(Retried { run_id, already_requested }));
-        let (terms, settings) = (self.terms(workflow).await?, self.settings());
+        let (limits, settings) = (self.admission_limits(workflow).await?, self.settings());
         let lanes = self.lanes_of(workflow, &[failed.to_string()]).await?;
         let key = idempotency_key
             .map(|key| fingerprint(&[&workflow.id.to_string(), &failed.to_string(), "retry", key]));
         let mut args = self.command_args(delivery, &retried(id, false));
-        terms.write(&mut args);
+        limits.write(&mut args);
         args.push(failed.to_string())
             .push(id.to_string())
             .push(lanes)
@@ -49,9 +49,9 @@ impl Store {
             .push(key.unwrap_or_default())
             .push(settings.idempotency_ttl.millis());
         let script = script!(Write, "partition/retry_run");
-        let words: Vec<String> = self.call(script, id.partition().into(), &args).await?;
+        let parts: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         let refuse = |message: String| Err(Error::new(ErrorCode::RunNotRetryable, message));
-        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        match parts.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["replayed", first] => Ok(Committed::Answered(retried(parse(first)?, true))),
             ["missing"] => Err(Error::not_found(format_args!("run {failed} of this workflow"))),
             ["claimed", retry] => Err(Error::new(
@@ -69,8 +69,8 @@ impl Store {
                 "Only the newest run of a chain can be resumed from its failed step, and this one has a later retry{}.",
                 if newest.is_empty() { String::new() } else { format!(", run {newest}") }
             )),
-            [reason @ ("backlog" | "quota")] => Err(terms.refusal(reason)),
-            _ => Committed::read(words),
+            [reason @ ("backlog" | "quota")] => Err(limits.refusal(reason)),
+            _ => Committed::read(parts),
         }
     }
 
@@ -106,9 +106,9 @@ impl Store {
         from: RetryFrom,
         queued: &mut u64,
     ) -> Result<bool> {
-        let (partition, terms) = (workflow.id.partition(), self.terms(workflow).await?);
+        let (partition, limits) = (workflow.id.partition(), self.admission_limits(workflow).await?);
         let mut args = Args::default();
-        terms.write(&mut args);
+        limits.write(&mut args);
         args.push(from == RetryFrom::FailedStep);
         for (run, lane) in failed.iter().zip(self.lanes_of(workflow, failed).await?) {
             args.push(run).push(RunId::mint(partition).to_string()).push(lane);
@@ -120,7 +120,7 @@ impl Store {
             "" => Ok(true),
             "stale" => Ok(false),
             reason => {
-                let error = terms.refusal(reason);
+                let error = limits.refusal(reason);
                 Err(Error {
                     message: format!("{} This call queued {queued} retries first.", error.message),
                     ..error

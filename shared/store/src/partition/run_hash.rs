@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::inheritance::Handover;
 use super::results::read_status;
-use super::route::Route;
+use super::run_meta::RunMeta;
 use super::{FORMAT, Journal, decode, encode, parse, unreadable};
 use flumen_model::protocol::{
     Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepError, StepId,
@@ -64,15 +64,15 @@ impl Head {
     }
 }
 
-/// What few runs have. Scripts keep more in it than is read here.
+/// The `state` field, which most runs lack. Scripts keep more in it than is read here.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct State {
     retried_by: Option<RunId>,
 }
 
-/// Where a run is, which its hash alone does not say.
-pub(super) struct Standing {
+/// The parts of a run's summary that come from its metadata and from the sorted set it is in.
+pub(super) struct RunInfo {
     pub id: RunId,
     pub workflow: WorkflowId,
     pub revision: Revision,
@@ -119,10 +119,10 @@ pub struct Signal {
     pub data: Value,
 }
 
-/// A run's hash, sorted into its parts but not yet parsed.
+/// A run's hash, split into its parts but not yet parsed.
 #[derive(Default)]
 pub(super) struct Fields {
-    pub route: String,
+    pub meta: String,
     head: String,
     /// Left out of lists.
     trigger: Option<String>,
@@ -138,12 +138,14 @@ pub(super) struct Fields {
 }
 
 impl Fields {
-    pub fn sort<Text: AsRef<str> + Into<String>>(flat: impl IntoIterator<Item = Text>) -> Self {
+    pub fn from_pairs<Text: AsRef<str> + Into<String>>(
+        flat: impl IntoIterator<Item = Text>,
+    ) -> Self {
         let mut fields = Self::default();
         let mut flat = flat.into_iter();
         while let (Some(name), Some(value)) = (flat.next(), flat.next().map(Text::into)) {
             match name.as_ref() {
-                "route" => fields.route = value,
+                "route" => fields.meta = value,
                 "head" => fields.head = value,
                 "trigger" => fields.trigger = Some(value),
                 "result" => fields.result = Some(value),
@@ -168,33 +170,33 @@ impl Fields {
         self.chunks.len()
     }
 
-    /// Of a run that has not ended, as the scripts' `measure` counts them.
+    /// The size of an unfinished run. It must agree with `measure` in `lua/includes/changes.lua`.
     pub fn payload_bytes(&self) -> usize {
-        let parts = [&self.route, &self.head].into_iter().chain(&self.trigger);
+        let parts = [&self.meta, &self.head].into_iter().chain(&self.trigger);
         parts.chain(self.chunks.values()).map(String::len).sum()
     }
 
-    /// A reply of `read_run` or `list_runs`.
+    /// Parses a reply of `read_run` or `list_runs`.
     pub fn read(id: RunId, flat: Vec<String>) -> Result<StoredRun> {
-        let fields = Self::sort(flat);
-        let Route { workflow, revision, .. } = decode(&fields.route)?;
+        let fields = Self::from_pairs(flat);
+        let RunMeta { workflow, revision, .. } = decode(&fields.meta)?;
         let (status, order) = (read_status(&fields.status)?, parse(&fields.order)?);
-        fields.parse(Standing { id, workflow, revision, status, order })
+        fields.parse(RunInfo { id, workflow, revision, status, order })
     }
 
-    pub fn parse(self, standing: Standing) -> Result<StoredRun> {
+    pub fn parse(self, info: RunInfo) -> Result<StoredRun> {
         let head: Head = decode(&self.head)?;
         let state: State = self.state.as_deref().map(decode).transpose()?.unwrap_or_default();
         let is_spilled = self.output.is_some();
         let outcome = Outcome::read(self.result.as_deref(), self.output)?;
-        let created_at_ms = standing.order / 1000;
+        let created_at_ms = info.order / 1000;
         let finished_at = self.end.as_deref().and_then(|end| end.split(' ').nth(1));
         let finished_at_ms = finished_at.map(parse::<u64>).transpose()?;
         let summary = RunSummary {
-            id: standing.id,
-            workflow_id: standing.workflow,
-            revision: standing.revision,
-            status: standing.status,
+            id: info.id,
+            workflow_id: info.workflow,
+            revision: info.revision,
+            status: info.status,
             mode: head.test.as_ref().map_or(Mode::Live, |test| test.mode),
             source: head.source,
             error: outcome.error.clone(),

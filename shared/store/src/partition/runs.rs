@@ -38,11 +38,11 @@ impl Store {
         cursor: Option<&str>,
     ) -> Result<Page<RunSummary>> {
         /// A filter on both status and batch can find nothing in many pages.
-        const MOST_CALLS: usize = 200;
+        const MAX_CALLS: usize = 200;
         let status = filter.status.map(|status| status.to_string()).unwrap_or_default();
         let batch = filter.batch_id.as_ref().map(|id| fingerprint(&[id])).unwrap_or_default();
         let (mut before, mut items) = (position(cursor, "+inf")?, Vec::new());
-        for _ in 0..MOST_CALLS {
+        for _ in 0..MAX_CALLS {
             if items.len() >= limit || before.is_empty() {
                 break;
             }

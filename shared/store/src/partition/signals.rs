@@ -131,10 +131,10 @@ impl Store {
         }
         let most = self.limits().max_run_record;
         let args = args![id.to_string(), tenant, once, request.to_string(), signal, most];
-        let (verdict, workflow): (String, String) = self
+        let (outcome, workflow): (String, String) = self
             .call(script!(Finish, "partition/signal_run"), id.partition().into(), &args)
             .await?;
-        match verdict.as_str() {
+        match outcome.as_str() {
             "open" => Ok(Signalled::Kept(parse(&workflow)?)),
             "used" => Ok(Signalled::Used),
             "ended" => Ok(Signalled::Ended),

@@ -1,4 +1,5 @@
-//! Timers, lapsed leases and schedules. Every worker sweeps; Redis gives each to one of them.
+//! Timers, expired leases and schedules. Every worker sweeps, and Redis gives each due item to only
+//! one of them.
 
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use serde_json::json;
 
 use super::admission::Lanes;
 use super::changes::active_schedule;
-use super::route::Route;
 use super::run_hash::timestamp;
+use super::run_meta::RunMeta;
 use super::{Head, Outcome, encode, parse};
 use crate::{Args, Store, args, script};
 use flumen_model::protocol::{
@@ -18,9 +19,9 @@ use flumen_model::workflow::{Missed, ScheduleOptions};
 
 /// A tick that is later than this, or has been overtaken by the next, was missed.
 const LATEST_ON_TIME: SignedDuration = SignedDuration::from_secs(30);
-const MOST_TICKS_AT_ONCE: usize = 250;
+const MAX_TICKS_AT_ONCE: usize = 250;
 
-pub struct Swept {
+pub struct SweepReply {
     pub next_due: Option<Duration>,
     pub has_claimable_runs: bool,
     pub ticks: Vec<DueTick>,
@@ -33,11 +34,11 @@ pub struct DueTick {
 }
 
 impl Store {
-    pub async fn sweep(&self, partition: Partition, take_back_leases: bool) -> Result<Swept> {
+    pub async fn sweep(&self, partition: Partition, requeue_expired: bool) -> Result<SweepReply> {
         let message = "The run's worker died each time it was tried, also when it ran alone.";
         let code = StepErrorCode::RunCrashed;
         let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
-        let args = args![take_back_leases, crashed.store().0, code.to_string()];
+        let args = args![requeue_expired, crashed.store().0, code.to_string()];
         let script = script!(Hint, "partition/sweep");
         let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
             self.call(script, partition.into(), &args).await?;
@@ -48,7 +49,7 @@ impl Store {
                 now: timestamp(now),
             })
         };
-        Ok(Swept {
+        Ok(SweepReply {
             next_due: (next_due > 0).then(|| Duration::from_millis(next_due.saturating_sub(now))),
             has_claimable_runs,
             ticks: ticks.as_chunks().0.iter().map(tick).collect::<Result<_>>()?,
@@ -62,13 +63,13 @@ impl Store {
         let (runs, next) = ticks_to_run(schedule, tick.due, tick.now);
         let (partition, lanes) = (workflow.id.partition(), Lanes::of(&workflow)?);
         let mut args = Args::default();
-        self.terms(&workflow).await?.write(&mut args);
+        self.admission_limits(&workflow).await?.write(&mut args);
         args.push(tick.due.as_millisecond())
             .push(next.map(|next| next.as_millisecond().to_string()).unwrap_or_default());
         for at in runs {
             let trigger = json!({ "scheduledAt": at });
-            let route = Route { lane: lanes.lane(&trigger), ..Route::to(&workflow) };
-            args.push_id(RunId::mint(partition).0).push(encode(&route));
+            let meta = RunMeta { lane: lanes.lane(&trigger), ..RunMeta::new(&workflow) };
+            args.push_id(RunId::mint(partition).0).push(encode(&meta));
             args.push(encode(&Head::new(RunSource::Schedule))).push(encode(&trigger));
         }
         let script = script!(Write, "partition/fire_schedule");
@@ -87,7 +88,7 @@ fn ticks_to_run(
     now: Timestamp,
 ) -> (Vec<Timestamp>, Option<Timestamp>) {
     let ticks = std::iter::successors(Some(due), |tick| schedule.next_after(*tick));
-    let mut past: Vec<_> = ticks.take_while(|tick| *tick <= now).take(MOST_TICKS_AT_ONCE).collect();
+    let mut past: Vec<_> = ticks.take_while(|tick| *tick <= now).take(MAX_TICKS_AT_ONCE).collect();
     let next = past.last().map_or(Some(due), |last| schedule.next_after(*last));
     let is_on_time = past.len() == 1 && now.duration_since(due) <= LATEST_ON_TIME;
     match schedule.missed {

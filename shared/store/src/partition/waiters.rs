@@ -10,8 +10,8 @@ use tokio::sync::{mpsc, watch};
 
 use crate::{Notice, Store, Subscription, Tag};
 
-/// Longer than this, and the caller goes ahead: polling covers what it then misses.
-const SUBSCRIBE_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a caller waits for the subscription. After that it goes ahead and relies on polling.
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(super) struct Waiters<Key, Hint>(Arc<Mutex<HashMap<Key, Vec<mpsc::UnboundedSender<Hint>>>>>);
 
@@ -22,7 +22,7 @@ impl<Key: Copy + Eq + Hash, Hint: Clone> Waiters<Key, Hint> {
         Waiter { key, hints, waiters: self.clone() }
     }
 
-    pub fn tell(&self, key: Key, hint: Hint) {
+    pub fn notify(&self, key: Key, hint: Hint) {
         if let Some(senders) = self.0.lock().get(&key) {
             for (sender, hint) in senders.iter().zip(std::iter::repeat_n(hint, senders.len())) {
                 sender.send(hint).ok();
@@ -50,8 +50,8 @@ pub(super) struct Waiter<Key: Eq + Hash, Hint> {
 }
 
 impl<Key: Eq + Hash, Hint> Waiter<Key, Hint> {
-    pub async fn next(&mut self, patience: Duration) -> Option<Hint> {
-        tokio::time::timeout(patience, self.hints.recv()).await.ok().flatten()
+    pub async fn next(&mut self, max_wait: Duration) -> Option<Hint> {
+        tokio::time::timeout(max_wait, self.hints.recv()).await.ok().flatten()
     }
 }
 
@@ -95,7 +95,7 @@ impl Listener {
         if !*self.is_subscribed.borrow() {
             let mut is_subscribed = self.is_subscribed.clone();
             let subscribed = Box::pin(is_subscribed.wait_for(|is| *is));
-            tokio::time::timeout(SUBSCRIBE_PATIENCE, subscribed).await.ok();
+            tokio::time::timeout(SUBSCRIBE_TIMEOUT, subscribed).await.ok();
         }
     }
 }

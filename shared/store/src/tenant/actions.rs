@@ -70,7 +70,7 @@ enum Verb {
 }
 
 impl Store {
-    /// A write needs its `effect`.
+    /// Reads or changes a member's field. A write needs an `effect`.
     pub async fn member_action(
         &self,
         tenant: TenantId,
@@ -99,7 +99,8 @@ impl Store {
         .await
     }
 
-    /// A write needs its `effect`. A member with no score reads as 0, with no rank.
+    /// Reads or changes a score. A write needs an `effect`. A member with no score reads as 0, with
+    /// no rank.
     pub async fn leaderboard_action(
         &self,
         tenant: TenantId,
@@ -126,10 +127,10 @@ impl Store {
         .await
     }
 
-    /// The step that made this effect is committed, so the record of it may lapse.
+    /// Lets the effect's record expire. Call it once the step that made the effect is committed.
     pub fn release_effect(&self, tenant: TenantId, key: String) {
         let effect = Some(Effect { key, not_after_ms: 0 });
-        // If it is lost, a small key stays for longer.
+        // If this call is lost, the only harm is that a small key expires later.
         drop(self.queue(tenant).submit(Item { verb: Verb::Release, effect, ..Item::default() }, 0));
     }
 
@@ -145,8 +146,8 @@ impl Store {
         let bytes = item.member.len() + item.value.len();
         let answering = self.queue(tenant).submit(item, bytes);
         let answer = answering.await?;
-        let mut words = answer.splitn(4, ' ');
-        let [outcome, id, rank, value] = [(); 4].map(|()| words.next().unwrap_or_default());
+        let mut parts = answer.splitn(4, ' ');
+        let [outcome, id, rank, value] = [(); 4].map(|()| parts.next().unwrap_or_default());
         let rank = rank.parse().map_err(|_| unreadable::<Acted>())?;
         Ok(match outcome {
             "tooLate" => Acted::TooLate,

@@ -4,7 +4,7 @@ use serde_json::{Number, Value};
 
 use flumen_model::protocol::{StepError, StepErrorCode};
 
-const MOST_DECIMALS: usize = 40;
+const MAX_DECIMALS: usize = 40;
 
 /// Plain decimal text with no exponent and no needless zero, within the 64-bit integers' range.
 #[derive(Debug, PartialEq)]
@@ -41,7 +41,7 @@ impl Amount {
         let whole: u64 =
             if whole.is_empty() { 0 } else { whole.parse().map_err(|_| out_of_range())? };
         let decimals = decimals.trim_end_matches('0');
-        if decimals.len() > MOST_DECIMALS || (is_negative && whole > i64::MIN.unsigned_abs()) {
+        if decimals.len() > MAX_DECIMALS || (is_negative && whole > i64::MIN.unsigned_abs()) {
             return Err(out_of_range());
         }
         let sign = if is_negative && (whole > 0 || !decimals.is_empty()) { "-" } else { "" };
@@ -78,7 +78,7 @@ fn not_a_number() -> StepError {
 
 pub(super) fn out_of_range() -> StepError {
     let message = format!(
-        "A number must stay between {} and {}, with at most {MOST_DECIMALS} decimals. Nothing \
+        "A number must stay between {} and {}, with at most {MAX_DECIMALS} decimals. Nothing \
          was changed.",
         i64::MIN,
         u64::MAX

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::amount::{self, Amount};
-use crate::records::{MOST_OF_A_KIND, check_identifier, decode, encode, page, too_many};
+use crate::records::{MAX_RECORDS_PER_KIND, check_identifier, decode, encode, page, too_many};
 use crate::{Script, Store, Tag, args, script};
 use flumen_model::protocol::arguments::{did_you_mean, list, quote};
 use flumen_model::protocol::{Error, Page, Result, StepError, StepErrorCode, TenantId};
 use flumen_model::workflow::{Field, FieldType};
 
 const BUILT_IN: [(&str, &str); 2] = [("total_xp", "xp"), ("total_coins", "coins")];
-const LONGEST_TEXT: usize = 4 << 10;
+const MAX_TEXT_BYTES: usize = 4 << 10;
 
 static CREATE: &Script = script!(Write, "tenant/create_field");
 
@@ -42,7 +42,7 @@ impl Store {
         {
             return if encode(&other) == record { Ok(field) } else { Err(taken(&field, &other)) };
         }
-        let args = args![&field.read_key, &field.write_key, record, MOST_OF_A_KIND];
+        let args = args![&field.read_key, &field.write_key, record, MAX_RECORDS_PER_KIND];
         let (outcome, other): (String, String) =
             self.call(CREATE, Tag::Tenant(tenant), &args).await?;
         match outcome.as_str() {
@@ -52,7 +52,8 @@ impl Store {
         }
     }
 
-    /// The tenant's fields, read from Redis only if those at hand do not `suffice`.
+    /// Returns the tenant's fields. They are read from Redis only if the cached ones do not
+    /// `suffice`.
     pub(super) async fn known_fields(
         &self,
         tenant: TenantId,
@@ -106,8 +107,8 @@ pub(super) fn to_stored(field_type: FieldType, value: &Value) -> Result<String, 
     };
     match (field_type, value) {
         (FieldType::Number, _) => Amount::read(value).map(String::from),
-        (FieldType::Text, Value::String(text)) if text.len() > LONGEST_TEXT => {
-            let most = format_args!("{LONGEST_TEXT} bytes");
+        (FieldType::Text, Value::String(text)) if text.len() > MAX_TEXT_BYTES => {
+            let most = format_args!("{MAX_TEXT_BYTES} bytes");
             let message =
                 flumen_model::limits::describe_excess("The value", "on a field's text", most);
             Err(StepError::new(StepErrorCode::LimitExceeded, message))

@@ -14,7 +14,7 @@ use flumen_model::protocol::{
 };
 use flumen_model::workflow::Field;
 
-const LONGEST_EMAIL: usize = 254;
+const MAX_EMAIL_LENGTH: usize = 254;
 
 static GET: &Script = script!(Read, "tenant/get_member");
 static LIST: &Script = script!(Read, "tenant/list_members");
@@ -116,7 +116,7 @@ fn checked_email(email: &str) -> Result<String> {
     let has_parts =
         email.rsplit_once('@').is_some_and(|(name, host)| !name.is_empty() && !host.is_empty());
     let has_gap = email.contains(|letter: char| letter.is_whitespace() || letter.is_control());
-    if !has_parts || has_gap || email.len() > LONGEST_EMAIL {
+    if !has_parts || has_gap || email.len() > MAX_EMAIL_LENGTH {
         let message = "Name a member by an email address, such as ada@example.com, or by an id from GET /v1/members.";
         return Err(Error::invalid("email", message));
     }

@@ -15,9 +15,9 @@ use quick_cache::sync::Cache;
 pub use self::actions::{Acted, Effect};
 pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
 pub use self::members::{Member, MemberChanges};
-pub use self::requests::Begun;
+pub use self::requests::RequestState;
 pub use self::secrets::SecretName;
-use super::records::{MOST_OF_A_KIND, too_many};
+use super::records::{MAX_RECORDS_PER_KIND, too_many};
 use super::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{RequestId, Result, TenantId};
 use flumen_model::workflow::Field;
@@ -65,7 +65,7 @@ impl Store {
         name: &str,
         value: &str,
     ) -> Result<()> {
-        let args = args![of.key, name, value, MOST_OF_A_KIND];
+        let args = args![of.key, name, value, MAX_RECORDS_PER_KIND];
         let was_stored = self.call(PUT_ENTRY, Tag::Tenant(tenant), &args).await?;
         if was_stored { Ok(()) } else { Err(too_many(of.plural)) }
     }

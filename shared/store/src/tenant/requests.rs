@@ -14,11 +14,12 @@ static TAKE_RATE_TOKEN: &Script = script!(Hint, "tenant/take_rate_token");
 static BEGIN: &Script = script!(Finish, "tenant/begin_request");
 static END: &Script = script!(Finish, "tenant/end_request");
 
-/// What an idempotency key stands for.
+/// The state of the request that has an idempotency key.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Begun {
+pub enum RequestState {
     Fresh(RequestId),
-    /// It came before and has no answer yet. Carrying it out under this id does not repeat it.
+    /// The request was seen before and has no answer yet. It is safe to carry it out again under
+    /// this id.
     Pending(RequestId),
     Answered(Value),
 }
@@ -41,7 +42,12 @@ impl Store {
     }
 
     /// `request` is a fingerprint of what is asked; the same key with another one is refused.
-    pub async fn begin_request(&self, tenant: TenantId, key: &str, request: &str) -> Result<Begun> {
+    pub async fn begin_request(
+        &self,
+        tenant: TenantId,
+        key: &str,
+        request: &str,
+    ) -> Result<RequestState> {
         let (fresh, lifetime) = (RequestId::mint(), self.settings().idempotency_ttl);
         let args = args![fingerprint(&[key]), request, fresh.to_string(), lifetime.millis()];
         let (first, id, answer): (String, String, Option<String>) =
@@ -55,9 +61,9 @@ impl Store {
         }
         let id = id.parse().map_err(|_| unreadable::<RequestId>())?;
         Ok(match answer {
-            Some(answer) => Begun::Answered(decode(&answer)?),
-            None if id == fresh => Begun::Fresh(id),
-            None => Begun::Pending(id),
+            Some(answer) => RequestState::Answered(decode(&answer)?),
+            None if id == fresh => RequestState::Fresh(id),
+            None => RequestState::Pending(id),
         })
     }
 

@@ -12,7 +12,7 @@ use flumen_model::limits;
 use flumen_model::protocol::{Error, Page, Result, TenantId};
 
 const SECRETS: Collection = Collection { key: "secrets", plural: "secrets" };
-const LONGEST_SECRET: usize = 64 << 10;
+const MAX_SECRET_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretName {
@@ -34,8 +34,8 @@ impl Store {
                 "The value is empty. To remove a secret, delete it.",
             ));
         }
-        if value.len() > LONGEST_SECRET {
-            let most = format_args!("{LONGEST_SECRET} bytes");
+        if value.len() > MAX_SECRET_BYTES {
+            let most = format_args!("{MAX_SECRET_BYTES} bytes");
             return Err(limits::exceeded("The value", "on a secret's size", most).at("value"));
         }
         let sealed = self.keyring()?.seal(&owner(tenant, name), value.as_bytes());

@@ -11,12 +11,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Call, Fault};
-use crate::dispatch::Term;
+use crate::dispatch::LeaseExpiry;
 use crate::interpreter::{Execution, Halt, World};
 
 impl Execution {
     /// Returns once all that is recorded is in Redis, under a lease that still holds.
-    pub(super) async fn commit(&self) -> Result<Option<Term>, Halt> {
+    pub(super) async fn commit(&self) -> Result<Option<LeaseExpiry>, Halt> {
         loop {
             let confirmed = {
                 let (chunk, effects) = self.ledger.lock().take_unsent();

@@ -1,4 +1,4 @@
--- Ends all of a tenant's keys, and then the tenant itself if asked.
+-- Revokes all of a tenant's keys, and then removes the tenant itself if asked.
 -- Arguments: id, 1 to remove the tenant too.
 -- Result: none.
 -- include: announce, revoke

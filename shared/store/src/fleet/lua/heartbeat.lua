@@ -1,4 +1,4 @@
--- Says that a worker is alive, and forgets some of those that have gone silent.
+-- Records that a worker is alive, and removes up to 100 workers whose heartbeats have stopped.
 -- Arguments: process id, its report, its lease in ms, 1 if it is draining.
 -- Result: none.
 -- include: clock, announce

@@ -1,4 +1,4 @@
--- Lists the workers that have spoken within their lease.
+-- Lists the workers whose last heartbeat is within their lease.
 -- Arguments: none.
 -- Result: their reports.
 -- include: clock

@@ -1,4 +1,4 @@
--- Ends a key.
+-- Revokes a key.
 -- Arguments: request id, tenant, key id.
 -- Result: 1, or 0 if the tenant has no such key.
 -- include: once, revoke

@@ -1,6 +1,6 @@
 -- Applying a request only once.
 
--- Lets a script that is sent again, after its reply was lost, see that it has run.
+-- A script is sent again when its reply was lost. This tells it that it has already run.
 local function was_done(request)
   return redis.call('EXISTS', PREFIX .. 'done:' .. request) == 1
 end

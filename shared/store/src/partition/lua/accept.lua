@@ -1,20 +1,20 @@
 -- Accepts events: dedupes, stores and queues each.
--- ARGV: groups. A group is an admission, a count, a route, how to dedupe ('' for not at all, 'flight' until the
---   run ends, or a window in ms) and whether to redo failed runs; then for each event its run id, head, trigger
---   and fingerprint or ''.
--- Gives a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN' or 'redone RUN'.
+-- Arguments: groups. A group is the admission limits, a count, the runs' metadata, how to dedupe ('' for not at all,
+--   'flight' until the run ends, or a window in ms) and whether to redo failed runs; then for each event its run
+--   id, head, trigger and fingerprint or ''.
+-- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN' or 'redone RUN'.
 -- include: clock, numbers, keys, runs, changes, admit, retry
 
 local SEEN_BYTES = 150
 local GROUP_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 4, 4
 
-local function redo(first, id, trigger, route, seen)
+local function redo(first, id, trigger, meta, seen)
   local run = load_run(first)
-  run = run and newest_of_chain(run)
+  run = run and newest_retry(run)
   if not run or not is_resumable(run) then return 'duplicate ' .. first end
-  local refused = refusal(run.workflow, tonumber(run.bytes))
+  local refused = refusal_reason(run.workflow, tonumber(run.bytes))
   if refused then return refused end
-  queue_retry(run, id, route.lane, true, trigger)
+  queue_retry(run, id, meta.lane, true, trigger)
   redis.call('SET', seen, id, 'KEEPTTL')
   return 'redone ' .. id
 end
@@ -23,9 +23,10 @@ local function accept(group, at)
   local id, trigger, workflow = ARGV[at], ARGV[at + 2], group.workflow
   if group.is_resent and redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
   if not workflow then return 'stale' end
-  local refused = refusal(workflow, #trigger)
+  local refused = refusal_reason(workflow, #trigger)
   if group.dedupe ~= '' then
-    local seen, first = seen_key(ARGV[at + 3]), nil
+    local seen = seen_key(ARGV[at + 3])
+    local first
     if refused then
       first = redis.call('GET', seen)
     elseif group.dedupe == 'flight' then
@@ -35,11 +36,11 @@ local function accept(group, at)
       if not first then group.remembered = group.remembered + 1 end
     end
     if first == id then return 'accepted' end
-    if first then return group.redo and redo(first, id, trigger, group.route, seen) or 'duplicate ' .. first end
+    if first then return group.redo and redo(first, id, trigger, group.meta, seen) or 'duplicate ' .. first end
   end
   if refused then return refused end
-  admit(id, group.route, ARGV[at + 1], trigger)
-  if is_telling(trigger) then workflow.newest_run = id end
+  admit(id, group.meta, ARGV[at + 1], trigger)
+  if is_useful_sample(trigger) then workflow.newest_run = id end
   return 'accepted'
 end
 
@@ -49,7 +50,8 @@ local function is_any_stored(first, count)
   return redis.call('EXISTS', unpack(keys)) > 0
 end
 
--- It ends when the batch's first record is forgotten. A batch id that is used again gets a new one.
+-- The window ends when the dedupe key of the batch's first record expires. A batch id that is used again after that
+-- gets a new window.
 local function open_redo_window(batch, length)
   local ends = tonumber(redis.call('HGET', batch, 'redoUntil')) or 0
   if ends <= NOW then redis.call('HSET', batch, 'redoUntil', digits(NOW + length)) end
@@ -58,8 +60,8 @@ end
 local outcomes, admitted_to, at = {}, {}, 1
 while ARGV[at] do
   local workflow = open_admission(at)
-  local count, route, dedupe, redoes = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + GROUP_ARGUMENTS - 1)
-  local group = { workflow = workflow, route = load_route(route), dedupe = dedupe, redo = redoes == '1', remembered = 0 }
+  local count, meta, dedupe, redoes = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + GROUP_ARGUMENTS - 1)
+  local group = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = 0 }
   at = at + GROUP_ARGUMENTS
   group.is_resent = is_any_stored(at, tonumber(count))
   for _ = 1, tonumber(count) do
@@ -69,7 +71,7 @@ while ARGV[at] do
   if group.remembered > 0 then
     charge(workflow.tenant, group.remembered * SEEN_BYTES)
     refund_later(workflow.tenant, group.remembered * SEEN_BYTES, tonumber(dedupe))
-    if group.route.batch_key then open_redo_window(group.route.batch_key, dedupe) end
+    if group.meta.batch_key then open_redo_window(group.meta.batch_key, dedupe) end
   end
   if workflow then admitted_to[workflow] = true end
 end

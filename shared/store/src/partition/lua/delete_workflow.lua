@@ -1,12 +1,13 @@
 -- Hides a workflow and its runs at once. A timer removes them a few hundred at a time.
--- ARGV after the command's: workflow, its revision.
--- Gives {'answered', reply}, {'late'} or {'stale'}.
+-- Arguments after the command's: workflow, its revision.
+-- Result: {'answered', reply}, {'late'} or {'stale'}.
 -- include: command, clock, keys, workflows, changes
 
 local workflow = load_workflow(ARGV[5])
 if not workflow or workflow.revision ~= tonumber(ARGV[6]) then return { 'stale' } end
 
-redis.call('HSET', workflow.key, 'control', cjson.encode({ tenant = workflow.tenant, revision = workflow.revision, deleted = true }))
+local tombstone = { tenant = workflow.tenant, revision = workflow.revision, deleted = true }
+redis.call('HSET', workflow.key, 'control', cjson.encode(tombstone))
 redis.call('ZREM', SCHEDULES, workflow.id)
 set_timer('purge:' .. workflow.id, NOW)
 return answer()

@@ -1,9 +1,9 @@
 -- A worker's one round trip: commits what its runs did, then claims more.
--- ARGV: the worker's id, a fresh token, the lease in ms, the newest format it reads, how many runs it wants, its
+-- Arguments: the worker's id, a fresh token, the lease in ms, the newest format it reads, how many runs it wants, its
 --   free slots, whether it would take a suspect, JSON of what each tenant holds, then commits. A commit is a run,
---   its token, its route, the last chunk written under that token or '', this chunk's number and text or '' and '',
---   a kind, and the values that VALUES_OF lists.
--- Gives {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
+--   its token, its metadata, the last chunk written under that token or '', this chunk's number and text or '' and
+--   '', a kind, and the values that VALUES_OF lists.
+-- Result: {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
 --   '1' or '0' for each commit, {claimed run, ...}}.
 -- include: clock, numbers, keys, runs, changes, finish, claim
 
@@ -16,7 +16,8 @@ local VALUES_OF = {
 }
 local lease_end = digits(NOW + ARGV[3])
 
--- The fence. Gives the last chunk written under the token, or nil if the token does not hold the run.
+-- This is the fencing check. It returns the number of the last chunk written under the token ('' if there is none), or
+-- nil if the token does not hold the run.
 local function holds(holder, token)
   if holder == token then return '' end
   if holder and string.sub(holder, 1, #token) == token then return string.sub(holder, #token + 1) end
@@ -30,14 +31,15 @@ local function park(run, wake_at, signals_seen)
   add(TIMERS, note_timer(wake_at), 'run:' .. run.id)
 end
 
--- `holders` has each run's holder as this script leaves it.
+-- `holders` maps each run to its entry in HOLDERS, and is updated as commits are applied.
 local function commit(holders, at)
-  local id, token, previous, number, chunk, kind = ARGV[at], ARGV[at + 1], ARGV[at + 3], ARGV[at + 4], ARGV[at + 5], ARGV[at + 6]
-  local route, written = load_route(ARGV[at + 2]), holds(holders[id], token)
-  local workflow = route.workflow
+  local id, token, previous = ARGV[at], ARGV[at + 1], ARGV[at + 3]
+  local number, chunk, kind = ARGV[at + 4], ARGV[at + 5], ARGV[at + 6]
+  local meta, written = load_meta(ARGV[at + 2]), holds(holders[id], token)
+  local workflow = meta.workflow
   if not written or not workflow then return false end
   if written ~= previous then
-    -- Ahead: this was sent before, or is a renewal. Behind: Redis has lost a chunk.
+    -- If Redis is ahead, this commit was sent before or is a renewal. If it is behind, it has lost a chunk.
     return kind == 'progress' and (tonumber(written) or 0) > (tonumber(previous) or 0)
   end
   charge(workflow.tenant, #chunk)
@@ -48,7 +50,7 @@ local function commit(holders, at)
     return true
   end
   holders[id] = nil
-  local run = { id = id, key = RUN .. id, route = route, workflow = workflow, place = 'running', order = ARGV[at + 7] }
+  local run = { id = id, key = RUN .. id, meta = meta, workflow = workflow, stage = 'running', order = ARGV[at + 7] }
   if kind == 'park' then
     if chunk ~= '' then redis.call('HSET', run.key, number, chunk) end
     park(run, tonumber(ARGV[at + 8]), tonumber(ARGV[at + 9]))
@@ -66,11 +68,11 @@ local function commit_all()
     starts[#starts + 1], ids[#ids + 1] = at, ARGV[at]
     at = at + COMMIT_ARGUMENTS + VALUES_OF[ARGV[at + COMMIT_ARGUMENTS - 1]]
   end
-  local holders, verdicts, renewed, kept = {}, {}, {}, {}
+  local holders, outcomes, renewed, kept = {}, {}, {}, {}
   for index, holder in ipairs(redis.call('HMGET', HOLDERS, unpack(ids))) do holders[ids[index]] = holder end
   for index, start in ipairs(starts) do
     local accepted = commit(holders, start)
-    verdicts[index] = accepted and '1' or '0'
+    outcomes[index] = accepted and '1' or '0'
     if accepted and holders[ids[index]] then renewed[ids[index]] = true end
   end
   for id in pairs(renewed) do
@@ -81,10 +83,10 @@ local function commit_all()
   end
   call_in_slices('HSET', HOLDERS, kept)
   flush()
-  return table.concat(verdicts)
+  return table.concat(outcomes)
 end
 
--- The reply to this token was lost: hand over the same runs.
+-- The worker never got the reply for this token, so it is given the same runs again.
 local function claim_again(claim, last)
   for id in string.gmatch(last, ' (%S+)') do
     local run = redis.call('HGET', HOLDERS, id) == claim.token and load_run(id)
@@ -93,7 +95,7 @@ local function claim_again(claim, last)
   flush()
 end
 
-local verdicts = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
+local outcomes = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
 local wanted, more, suspect = tonumber(ARGV[5]), true, false
 local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, bytes = 0 }
@@ -112,4 +114,4 @@ if wanted > 0 then
   end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, verdicts, claim.reply }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, outcomes, claim.reply }

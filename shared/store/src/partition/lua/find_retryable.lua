@@ -1,22 +1,24 @@
 -- One page of a workflow's failed runs that have not been retried, oldest first.
--- ARGV: workflow, the order to start after, the last order or '+inf', a batch or '', an error code or ''.
--- Gives {the order to go on after or '', the last order, {run, ...}}.
+-- Arguments: workflow, the order to start after, the last order or '+inf', a batch or '', an error code or ''.
+-- Result: {the order to go on after or '', the last order, {run, ...}}.
 -- include: numbers, workflows, runs
 
-local PAGE, MOST_BYTES = 250, 8 * 1024 * 1024
+local PAGE, MAX_BYTES = 250, 8 * 1024 * 1024
 local workflow, batch, error_code = load_workflow(ARGV[1]), ARGV[4], ARGV[5]
 if not workflow then return { '', '', {} } end
 
 local last = digits(math.min(tonumber(ARGV[3]), tonumber(redis.call('HGET', workflow.key, 'order')) or 0))
-local ids = redis.call('ZRANGEBYSCORE', place_key(workflow, 'failed'), '(' .. ARGV[2], last, 'LIMIT', 0, PAGE)
+local ids = redis.call('ZRANGEBYSCORE', stage_key(workflow, 'failed'), '(' .. ARGV[2], last, 'LIMIT', 0, PAGE)
 local found, bytes, reached = {}, 0, ''
 for _, id in ipairs(ids) do
-  if bytes > MOST_BYTES then break end
+  if bytes > MAX_BYTES then break end
   local run = load_run(id)
   if run then
     reached = run.order
-    local matches = (batch == '' or run.route.batch == batch) and (error_code == '' or run.error_code == error_code)
-    if matches and not run.route.test and not run.state.superseded then found[#found + 1], bytes = id, bytes + run.bytes end
+    local matches = (batch == '' or run.meta.batch == batch) and (error_code == '' or run.error_code == error_code)
+    if matches and not run.meta.test and not run.state.superseded then
+      found[#found + 1], bytes = id, bytes + run.bytes
+    end
   end
 end
 return { reached, last, found }

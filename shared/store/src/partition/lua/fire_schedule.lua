@@ -1,6 +1,7 @@
--- Queues a schedule's ticks and moves it on, unless another worker has.
--- ARGV: an admission, the tick that was due, the next one or '', then for each run its id, route, head and trigger.
--- Gives how many runs were refused.
+-- Queues a run for each due tick and advances the schedule, unless another worker has already done so.
+-- Arguments: the admission limits, the tick that was due, the next one or '', then for each run its id, metadata, head
+--   and trigger.
+-- Result: how many runs were refused.
 -- include: keys, runs, changes, admit
 
 local workflow = open_admission(1)
@@ -9,11 +10,11 @@ if not workflow or tonumber(redis.call('ZSCORE', SCHEDULES, workflow.id)) ~= ton
 
 local refused, newest = 0, nil
 for run = at + 2, #ARGV, 4 do
-  if refusal(workflow, #ARGV[run + 3]) then
+  if refusal_reason(workflow, #ARGV[run + 3]) then
     refused = refused + 1
   else
     newest = ARGV[run]
-    admit(newest, load_route(ARGV[run + 1]), ARGV[run + 2], ARGV[run + 3])
+    admit(newest, load_meta(ARGV[run + 1]), ARGV[run + 2], ARGV[run + 3])
   end
 end
 if ARGV[at + 1] == '' then

@@ -1,15 +1,15 @@
 -- Counts the runs that another worker could start now, in a bounded number of workflows.
--- Gives {count, how long the oldest unstarted one has waited in ms}. With no worker, nothing fires timers or
--- takes back leases, so due ones count too: they are what must bring a first worker up.
+-- Result: {count, how long the oldest unstarted run has waited in ms}.
+-- Overdue timers and expired leases count too. Only workers handle them, so they must be able to scale up from zero.
 -- include: clock, numbers, keys, workflows
 
-local MOST_WORKFLOWS = 2000
+local MAX_WORKFLOWS = 2000
 local count, oldest, examined = redis.call('LLEN', SUSPECTS), NOW, 0
 
 local function count_workflow(workflow)
-  count = count + redis.call('ZCARD', place_key(workflow, 'resumed'))
+  count = count + redis.call('ZCARD', stage_key(workflow, 'resumed'))
   if workflow.paused then return end
-  local key = place_key(workflow, 'queued')
+  local key = stage_key(workflow, 'queued')
   local queued = redis.call('ZCARD', key)
   if workflow.rate then
     local recent = redis.call('ZCOUNT', workflow.key .. ':starts', '(' .. digits(NOW - workflow.per), '+inf')
@@ -19,9 +19,9 @@ local function count_workflow(workflow)
   end
 end
 
-for _, tenant in ipairs(redis.call('ZRANGE', TURNS, 0, MOST_WORKFLOWS - 1)) do
-  if examined >= MOST_WORKFLOWS then break end
-  for _, id in ipairs(redis.call('ZRANGE', ready_key(tenant), 0, MOST_WORKFLOWS - examined - 1)) do
+for _, tenant in ipairs(redis.call('ZRANGE', TURNS, 0, MAX_WORKFLOWS - 1)) do
+  if examined >= MAX_WORKFLOWS then break end
+  for _, id in ipairs(redis.call('ZRANGE', ready_key(tenant), 0, MAX_WORKFLOWS - examined - 1)) do
     examined = examined + 1
     local workflow = load_workflow(id)
     if workflow then count_workflow(workflow) end
@@ -30,7 +30,7 @@ end
 
 local OVERDUE = 2000 -- longer than a live worker leaves anything due
 local function count_overdue(key, only)
-  local scored = redis.call('ZRANGEBYSCORE', key, '-inf', NOW - OVERDUE, 'WITHSCORES', 'LIMIT', 0, MOST_WORKFLOWS)
+  local scored = redis.call('ZRANGEBYSCORE', key, '-inf', NOW - OVERDUE, 'WITHSCORES', 'LIMIT', 0, MAX_WORKFLOWS)
   for index = 1, #scored, 2 do
     if not only or only[string.match(scored[index], '^%a+')] then
       count, oldest = count + 1, math.min(oldest, tonumber(scored[index + 1]))

@@ -1,5 +1,6 @@
--- ARGV: workflow, batch.
--- Gives {status, count, ...}, and among them 'redoUntil' and a time.
+-- Counts a batch's runs by status.
+-- Arguments: workflow, batch.
+-- Result: {status, count, ...}, and among them 'redoUntil' and a time.
 -- include: workflows
 
 local workflow = load_workflow(ARGV[1])
@@ -8,9 +9,9 @@ local counts = key and redis.call('HGETALL', key) or {}
 if #counts == 0 then return counts end
 
 local queued = tonumber(redis.call('HGET', key, 'open')) or 0
-for _, place in ipairs({ 'running', 'waiting' }) do
-  local count = queued > 0 and redis.call('ZINTERCARD', 2, key .. ':runs', place_key(workflow, place)) or 0
-  queued, counts[#counts + 1], counts[#counts + 2] = queued - count, place, count
+for _, stage in ipairs({ 'running', 'waiting' }) do
+  local count = queued > 0 and redis.call('ZINTERCARD', 2, key .. ':runs', stage_key(workflow, stage)) or 0
+  queued, counts[#counts + 1], counts[#counts + 2] = queued - count, stage, count
 end
 counts[#counts + 1], counts[#counts + 2] = 'queued', queued
 return counts

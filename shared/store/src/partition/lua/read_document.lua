@@ -1,5 +1,6 @@
--- ARGV: workflow, revision.
--- Gives the stored document, or nil.
+-- Reads one revision of a workflow.
+-- Arguments: workflow, revision.
+-- Result: the stored document, or nil.
 -- include: workflows
 
 local workflow = load_workflow(ARGV[1])

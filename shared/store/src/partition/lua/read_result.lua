@@ -1,12 +1,14 @@
 -- A run's status and result. While it has not ended, the given process is told when it does.
--- ARGV: tenant, run, a process or ''.
--- Gives {status, workflow, result or nil, spilled output or nil}, or nil.
+-- Arguments: tenant, run, a process or ''.
+-- Result: {status, workflow, result or nil, spilled output or nil}, or nil.
 -- include: keys, runs
 
 local run, watcher = load_tenants_run(ARGV[1], ARGV[2]), ARGV[3]
 if not run then return false end
-if watcher ~= '' and watcher ~= run.route.watcher and not FINAL[run.place] then
+if watcher ~= '' and watcher ~= run.meta.watcher and not FINAL[run.stage] then
   local watchers = redis.call('HGET', WATCHERS, run.id) or ''
-  if not string.find(watchers, watcher, 1, true) then redis.call('HSET', WATCHERS, run.id, watchers .. ' ' .. watcher) end
+  if not string.find(watchers, watcher, 1, true) then
+    redis.call('HSET', WATCHERS, run.id, watchers .. ' ' .. watcher)
+  end
 end
-return { STATUS_OF[run.place], run.workflow.id, unpack(redis.call('HMGET', run.key, 'result', 'output')) }
+return { STATUS_OF[run.stage], run.workflow.id, unpack(redis.call('HMGET', run.key, 'result', 'output')) }

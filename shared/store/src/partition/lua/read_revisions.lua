@@ -1,5 +1,6 @@
--- ARGV: workflows.
--- Gives each one's current revision, or 0.
+-- Reads the current revisions of several workflows.
+-- Arguments: workflows.
+-- Result: each one's current revision, or 0.
 -- include: workflows
 
 local revisions = {}

@@ -1,6 +1,7 @@
--- ARGV: tenant, run.
--- Gives the run's fields and values, or nothing.
+-- Reads a whole run.
+-- Arguments: tenant, run.
+-- Result: the run's fields and values, or nothing.
 -- include: runs
 
 local run = load_tenants_run(ARGV[1], ARGV[2])
-return run and with_standing(run, redis.call('HGETALL', run.key)) or {}
+return run and with_status_and_order(run, redis.call('HGETALL', run.key)) or {}

@@ -1,5 +1,6 @@
--- ARGV: workflow.
--- Gives {{status, count, ...}, how long the oldest unstarted run has waited, {latency of a recent run, ...}}, in ms.
+-- Reads a workflow's run counts and latencies.
+-- Arguments: workflow.
+-- Result: {{status, count, ...}, how long the oldest unstarted run has waited, {latency of a recent run, ...}}, in ms.
 -- include: clock, numbers, keys, workflows, runs
 
 local LATENCY_SAMPLES = 200
@@ -7,21 +8,23 @@ local workflow = load_workflow(ARGV[1])
 if not workflow then return { {}, 0, {} } end
 
 local totals = {}
-for place, status in pairs(STATUS_OF) do
-  local count = FINAL[place] and redis.call('HGET', workflow.key, place) or 0
-  if not FINAL[place] then count = redis.call('ZCARD', place_key(workflow, place)) end
+for stage, status in pairs(STATUS_OF) do
+  local count = FINAL[stage] and redis.call('HGET', workflow.key, stage) or 0
+  if not FINAL[stage] then count = redis.call('ZCARD', stage_key(workflow, stage)) end
   totals[status] = (totals[status] or 0) + count
 end
 local counts = {}
 for status, count in pairs(totals) do counts[#counts + 1], counts[#counts + 2] = status, count end
 
 local oldest = NOW_MICROS
-for _, place in ipairs({ 'queued', 'blocked' }) do oldest = math.min(oldest, lowest_score(place_key(workflow, place)) or oldest) end
+for _, stage in ipairs({ 'queued', 'blocked' }) do
+  oldest = math.min(oldest, lowest_score(stage_key(workflow, stage)) or oldest)
+end
 
 local latencies = {}
-for _, id in ipairs(redis.call('ZREVRANGE', place_key(workflow, 'succeeded'), 0, LATENCY_SAMPLES - 1)) do
+for _, id in ipairs(redis.call('ZREVRANGE', stage_key(workflow, 'succeeded'), 0, LATENCY_SAMPLES - 1)) do
   local run = load_run(id)
-  if run and not run.route.test then
+  if run and not run.meta.test then
     latencies[#latencies + 1] = math.max(run.finished_at - math.floor(run.order / 1000), 0)
   end
 end

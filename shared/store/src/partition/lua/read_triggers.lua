@@ -1,5 +1,6 @@
--- ARGV: runs.
--- Gives each one's trigger, or nil.
+-- Reads the trigger payloads of several runs.
+-- Arguments: runs.
+-- Result: each one's trigger, or nil.
 -- include: keys
 
 local triggers = {}

@@ -1,7 +1,7 @@
 -- The one decision on a retry: replay, then claim, then queue.
--- ARGV after the command's: an admission, then the failed run, the new run's id, its lane or '', whether to resume,
---   the claim's length in ms, the idempotency key's fingerprint or '', and how long that is kept.
--- Gives {'answered', reply}, {'late'}, {'stale'}, {'replayed', run}, {'missing'}, {'claimed', run},
+-- Arguments after the command's: the admission limits, then the failed run, the new run's id, its lane or '',
+--   whether to resume, the claim's length in ms, the idempotency key's fingerprint or '', and how long that is kept.
+-- Result: {'answered', reply}, {'late'}, {'stale'}, {'replayed', run}, {'missing'}, {'claimed', run},
 --   {'unfailed', status}, {'test'}, {'superseded', run}, {'backlog'} or {'quota'}.
 -- include: command, clock, keys, runs, changes, admit, retry
 
@@ -13,13 +13,13 @@ local replayed = key ~= '' and redis.call('GET', seen_key(key))
 if replayed then return { 'replayed', replayed } end
 
 local old = load_run(old_id)
-if not old or old.workflow ~= workflow or (FINAL[old.place] and not is_in_history(old)) then return { 'missing' } end
+if not old or old.workflow ~= workflow or (FINAL[old.stage] and not is_in_history(old)) then return { 'missing' } end
 local state = old.state
 if state.retriedAt and NOW < state.retriedAt + claim_length then return { 'claimed', state.retriedBy } end
-if old.route.test then return { 'test' } end
-if old.place ~= 'failed' then return { 'unfailed', STATUS_OF[old.place] } end
-if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_of_chain(old).id or '' } end
-local refused = refusal(workflow, tonumber(old.bytes))
+if old.meta.test then return { 'test' } end
+if old.stage ~= 'failed' then return { 'unfailed', STATUS_OF[old.stage] } end
+if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_retry(old).id or '' } end
+local refused = refusal_reason(workflow, tonumber(old.bytes))
 if refused then return { refused } end
 
 queue_retry(old, id, lane ~= '' and lane or nil, resume == '1')

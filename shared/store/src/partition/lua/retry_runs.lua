@@ -1,6 +1,6 @@
 -- Retries those of the given runs that have failed and have not been retried.
--- ARGV: an admission, whether to resume, then for each run its id, its retry's id, and a lane or ''.
--- Gives {how many were queued, 'stale', 'backlog', 'quota' or ''}.
+-- Arguments: the admission limits, whether to resume, then for each run its id, its retry's id, and a lane or ''.
+-- Result: {how many were queued, 'stale', 'backlog', 'quota' or ''}.
 -- include: runs, changes, admit, retry
 
 local workflow = open_admission(1)
@@ -13,7 +13,7 @@ for at = ADMISSION_ARGUMENTS + 2, #ARGV, 3 do
   if old and old.state.retriedBy == id then
     queued = queued + 1
   elseif old and is_resumable(old) then
-    refused = refusal(workflow, tonumber(old.bytes))
+    refused = refusal_reason(workflow, tonumber(old.bytes))
     if refused then break end
     queue_retry(old, id, lane ~= '' and lane or nil, resume)
     queued = queued + 1

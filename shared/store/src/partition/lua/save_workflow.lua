@@ -1,36 +1,37 @@
 -- Stores a workflow's next revision, if the one before it is still current.
--- ARGV after the command's: workflow, control JSON, document, log entry, the schedule's next tick ('keep', or ''
+-- Arguments after the command's: workflow, control JSON, document, log entry, the schedule's next tick ('keep', or ''
 --   for none), whether to forget the sample.
--- Gives {'answered', reply}, {'late'} or {'stale'}.
+-- Result: {'answered', reply}, {'late'} or {'stale'}.
 -- include: command, clock, keys, workflows, runs, changes
 
 local REVISIONS_KEPT = 100
-local MOST_PRUNED = 10
+local MAX_PRUNED = 10
 local id, control, document, next_tick = ARGV[5], ARGV[6], ARGV[7], ARGV[9]
 
 local before = load_any_workflow(id)
 local revision = cjson.decode(control).revision
 if (before and before.revision or 0) ~= revision - 1 or (before and before.deleted) then return { 'stale' } end
 
--- Later runs never have an earlier revision, so the first in each place is the one to ask.
+-- A later run never has an earlier revision, so it is enough to check the first run in each stage.
 local function oldest_revision_in_use(workflow)
   local oldest = math.huge
-  for _, place in ipairs(OPEN_PLACES) do
-    local first = redis.call('ZRANGE', place_key(workflow, place), 0, 0)[1]
+  for _, stage in ipairs(UNFINISHED_STAGES) do
+    local first = redis.call('ZRANGE', stage_key(workflow, stage), 0, 0)[1]
     local run = first and load_run(first)
-    if run then oldest = math.min(oldest, run.route.revision) end
+    if run then oldest = math.min(oldest, run.meta.revision) end
   end
   return oldest
 end
 
 local function prune_revisions(workflow)
   local newest_unneeded = math.min(revision - REVISIONS_KEPT, oldest_revision_in_use(workflow) - 1)
-  local old = redis.call('ZRANGEBYSCORE', workflow.key .. ':log', '-inf', newest_unneeded, 'WITHSCORES', 'LIMIT', 0, MOST_PRUNED)
+  local log = workflow.key .. ':log'
+  local old = redis.call('ZRANGEBYSCORE', log, '-inf', newest_unneeded, 'WITHSCORES', 'LIMIT', 0, MAX_PRUNED)
   local freed = 0
   for index = 1, #old, 2 do
     freed = freed + redis.call('HSTRLEN', workflow.key .. ':revisions', old[index + 1])
     redis.call('HDEL', workflow.key .. ':revisions', old[index + 1])
-    redis.call('ZREM', workflow.key .. ':log', old[index])
+    redis.call('ZREM', log, old[index])
   end
   return freed
 end
@@ -52,7 +53,7 @@ end
 if ARGV[10] == '1' then redis.call('HDEL', workflow.key, 'sample', 'sampleRun') end
 
 if before then
-  if redis.call('EXISTS', place_key(workflow, 'queued')) == 1 then offered[workflow] = true end
+  if redis.call('EXISTS', stage_key(workflow, 'queued')) == 1 then newly_claimable[workflow] = true end
   if before.concurrency and before.concurrency ~= workflow.concurrency then set_timer('lanes:' .. id .. ':0', NOW) end
   if before.keepSucceededFor ~= workflow.keepSucceededFor or before.keepFailedFor ~= workflow.keepFailedFor then
     set_timer('history:' .. id, NOW)

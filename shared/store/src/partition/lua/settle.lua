@@ -1,5 +1,5 @@
--- Keeps a reply that changes nothing, so that no other worker carries the command out after it was refused.
--- Gives {'answered', reply} or {'late'}.
+-- Stores the reply of a command that changed nothing, so that no other worker carries it out after it was refused.
+-- Result: {'answered', reply} or {'late'}.
 -- include: command
 
 return answer()

@@ -1,16 +1,17 @@
 -- Queues a test run, which no pause, rate or concurrency limit holds back.
--- ARGV after the command's: an admission, then the run's id, route, head and trigger, and whether its payload is the sample from now on.
--- Gives {'answered', reply}, {'late'}, {'stale'} or {'quota'}.
+-- Arguments after the command's: the admission limits, then the run's id, metadata, head and trigger, and whether its
+--   payload becomes the workflow's sample.
+-- Result: {'answered', reply}, {'late'}, {'stale'} or {'quota'}.
 -- include: command, runs, changes, admit
 
 local workflow = open_admission(5)
 if not workflow then return { 'stale' } end
-local id, route, head, trigger, is_sample = unpack(ARGV, 5 + ADMISSION_ARGUMENTS)
+local id, meta, head, trigger, is_sample = unpack(ARGV, 5 + ADMISSION_ARGUMENTS)
 workflow.max_backlog = math.huge
-local refused = refusal(workflow, #head + #trigger)
+local refused = refusal_reason(workflow, #head + #trigger)
 if refused then return { refused } end
 
-admit(id, load_route(route), head, trigger)
-close_admission(workflow, is_sample == '1' and is_telling(trigger) and id)
+admit(id, load_meta(meta), head, trigger)
+close_admission(workflow, is_sample == '1' and is_useful_sample(trigger) and id)
 flush()
 return answer()

@@ -1,4 +1,4 @@
--- Gives an idempotency key to a request, unless an earlier one has it.
+-- Result: an idempotency key to a request, unless an earlier one has it.
 -- Arguments: the key's fingerprint, the request's fingerprint, a new request id, lifetime in ms.
 -- Result: {fingerprint, request id, answer or nil} of the request that has the key.
 

@@ -1,7 +1,7 @@
 -- Revoking API keys.
 -- include: announce
 
--- Ends a key. False if the tenant has no such key.
+-- Returns false if the tenant has no such key.
 local function revoke(tenant, id)
   local hash = redis.call('HGET', PREFIX .. 'keys:' .. tenant, id)
   if not hash then return false end

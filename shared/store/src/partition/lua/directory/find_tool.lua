@@ -1,5 +1,6 @@
--- ARGV: a tool's name.
--- Gives its workflow, or nil.
+-- Finds the workflow that has a tool name.
+-- Arguments: a tool's name.
+-- Result: its workflow, or nil.
 -- include: directory
 
 return owner_of_tool(ARGV[1])

@@ -1,5 +1,6 @@
--- ARGV: the name to start after, how many.
--- Gives {{workflow, name}, ...} in name order.
+-- Lists a tenant's tool names.
+-- Arguments: the name to start after, how many.
+-- Result: {{workflow, name}, ...} in name order.
 -- include: directory
 
 local entries = {}

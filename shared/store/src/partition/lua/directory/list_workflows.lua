@@ -1,5 +1,6 @@
--- ARGV: the position to start after, how many.
--- Gives {{workflow, position}, ...}, oldest first.
+-- Lists a tenant's workflows.
+-- Arguments: the position to start after, how many.
+-- Result: {{workflow, position}, ...}, oldest first.
 -- include: directory
 
 local scored = redis.call('ZRANGEBYSCORE', WORKFLOWS, '(' .. ARGV[1], '+inf', 'WITHSCORES', 'LIMIT', 0, ARGV[2])

@@ -1,4 +1,5 @@
--- ARGV: workflow, its tool's name or ''.
+-- Removes a workflow and its tool name from the directory.
+-- Arguments: workflow, its tool's name or ''.
 -- include: directory
 
 redis.call('ZREM', WORKFLOWS, ARGV[1])

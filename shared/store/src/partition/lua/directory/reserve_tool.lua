@@ -1,5 +1,6 @@
--- ARGV: workflow, then names in order of preference.
--- Gives the first that is free or already the workflow's, or nil.
+-- Reserves a tool name for a workflow.
+-- Arguments: workflow, then names in order of preference.
+-- Result: the first that is free or already the workflow's, or nil.
 -- include: directory
 
 for index = 2, #ARGV do

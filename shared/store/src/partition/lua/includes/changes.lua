@@ -1,10 +1,10 @@
--- Changes are gathered, and `flush` makes them with one command a key, however many runs share it.
+-- Buffered writes. `flush` applies them with one command for each key, however many runs changed that key.
 -- include: clock, numbers, keys, workflows
 
 local RUN_OVERHEAD = 600 -- bytes that Redis spends on a run's hash and index entry
 
 local removals, additions, increments, charges = {}, {}, {}, {}
-local offered, changed_batches, notices = {}, {}, {}
+local newly_claimable, changed_batches, notices = {}, {}, {}
 local soonest_timer
 
 local function list_of(lists, key)
@@ -46,21 +46,22 @@ local function note_timer(due)
   return digits(due)
 end
 
--- A timer that is due earlier stays.
+-- If the timer is already set for an earlier time, that time is kept.
 local function set_timer(name, due) redis.call('ZADD', TIMERS, 'LT', note_timer(due), name) end
 
 local function charge(tenant, bytes) charges[tenant] = (charges[tenant] or 0) + bytes end
 
--- Expiry runs no script, so a timer gives the tenant back the bytes of keys that expire `after` ms.
+-- Redis runs no script when a key expires. So for keys that expire `after` ms from now, a timer subtracts their bytes
+-- from the tenant's usage.
 local function refund_later(tenant, bytes, after)
-  local grain = math.max(math.floor(after / 24), 1000)
-  local due = math.ceil((NOW + after) / grain) * grain
+  local granularity = math.max(math.floor(after / 24), 1000)
+  local due = math.ceil((NOW + after) / granularity) * granularity
   local bucket = tenant .. ':' .. digits(due)
-  redis.call('HINCRBY', LAPSING, bucket, digits(bytes))
+  redis.call('HINCRBY', PENDING_REFUNDS, bucket, digits(bytes))
   set_timer('lapse:' .. bucket, due)
 end
 
--- The bytes of a run's payloads, and how many chunks its journal has.
+-- Returns the size of a run's payloads in bytes, and the number of chunks in its journal.
 local function measure(key)
   local bytes, chunks = 0, 0
   for _, field in ipairs(redis.call('HKEYS', key)) do
@@ -73,41 +74,42 @@ end
 
 local function save_state(run) redis.call('HSET', run.key, 'state', cjson.encode(run.state)) end
 
-local function enter(workflow, place, order, id)
-  add(workflow.place_keys[place] or place_key(workflow, place), order, id)
-  if place == 'resumed' or (place == 'queued' and not workflow.paused) then offered[workflow] = true end
+local function enter(workflow, stage, order, id)
+  add(workflow.stage_keys[stage] or stage_key(workflow, stage), order, id)
+  if stage == 'resumed' or (stage == 'queued' and not workflow.paused) then newly_claimable[workflow] = true end
 end
 
--- A script moves a run at most once between flushes.
-local function move(run, place)
-  local id, workflow, from = run.id, run.workflow, run.place
-  remove(workflow.place_keys[from] or place_key(workflow, from), id)
+-- A script may move a run at most once between two calls of `flush`.
+local function move(run, stage)
+  local id, workflow, from = run.id, run.workflow, run.stage
+  remove(workflow.stage_keys[from] or stage_key(workflow, from), id)
   if from == 'running' then
     remove(LEASES, id)
   elseif from == 'waiting' then
     remove(TIMERS, 'run:' .. id)
   end
-  run.place = place
-  enter(workflow, place, run.order, id)
+  run.stage = stage
+  enter(workflow, stage, run.order, id)
 end
 
-local function count_in_batch(route, status, amount)
-  changed_batches[route.batch_key] = route.workflow
-  increment(route.batch_key, status, amount)
+local function count_in_batch(meta, status, amount)
+  changed_batches[meta.batch_key] = meta.workflow
+  increment(meta.batch_key, status, amount)
 end
 
-local function keep_batch(key, workflow)
+local function update_batch_expiry(key, workflow)
   local open, failed = unpack(redis.call('HMGET', key, 'open', 'failed'))
   if tonumber(open or 0) > 0 then
     redis.call('PERSIST', key)
   else
-    redis.call('PEXPIRE', key, math.max(workflow.keepBatchFor, tonumber(failed or 0) > 0 and workflow.keepFailedFor or 0))
+    local for_failures = tonumber(failed or 0) > 0 and workflow.keepFailedFor or 0
+    redis.call('PEXPIRE', key, math.max(workflow.keepBatchFor, for_failures))
   end
 end
 
-local function make_offers()
+local function mark_claimable()
   local clock
-  for workflow in pairs(offered) do
+  for workflow in pairs(newly_claimable) do
     if redis.call('ZADD', ready_key(workflow.tenant), 'NX', digits(NOW_MICROS), workflow.id) == 1 then
       clock = clock or redis.call('GET', TURN_CLOCK) or '0'
       redis.call('ZADD', TURNS, 'NX', clock, workflow.tenant)
@@ -119,7 +121,7 @@ end
 local function flush()
   for key, members in pairs(removals) do
     call_in_slices('ZREM', key, members)
-    -- A lease and its token go together.
+    -- A lease's token is removed together with the lease.
     if key == LEASES then call_in_slices('HDEL', HOLDERS, members) end
   end
   for key, scored in pairs(additions) do call_in_slices('ZADD', key, scored) end
@@ -130,8 +132,8 @@ local function flush()
     local key = tenant_key(tenant)
     if redis.call('HINCRBY', key, 'bytes', digits(bytes)) <= 0 then redis.call('DEL', key) end
   end
-  for key, workflow in pairs(changed_batches) do keep_batch(key, workflow) end
-  make_offers()
-  for process, words in pairs(notices) do redis.call('SPUBLISH', inbox_channel(process), table.concat(words, '\n')) end
-  removals, additions, increments, charges, offered, changed_batches, notices = {}, {}, {}, {}, {}, {}, {}
+  for key, workflow in pairs(changed_batches) do update_batch_expiry(key, workflow) end
+  mark_claimable()
+  for process, lines in pairs(notices) do redis.call('SPUBLISH', inbox_channel(process), table.concat(lines, '\n')) end
+  removals, additions, increments, charges, newly_claimable, changed_batches, notices = {}, {}, {}, {}, {}, {}, {}
 end

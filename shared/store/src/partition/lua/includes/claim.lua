@@ -1,21 +1,23 @@
--- Choosing runs for a worker: round the tenants by weight, then round each tenant's workflows.
+-- Choosing runs for a worker. Tenants take turns by weight, and each tenant's workflows take turns within that.
 -- include: clock, numbers, keys, workflows, runs, changes
 
-local MOST_CLAIMED_BYTES = 8 * 1024 * 1024
-local MOST_ROUNDS = 8
+local MAX_CLAIMED_BYTES = 8 * 1024 * 1024
+local MAX_ROUNDS = 8
 local SPARE_CANDIDATES = 16 -- looked at beyond those needed, since some may have to be passed over
--- A tenant may hold this many runs for each slot that stays free, so it can never fill a worker.
+-- One tenant can use at most 90% of a worker's slots: nine for each slot that stays free.
 local HELD_PER_FREE_SLOT = 9
 
--- `claim` has the worker's `token`, `lease_end`, `format`, `free` slots and what each tenant has `held`.
--- It gathers `ids`, their `holders`, `bytes`, and the `reply`: for each run its hash's fields and values,
--- then its id, order and tenant. They are the lines of one string, which both sides handle faster than a list.
--- Leases the runs of `scored`, which are in no place, and says how many it had room for.
+-- Leases the runs in `scored` (pairs of id and order), which the caller has removed from their stage. Returns how many
+-- of them fitted in the reply.
+--
+-- `claim` holds the worker's `token`, `lease_end`, `format` and `free` slots, and the runs `held` by each tenant. It
+-- collects `ids`, their `holders`, `bytes` and the `reply`. The reply has one string for each run, because both sides
+-- handle that faster than a list. Its lines are the hash's fields and values, then the id, order and tenant.
 local function take(claim, workflow, scored)
   local reply, ids, holders, count, bytes = claim.reply, claim.ids, claim.holders, #claim.ids, claim.bytes
-  local running, before = place_key(workflow, 'running'), count
+  local running, before = stage_key(workflow, 'running'), count
   for index = 1, #scored, 2 do
-    if bytes >= MOST_CLAIMED_BYTES then break end
+    if bytes >= MAX_CLAIMED_BYTES then break end
     local id, order = scored[index], scored[index + 1]
     local lines = redis.call('HGETALL', RUN .. id)
     local last = #lines
@@ -31,9 +33,9 @@ local function take(claim, workflow, scored)
   return count - before
 end
 
--- Gives how many it took, whether the place has more, and their ids and orders.
-local function take_from_place(claim, workflow, place, most)
-  local key = place_key(workflow, place)
+-- Returns how many runs it took, whether the stage has more, and the ids and orders that it popped.
+local function take_from_stage(claim, workflow, stage, most)
+  local key = stage_key(workflow, stage)
   local scored = most > 0 and redis.call('ZPOPMIN', key, digits(most)) or {}
   local count = #scored > 0 and take(claim, workflow, scored) or 0
   for index = 2 * count + 1, #scored, 2 do redis.call('ZADD', key, scored[index + 1], scored[index]) end
@@ -44,7 +46,7 @@ local function start_within_rate(claim, workflow, most)
   local starts = workflow.key .. ':starts'
   redis.call('ZREMRANGEBYSCORE', starts, '-inf', NOW - workflow.per)
   local allowed = math.max(workflow.rate - redis.call('ZCARD', starts), 0)
-  local count, more, scored = take_from_place(claim, workflow, 'queued', math.min(most, allowed))
+  local count, more, scored = take_from_stage(claim, workflow, 'queued', math.min(most, allowed))
   for index = 1, count do redis.call('ZADD', starts, NOW, scored[2 * index - 1]) end
   if count > 0 then redis.call('PEXPIRE', starts, workflow.per) end
   if more and count == allowed then
@@ -55,13 +57,13 @@ local function start_within_rate(claim, workflow, most)
 end
 
 local function take_from_workflow(claim, workflow, most)
-  local resumed, more = take_from_place(claim, workflow, 'resumed', most)
+  local resumed, more = take_from_stage(claim, workflow, 'resumed', most)
   if more or workflow.paused then return resumed, more end
   local started
   if workflow.rate then
     started, more = start_within_rate(claim, workflow, most - resumed)
   else
-    started, more = take_from_place(claim, workflow, 'queued', most - resumed)
+    started, more = take_from_stage(claim, workflow, 'queued', most - resumed)
   end
   return resumed + started, more
 end
@@ -104,7 +106,7 @@ local function take_round(claim, wanted)
     end
   end
   if #eligible == 0 then return 0, #turns > 0 end
-  -- A tenant that was passed over saves up no turns: nobody starts behind the clock.
+  -- A tenant that was skipped cannot save up turns, because its time is raised to the clock's.
   local clock = tonumber(redis.call('GET', TURN_CLOCK)) or 0
   if eligible[1].time > clock then
     clock = eligible[1].time
@@ -130,11 +132,11 @@ local function take_round(claim, wanted)
   return count + drained, drained < #turns / 2
 end
 
--- Says whether claimable runs are left.
+-- Returns whether claimable runs are left.
 local function take_turns(claim, wanted)
-  for _ = 1, MOST_ROUNDS do
+  for _ = 1, MAX_ROUNDS do
     local progress, more = take_round(claim, wanted - #claim.ids)
-    if not more or progress == 0 or #claim.ids >= wanted or claim.bytes >= MOST_CLAIMED_BYTES then return more end
+    if not more or progress == 0 or #claim.ids >= wanted or claim.bytes >= MAX_CLAIMED_BYTES then return more end
   end
   return true
 end
@@ -142,12 +144,12 @@ end
 local function take_suspect(claim)
   local id = redis.call('LPOP', SUSPECTS)
   local run = id and load_run(id)
-  if not run or run.place ~= 'suspect' then return false end
+  if not run or run.stage ~= 'suspect' then return false end
   if run.workflow.format > claim.format then
     redis.call('RPUSH', SUSPECTS, id)
     return false
   end
-  remove(place_key(run.workflow, 'suspect'), id)
+  remove(stage_key(run.workflow, 'suspect'), id)
   take(claim, run.workflow, { id, run.order })
   flush()
   return true

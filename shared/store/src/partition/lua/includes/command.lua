@@ -1,5 +1,6 @@
--- Opens every script that carries out a command. ARGV 1 to 4: the command's id, its deadline, how long to keep
--- its reply, and the reply if it succeeds. Gives {'answered', reply} for one already carried out, or {'late'}.
+-- The start of every script that carries out a command. It ends the script early with {'answered', reply} if the
+-- command was already carried out, or with {'late'} if its deadline has passed.
+-- Arguments 1 to 4: the command's id, its deadline, how long to keep its reply, and the reply if it succeeds.
 -- include: clock, keys
 
 local kept_reply = redis.call('GET', reply_key(ARGV[1]))

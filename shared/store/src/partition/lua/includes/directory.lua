@@ -1,5 +1,5 @@
--- A tenant's directory of workflows, under the tenant's own hash tag. An entry is made before its workflow and
--- removed after it, so readers skip entries that lead nowhere.
+-- A tenant's directory of workflows, under the tenant's own hash tag. An entry is added before its workflow and
+-- removed after it, so readers must skip entries whose workflow does not exist.
 
 local WORKFLOWS = PREFIX .. 'workflows' -- sorted set: ids, by when they were reserved, in microseconds
 local TOOLS = PREFIX .. 'tools' -- sorted set in name order: 'NAME ID'

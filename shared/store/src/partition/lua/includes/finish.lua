@@ -1,4 +1,4 @@
--- The one way in which a run ends.
+-- Finishing a run. Every run that succeeds, fails or is cancelled goes through `finish`.
 -- include: clock, numbers, keys, changes, lanes
 
 local LARGEST_NOTICE = 4096
@@ -6,15 +6,15 @@ local HISTORY_DELAY = 1000 -- so that one trim serves many runs
 local NOW_TEXT = ' ' .. digits(NOW) .. ' '
 local has_late_watchers
 
--- Three lines: the run, its status, and its result if that is small and whole.
+-- A notice has three lines: the run's id, its status, and its result if that is small enough to send.
 local function notify(process, id, status, result)
-  local words = notices[process] or list_of(notices, process)
-  local count = #words
-  words[count + 1], words[count + 2], words[count + 3] = id, status, result
+  local lines = notices[process] or list_of(notices, process)
+  local count = #lines
+  lines[count + 1], lines[count + 2], lines[count + 3] = id, status, result
 end
 
 local function notify_watchers(run, status, result)
-  if run.route.watcher then notify(run.route.watcher, run.id, status, result) end
+  if run.meta.watcher then notify(run.meta.watcher, run.id, status, result) end
   if has_late_watchers == nil then has_late_watchers = redis.call('EXISTS', WATCHERS) == 1 end
   local late = has_late_watchers and redis.call('HGET', WATCHERS, run.id)
   if late then
@@ -23,16 +23,17 @@ local function notify_watchers(run, status, result)
   end
 end
 
--- `details` is 'BYTES ERROR_CODE', counting the result. More fields and values to write may follow.
+-- `details` is 'BYTES ERROR_CODE', where BYTES includes the result. Further arguments are more fields and values to
+-- write to the run's hash.
 local function finish(run, status, result, spilled_output, details, ...)
-  local route, workflow = run.route, run.workflow
-  if route.lane then leave_lane(run) end
-  if route.flight then redis.call('DEL', seen_key(route.flight)) end
-  if route.batch_key then
-    count_in_batch(route, 'open', -1)
-    count_in_batch(route, status, 1)
+  local meta, workflow = run.meta, run.workflow
+  if meta.lane then leave_lane(run) end
+  if meta.flight then redis.call('DEL', seen_key(meta.flight)) end
+  if meta.batch_key then
+    count_in_batch(meta, 'open', -1)
+    count_in_batch(meta, status, 1)
   end
-  if not route.test then increment(workflow.key, status, 1) end
+  if not meta.test then increment(workflow.key, status, 1) end
   move(run, status)
   redis.call('HSET', run.key, 'result', result, 'end', status .. NOW_TEXT .. run.order .. ' ' .. details, ...)
   if spilled_output ~= '' then redis.call('HSET', run.key, 'output', spilled_output) end

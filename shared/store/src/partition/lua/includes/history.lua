@@ -1,4 +1,4 @@
--- Removing finished runs and deleted workflows. Each function does at most `budget` runs, and says how many it did.
+-- Removing finished runs and deleted workflows. Each function handles at most `budget` runs and returns the count.
 -- include: clock, numbers, keys, workflows, runs, changes, lanes, finish
 
 local function charged_for(payload_bytes, state)
@@ -10,16 +10,17 @@ local function keep_sample(workflow, key)
   redis.call('HDEL', workflow.key, 'sampleRun')
 end
 
--- A run that leaves the history can be read until `keepResultFor` has passed since its end.
-local function trim_place(workflow, place, most_kept, kept_for, budget)
-  local index_key = place_key(workflow, place)
+-- A run that is trimmed from the history stays readable by id until `keepResultFor` after it finished.
+local function trim_stage(workflow, stage, most_kept, kept_for, budget)
+  local index_key = stage_key(workflow, stage)
   local count = redis.call('ZCARD', index_key)
   if count == 0 then return 0 end
   local expired = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - kept_for) * 1000))
-  -- A young run would have to stay readable anyway, and to delete it later costs less than to let it expire.
-  local surplus = math.min(count - most_kept, redis.call('ZCOUNT', index_key, '-inf', digits((NOW - workflow.keepResultFor) * 1000)))
-  local trimmed, lingering_bytes, next_due, gone = 0, 0, NOW, {}
-  -- One more than may go, which says when to come back.
+  -- A recent run must stay readable anyway, and deleting it later is cheaper than giving it an expiry now.
+  local old_enough = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - workflow.keepResultFor) * 1000))
+  local surplus = math.min(count - most_kept, old_enough)
+  local trimmed, expiring_bytes, next_due, gone = 0, 0, NOW, {}
+  -- This reads one run more than it may trim, to learn when the next trim is due.
   for index, id in ipairs(redis.call('ZRANGE', index_key, 0, math.min(math.max(surplus, expired), budget))) do
     local key = RUN .. id
     local fields = redis.call('HMGET', key, 'end', 'route', 'state')
@@ -30,12 +31,12 @@ local function trim_place(workflow, place, most_kept, kept_for, budget)
         break
       end
       if id == workflow.sample_run then keep_sample(workflow, key) end
-      local batch = load_route(fields[2]).batch_key
+      local batch = load_meta(fields[2]).batch_key
       if batch then remove(batch .. ':runs', id) end
       local readable_until = finished_at + workflow.keepResultFor
       if readable_until > NOW then
         redis.call('PEXPIREAT', key, digits(readable_until))
-        lingering_bytes = lingering_bytes + charged_for(bytes, fields[3])
+        expiring_bytes = expiring_bytes + charged_for(bytes, fields[3])
       else
         gone[#gone + 1] = key
         charge(workflow.tenant, -charged_for(bytes, fields[3]))
@@ -45,41 +46,43 @@ local function trim_place(workflow, place, most_kept, kept_for, budget)
   end
   if #gone > 0 then redis.call('UNLINK', unpack(gone)) end
   if trimmed > 0 then redis.call('ZREMRANGEBYRANK', index_key, 0, trimmed - 1) end
-  if lingering_bytes > 0 then refund_later(workflow.tenant, lingering_bytes, workflow.keepResultFor) end
+  if expiring_bytes > 0 then refund_later(workflow.tenant, expiring_bytes, workflow.keepResultFor) end
   if trimmed < count then set_timer('history:' .. workflow.id, next_due) end
   return trimmed
 end
 
 local function trim_history(workflow, budget)
   workflow.sample_run = redis.call('HGET', workflow.key, 'sampleRun')
-  local done = trim_place(workflow, 'succeeded', workflow.keepSucceeded, workflow.keepSucceededFor, budget)
-  for _, place in ipairs({ 'failed', 'cancelled' }) do
-    done = done + trim_place(workflow, place, workflow.keepFailed, workflow.keepFailedFor, math.max(budget - done, 0))
+  local done = trim_stage(workflow, 'succeeded', workflow.keepSucceeded, workflow.keepSucceededFor, budget)
+  for _, stage in ipairs({ 'failed', 'cancelled' }) do
+    done = done + trim_stage(workflow, stage, workflow.keepFailed, workflow.keepFailedFor, math.max(budget - done, 0))
   end
   return done
 end
 
 local function purge_run(workflow, id)
   local key = RUN .. id
-  local route, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
-  if not route then return end
-  route = load_route(route)
+  local meta, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
+  if not meta then return end
+  meta = load_meta(meta)
   charge(workflow.tenant, -charged_for(ending and select(4, read_end(ending)) or measure(key), state))
-  if route.batch then redis.call('UNLINK', batch_key(workflow, route.batch), batch_key(workflow, route.batch) .. ':runs') end
+  if meta.batch then
+    redis.call('UNLINK', batch_key(workflow, meta.batch), batch_key(workflow, meta.batch) .. ':runs')
+  end
   if not ending then
     remove(LEASES, id)
     remove(TIMERS, 'run:' .. id)
     redis.call('HDEL', WATCHERS, id)
-    if route.lane then redis.call('UNLINK', lane_key(workflow, route.lane)) end
-    if route.flight then redis.call('DEL', seen_key(route.flight)) end
+    if meta.lane then redis.call('UNLINK', lane_key(workflow, meta.lane)) end
+    if meta.flight then redis.call('DEL', seen_key(meta.flight)) end
   end
   redis.call('UNLINK', key)
 end
 
 local function purge_workflow(workflow, budget)
   local done = 0
-  for place in pairs(STATUS_OF) do
-    local scored = redis.call('ZPOPMIN', place_key(workflow, place), budget - done)
+  for stage in pairs(STATUS_OF) do
+    local scored = redis.call('ZPOPMIN', stage_key(workflow, stage), budget - done)
     for index = 1, #scored, 2 do purge_run(workflow, scored[index]) end
     done = done + #scored / 2
     if done >= budget then

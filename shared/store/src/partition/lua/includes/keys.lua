@@ -5,28 +5,28 @@ local TURN_CLOCK = PREFIX .. 'turn-clock' -- string: the virtual time of the las
 local LEASES = PREFIX .. 'leases' -- sorted set: running runs, by the end of their lease
 local HOLDERS = PREFIX .. 'holders' -- hash: running run to its lease's token, then the last chunk written under it
 local WATCHERS = PREFIX .. 'watchers' -- hash: run to the processes that began to wait for it after it was accepted
-local SUSPECTS = PREFIX .. 'suspects' -- list: runs to be tried alone
+local SUSPECTS = PREFIX .. 'suspects' -- list: runs suspected of crashing workers, to be tried alone
 local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is due
 local SCHEDULES = PREFIX .. 'schedules' -- sorted set: workflows, by their next tick
-local LAPSING = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in keys that expire by then
+local PENDING_REFUNDS = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in keys that expire by then
 
 local WORK_CHANNEL = PREFIX .. 'work'
 
 -- hash: `control` (JSON), `order` (of the newest run), `sampleRun`, `sample`, a count for each final status.
 -- Beside it, each behind a colon:
 --   revisions, log     hash of documents and sorted set of descriptions, by revision
---   PLACE              sorted set of the runs in that place, by order
+--   STAGE              sorted set of the runs in that stage, by order
 --   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
 --   starts             sorted set of the starts within the rate limit's window
 --   batch:ID           hash of a batch's counts: `open`, and each final status; `redoUntil`
 --   batch:ID:runs      sorted set of its runs, by order
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
--- hash, with no line break in any value. Lua is slow, so what every run goes through reads no JSON of the run's own:
---   route              JSON of what scripts must know, the same text for runs that arrive together
+-- hash, with no line break in any value. Decoding JSON in Lua is slow, so the usual path decodes only `route`:
+--   route              the run's metadata as JSON; the text is the same for runs that arrive together
 --   head, trigger, 1 to N (the journal's chunks), result, output (if spilled)     opaque
 --   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
---   state              JSON of what few runs have: signals, lapses, a retry
+--   state              JSON that most runs lack: counts of signals and of expired leases, and links to a retry
 --   signal:N, once:NAME     each signal, and each request or link that has sent one
 local RUN = PREFIX .. 'run:'
 
@@ -36,7 +36,7 @@ local function tenant_key(id) return PREFIX .. 'tenant:' .. id end
 -- sorted set: the tenant's workflows with claimable runs, by their last turn
 local function ready_key(tenant) return PREFIX .. 'tenant:' .. tenant .. ':ready' end
 
--- string, expiring: the run that an event, or a retry's idempotency key, gave
+-- string, expiring: the run that was created for an event or for a retry's idempotency key
 local function seen_key(fingerprint) return PREFIX .. 'seen:' .. fingerprint end
 
 -- string, expiring: a command's reply
@@ -47,12 +47,13 @@ local function last_claim_key(worker) return PREFIX .. 'claim:' .. worker end
 
 local function inbox_channel(process) return PREFIX .. 'inbox:' .. process end
 
--- A run is in exactly one place, until it leaves the history. Each place stands for a status.
+-- A run is in exactly one stage until it is trimmed from the history. This maps each stage to the status that users
+-- see.
 local STATUS_OF = {
   queued = 'queued', -- may start, unless its workflow is paused or over its rate
   blocked = 'queued', -- behind others with its concurrency key
   resumed = 'queued', -- has started before, or is a test: nothing holds it back
-  suspect = 'queued',
+  suspect = 'queued', -- may have crashed its workers, so it will run alone
   running = 'running',
   waiting = 'waiting',
   succeeded = 'succeeded',

@@ -1,52 +1,53 @@
 -- Loading runs. A script reads each from Redis at most once.
 -- include: keys, workflows
 
-local routes, runs = {}, {}
+local metas, runs = {}, {}
 
-local function load_route(text)
-  local route = routes[text]
-  if not route then
-    route = cjson.decode(text)
-    route.text, route.workflow = text, load_workflow(route.workflow)
-    route.batch_key = route.workflow and route.batch and batch_key(route.workflow, route.batch)
-    routes[text] = route
+local function load_meta(text)
+  local meta = metas[text]
+  if not meta then
+    meta = cjson.decode(text)
+    meta.text, meta.workflow = text, load_workflow(meta.workflow)
+    meta.batch_key = meta.workflow and meta.batch and batch_key(meta.workflow, meta.batch)
+    metas[text] = meta
   end
-  return route
+  return meta
 end
 
 local function read_end(text) return string.match(text, '^(%a+) (%d+) (%d+) (%d+) (%S*)') end
 
-local OPEN_PLACES = { 'running', 'queued', 'waiting', 'blocked', 'resumed', 'suspect' }
+local UNFINISHED_STAGES = { 'running', 'queued', 'waiting', 'blocked', 'resumed', 'suspect' }
 
 local function locate(workflow, id)
-  for _, place in ipairs(OPEN_PLACES) do
-    local order = redis.call('ZSCORE', place_key(workflow, place), id)
-    if order then return place, order end
+  for _, stage in ipairs(UNFINISHED_STAGES) do
+    local order = redis.call('ZSCORE', stage_key(workflow, stage), id)
+    if order then return stage, order end
   end
 end
 
 local function load_run(id)
   if runs[id] then return runs[id] end
   local key = RUN .. id
-  local route, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
-  route = route and load_route(route)
-  if not route or not route.workflow then return nil end
-  local run = { id = id, key = key, route = route, workflow = route.workflow, state = state and cjson.decode(state) or {} }
+  local meta, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
+  meta = meta and load_meta(meta)
+  if not meta or not meta.workflow then return nil end
+  local run = { id = id, key = key, meta = meta, workflow = meta.workflow, state = state and cjson.decode(state) or {} }
   if ending then
-    run.place, run.finished_at, run.order, run.bytes, run.error_code = read_end(ending)
+    run.stage, run.finished_at, run.order, run.bytes, run.error_code = read_end(ending)
   else
-    run.place, run.order = locate(run.workflow, id)
+    run.stage, run.order = locate(run.workflow, id)
   end
-  runs[id] = run.place and run
+  runs[id] = run.stage and run
   return runs[id]
 end
 
-local function is_in_history(run) return redis.call('ZSCORE', place_key(run.workflow, run.place), run.id) end
+local function is_in_history(run) return redis.call('ZSCORE', stage_key(run.workflow, run.stage), run.id) end
 
--- Adds what a run's hash does not say to a list of its fields and values.
-local function with_standing(run, fields)
+-- Appends the run's status and order, which are not in its hash, to a list of its fields and values.
+local function with_status_and_order(run, fields)
   local count = #fields
-  fields[count + 1], fields[count + 2], fields[count + 3], fields[count + 4] = 'status', STATUS_OF[run.place], 'order', run.order
+  fields[count + 1], fields[count + 2] = 'status', STATUS_OF[run.stage]
+  fields[count + 3], fields[count + 4] = 'order', run.order
   return fields
 end
 
@@ -55,11 +56,11 @@ local function load_tenants_run(tenant, id)
   return run and run.workflow.tenant == tenant and run
 end
 
-local LONGEST_CHAIN = 1000
+local MAX_RETRY_CHAIN = 1000
 
--- Stops early at a run whose hash has `field`, if one is given.
-local function newest_of_chain(run, field)
-  for _ = 1, LONGEST_CHAIN do
+-- Follows a run's retries to the newest one. If `field` is given, it stops early at a run whose hash has that field.
+local function newest_retry(run, field)
+  for _ = 1, MAX_RETRY_CHAIN do
     local retry = run.state.retriedBy and load_run(run.state.retriedBy)
     if not retry or (field and redis.call('HEXISTS', run.key, field) == 1) then break end
     run = retry

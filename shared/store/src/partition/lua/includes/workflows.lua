@@ -3,14 +3,14 @@
 
 local workflows = {}
 
--- Also finds one that is deleted and not yet purged.
+-- This also finds a workflow that is deleted but not yet purged.
 local function load_any_workflow(id)
   local workflow = workflows[id]
   if workflow == nil then
     local key = workflow_key(id)
     local control = redis.call('HGET', key, 'control')
     workflow = control and cjson.decode(control)
-    if workflow then workflow.id, workflow.key, workflow.place_keys = id, key, {} end
+    if workflow then workflow.id, workflow.key, workflow.stage_keys = id, key, {} end
     workflows[id] = workflow
   end
   return workflow
@@ -21,11 +21,11 @@ local function load_workflow(id)
   return workflow and not workflow.deleted and workflow
 end
 
-local function place_key(workflow, place)
-  local key = workflow.place_keys[place]
+local function stage_key(workflow, stage)
+  local key = workflow.stage_keys[stage]
   if not key then
-    key = workflow.key .. ':' .. place
-    workflow.place_keys[place] = key
+    key = workflow.key .. ':' .. stage
+    workflow.stage_keys[stage] = key
   end
   return key
 end

@@ -1,6 +1,6 @@
 -- Finding members and reading their records.
 
--- The id of the member with this email or id, or false. Only an email has an @.
+-- Returns the id of the member with this email or id, or false. Only an email contains an @.
 local function find_member(reference)
   if reference:find('@', 1, true) then
     return redis.call('HGET', PREFIX .. 'member-ids', reference)

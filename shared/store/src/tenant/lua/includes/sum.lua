@@ -12,7 +12,7 @@ local function aligned(text, width)
     string.rep('0', WHOLE_DIGITS - #whole) .. whole .. decimals .. string.rep('0', width - #decimals)
 end
 
--- Nil if the sum is beyond the 64-bit integers.
+-- Returns nil if the sum is outside the range of 64-bit integers.
 local function sum(left, right)
   if #left <= 15 and #right <= 15 and not (left .. right):find('.', 1, true) then
     return string.format('%.0f', left + right)

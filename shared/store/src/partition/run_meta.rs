@@ -1,5 +1,6 @@
-//! What scripts must know of a run. Runs that arrive together have the same text, so a script
-//! parses it once for all of them.
+//! Scripts read a run's workflow, revision and batch from one small JSON field, which is stored
+//! under the name `route`. Runs that arrive together have the same text in it, so a script parses
+//! it once for all of them.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use flumen_model::protocol::{ProcessId, Revision, WorkflowId};
 use flumen_model::workflow::Workflow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Route {
+pub(super) struct RunMeta {
     pub workflow: WorkflowId,
     pub revision: Revision,
     /// The fingerprint of its concurrency key.
@@ -16,18 +17,19 @@ pub(super) struct Route {
     /// The fingerprint of its batch's id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<String>,
-    /// The process to tell of its end.
+    /// The process to notify when the run ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watcher: Option<ProcessId>,
-    /// The fingerprint under which a repeated call finds it, until it ends.
+    /// The dedupe fingerprint that is reserved until the run ends, so that a repeated call finds
+    /// it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flight: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
 }
 
-impl Route {
-    pub fn to(workflow: &Workflow) -> Self {
+impl RunMeta {
+    pub fn new(workflow: &Workflow) -> Self {
         Self {
             workflow: workflow.id,
             revision: workflow.revision,

@@ -1,4 +1,4 @@
-//! The one task that connects. It keeps the routes true, and reports an outage once.
+//! The task that opens all connections. It keeps the slot routes up to date and logs outages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,21 +7,22 @@ use futures::future::join_all;
 use redis::ConnectionAddr;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dialer::{Dialer, Trouble};
+use super::dialer::{ConnectError, Dialer};
 use super::discovery::{Discovery, Layout};
 use super::node::Node;
-use super::{Link, Route, Topology};
+use super::{Link, SlotRoute, Topology};
 use crate::StoreSettings;
 use flumen_model::protocol::{Error, Result};
 
-/// Sentinel is asked this often even when all is well: a deposed primary may go on answering.
+/// Sentinel is asked this often even when all is well, because a demoted primary may keep
+/// answering.
 const HEALTHY_PAUSE: Duration = Duration::from_secs(1);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// However many calls are failing, rounds are this far apart.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const REMINDER: Duration = Duration::from_secs(60);
 
-pub(super) struct Keeper {
+pub(super) struct Monitor {
     link: Arc<Link>,
     dialer: Dialer,
     discovery: Discovery,
@@ -29,9 +30,9 @@ pub(super) struct Keeper {
     outage: Outage,
 }
 
-impl Keeper {
-    /// Returns once every primary is connected and fit.
-    pub async fn start(settings: &StoreSettings, patience: Duration) -> Result<Self> {
+impl Monitor {
+    /// Returns once every primary is connected and correctly configured.
+    pub async fn start(settings: &StoreSettings, max_wait: Duration) -> Result<Self> {
         let url = settings.redis.as_ref().ok_or_else(|| {
             Error::internal("FLUMEN_REDIS is not set. Give a URL such as redis://127.0.0.1:6379.")
         })?;
@@ -44,7 +45,7 @@ impl Keeper {
         let has_replicas = loop {
             match async { discovery.layout().await.and(discovery.has_replicas().await) }.await {
                 Ok(has_replicas) => break has_replicas,
-                Err(trouble) => outage.sit_out(trouble, patience).await?,
+                Err(error) => outage.wait_to_retry(error, max_wait).await?,
             }
         };
         let link = Arc::new(Link {
@@ -53,20 +54,20 @@ impl Keeper {
             key_prefix: settings.key_prefix.clone(),
             routes: Default::default(),
             generation: Default::default(),
-            trouble: Default::default(),
+            wake_monitor: Default::default(),
             subscriptions: Default::default(),
         });
-        let mut keeper = Self { link, dialer, discovery, layout: Layout::new(), outage };
-        while let Err(trouble) = keeper.round().await {
-            keeper.outage.sit_out(trouble, patience).await?;
+        let mut monitor = Self { link, dialer, discovery, layout: Layout::new(), outage };
+        while let Err(error) = monitor.round().await {
+            monitor.outage.wait_to_retry(error, max_wait).await?;
         }
-        keeper.outage.end();
-        for node in keeper.link.nodes() {
+        monitor.outage.end();
+        for node in monitor.link.nodes() {
             if let Some(fault) = node.info.read().eviction_fault() {
-                return Err(refusal(&Trouble::Unfit(fault).at(&node.address)));
+                return Err(refusal(&ConnectError::Misconfigured(fault).at(&node.address)));
             }
         }
-        Ok(keeper)
+        Ok(monitor)
     }
 
     pub fn link(&self) -> Arc<Link> {
@@ -76,13 +77,13 @@ impl Keeper {
     pub async fn run(mut self) {
         let mut pause = HEALTHY_PAUSE;
         loop {
-            if timeout(pause, self.link.trouble.notified()).await.is_ok() {
-                self.discovery.doubt();
+            if timeout(pause, self.link.wake_monitor.notified()).await.is_ok() {
+                self.discovery.rotate_peer();
             }
             let outcome = self.round().await;
             match &outcome {
                 Ok(()) => self.outage.end(),
-                Err(trouble) => self.outage.report(trouble),
+                Err(error) => self.outage.report(error),
             }
             pause = if outcome.is_ok() { HEALTHY_PAUSE } else { OUTAGE_PAUSE };
             sleep(SHORTEST_PAUSE).await;
@@ -90,8 +91,8 @@ impl Keeper {
     }
 
     /// Finds the primaries, and checks or opens the connections to each.
-    async fn round(&mut self) -> Result<(), Trouble> {
-        // With nobody to ask, the primaries that were known may still serve.
+    async fn round(&mut self) -> Result<(), ConnectError> {
+        // If discovery fails, the last known primaries may still work.
         let mut outcome = self.discovery.layout().await.map(|layout| self.layout = layout);
         let mut addresses = Vec::new();
         for (_, address) in &self.layout {
@@ -99,9 +100,9 @@ impl Keeper {
                 addresses.push(address);
             }
         }
-        let (kept, deposed): (Vec<_>, Vec<_>) =
+        let (kept, demoted): (Vec<_>, Vec<_>) =
             self.link.nodes().into_iter().partition(|node| addresses.contains(&&node.address));
-        for node in deposed {
+        for node in demoted {
             tracing::info!(address = %node.address, "this Redis is no longer a primary");
             self.link.discard(&node);
         }
@@ -109,7 +110,7 @@ impl Keeper {
         for reached in join_all(addresses.iter().map(|address| self.reach(address, &kept))).await {
             outcome = outcome.and(reached.map(|node| nodes.push(node)));
         }
-        let routes = self.layout.iter().map(|(slots, address)| Route {
+        let routes = self.layout.iter().map(|(slots, address)| SlotRoute {
             slots: slots.clone(),
             node: nodes.iter().find(|node| node.address == *address).cloned(),
         });
@@ -123,7 +124,7 @@ impl Keeper {
         &self,
         address: &ConnectionAddr,
         known: &[Arc<Node>],
-    ) -> Result<Arc<Node>, Trouble> {
+    ) -> Result<Arc<Node>, ConnectError> {
         let reached = match known.iter().find(|node| node.address == *address && !node.is_broken())
         {
             Some(node) => {
@@ -132,7 +133,7 @@ impl Keeper {
             }
             None => Node::open(&self.link, &self.dialer, address).await.map(Arc::new),
         };
-        reached.map_err(|trouble| trouble.at(address))
+        reached.map_err(|error| error.at(address))
     }
 }
 
@@ -144,7 +145,7 @@ struct Outage {
 }
 
 impl Outage {
-    fn report(&mut self, cause: &Trouble) {
+    fn report(&mut self, cause: &ConnectError) {
         self.began.get_or_insert_with(Instant::now);
         if self.reported.is_none_or(|reported| reported.elapsed() >= REMINDER) {
             self.reported = Some(Instant::now());
@@ -161,18 +162,19 @@ impl Outage {
         }
     }
 
-    /// At start: pauses before the next try, unless waiting cannot help or has lasted too long.
-    async fn sit_out(&mut self, trouble: Trouble, patience: Duration) -> Result<()> {
+    /// Pauses before the next attempt at startup. Fails if waiting cannot help or has taken too
+    /// long.
+    async fn wait_to_retry(&mut self, error: ConnectError, max_wait: Duration) -> Result<()> {
         let waited = self.began.map_or(Duration::ZERO, |began| began.elapsed());
-        if matches!(trouble, Trouble::Unfit(_)) || waited >= patience {
-            return Err(refusal(&trouble));
+        if matches!(error, ConnectError::Misconfigured(_)) || waited >= max_wait {
+            return Err(refusal(&error));
         }
-        self.report(&trouble);
+        self.report(&error);
         sleep(OUTAGE_PAUSE).await;
         Ok(())
     }
 }
 
-fn refusal(trouble: &Trouble) -> Error {
-    Error::internal(format!("Cannot use the Redis at {trouble}."))
+fn refusal(error: &ConnectError) -> Error {
+    Error::internal(format!("Cannot use the Redis at {error}."))
 }
