@@ -1,4 +1,5 @@
-//! Reads flags and variables. A wrong one is refused by both its names, and no secret is repeated.
+//! Reads flags and environment variables. An error names both forms of a setting, and never shows a
+//! secret.
 
 use std::error::Error as _;
 
@@ -19,7 +20,7 @@ pub fn parse<T: Parser>() -> T {
     checked.unwrap_or_else(|error| error.exit())
 }
 
-/// Those of the command and of all below it.
+/// The variables of the command and of all its subcommands.
 fn flags(command: &Command) -> Vec<&Arg> {
     command.get_arguments().chain(command.get_subcommands().flat_map(flags)).collect()
 }

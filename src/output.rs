@@ -65,7 +65,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     let reader_left = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     if !error.downcast_ref().is_some_and(reader_left) {
         let causes = error.chain().map(|cause| match cause.downcast_ref::<protocol::Error>() {
-            Some(refusal) => refusal.message.clone(),
+            Some(api_error) => api_error.message.clone(),
             None => cause.to_string(),
         });
         eprintln!("error: {}", escape(causes.collect::<Vec<_>>().join(": "), is_unsafe));

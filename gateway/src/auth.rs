@@ -1,4 +1,4 @@
-//! Who is calling, what they may do, and how often.
+//! Authenticates a request's key, and checks its permissions and its tenant's rate limit.
 
 use std::sync::Arc;
 
@@ -21,10 +21,10 @@ impl Caller {
         let token = presented_key(request).ok_or_else(|| {
             unauthorized("Send a key as `Authorization: Bearer KEY` or `x-api-key: KEY`.")
         })?;
-        Self::holding(gateway, request, token).await
+        Self::from_token(gateway, request, token).await
     }
 
-    pub async fn holding(gateway: &Gateway, request: &HttpRequest, token: &str) -> Result<Self> {
+    pub async fn from_token(gateway: &Gateway, request: &HttpRequest, token: &str) -> Result<Self> {
         let Some(Identity { tenant, key }) = gateway.store.authenticate(token).await? else {
             return Err(unauthorized(
                 "The key is unknown or was revoked. An admin makes one with POST /v1/keys, \
@@ -57,7 +57,7 @@ impl Caller {
     }
 
     /// Counts one call against the tenant's rate limit, which all gateways share.
-    pub async fn take_turn(&self, gateway: &Gateway) -> Result<()> {
+    pub async fn check_rate_limit(&self, gateway: &Gateway) -> Result<()> {
         gateway.store.take_rate_token(&self.tenant).await
     }
 }
@@ -70,7 +70,7 @@ pub(crate) fn unauthorized(message: &str) -> Error {
     Error::new(ErrorCode::Unauthorized, message)
 }
 
-/// A proxy on this machine connects from loopback on behalf of anyone.
+/// A proxied request does not count, because a local proxy connects from loopback for any client.
 fn is_from_loopback(request: &HttpRequest) -> bool {
     let is_proxied =
         [FORWARDED, X_FORWARDED_FOR].iter().any(|name| request.headers().contains_key(name));

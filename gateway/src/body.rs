@@ -15,7 +15,7 @@ use crate::request::header;
 
 pub(crate) const SUBJECT: &str = "The request body";
 
-/// The body, decompressed.
+/// Reads the body and decompresses it.
 pub(crate) async fn read(
     request: &HttpRequest,
     payload: Payload,
@@ -24,7 +24,7 @@ pub(crate) async fn read(
     inflate(request, read_raw(request, payload, limits).await?, limits)
 }
 
-/// The body as it was sent.
+/// Reads the body without decompressing it.
 pub(crate) async fn read_raw(
     request: &HttpRequest,
     payload: Payload,
@@ -50,7 +50,7 @@ pub(crate) fn inflate(request: &HttpRequest, raw: Bytes, limits: &Limits) -> Res
     if inflated.len() > limits.max_body { Err(too_large(limits)) } else { Ok(inflated.into()) }
 }
 
-/// Refuses every other `Content-Encoding`.
+/// Fails for any `Content-Encoding` but gzip and identity.
 pub(crate) fn is_gzipped(request: &HttpRequest) -> Result<bool> {
     let Some(encoding) = header(request, CONTENT_ENCODING) else { return Ok(false) };
     match encoding.to_ascii_lowercase().as_str() {
@@ -60,7 +60,7 @@ pub(crate) fn is_gzipped(request: &HttpRequest) -> Result<bool> {
     }
 }
 
-/// UTF-8, less any byte-order mark.
+/// Reads the body as UTF-8, and drops a leading byte-order mark.
 pub(crate) fn text(body: &[u8]) -> Result<&str> {
     let text =
         str::from_utf8(body).map_err(|error| unreadable(format!("is not UTF-8: {error}")))?;
@@ -75,6 +75,6 @@ fn too_large(limits: &Limits) -> Error {
     limits::exceeded(SUBJECT, "maxBody", format_args!("{} bytes", limits.max_body))
 }
 
-fn unreadable(fault: String) -> Error {
-    Error::new(ErrorCode::ValidationFailed, format!("{SUBJECT} {fault}."))
+fn unreadable(problem: String) -> Error {
+    Error::new(ErrorCode::ValidationFailed, format!("{SUBJECT} {problem}."))
 }

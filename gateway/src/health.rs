@@ -1,4 +1,4 @@
-//! What an orchestrator and a scraper ask: alive, ready, and the metrics.
+//! The liveness, readiness and metrics routes.
 
 use actix_web::HttpResponse;
 use actix_web::http::Method;
@@ -28,7 +28,7 @@ async fn alive() -> HttpResponse {
     HttpResponse::Ok().json(json!({ "status": "alive" }))
 }
 
-/// Workers are no part of it: reads and triggers work without them.
+/// Readiness does not depend on workers, because reads and triggers work without them.
 async fn ready(gateway: State) -> Response {
     if gateway.draining.is_cancelled() {
         return Err(Error::new(ErrorCode::Unavailable, "This gateway is draining.").into());

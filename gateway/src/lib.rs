@@ -1,12 +1,11 @@
 //! Flumen's stateless HTTP front: REST, MCP, triggers and the console.
 
 mod agents;
+mod api;
 mod auth;
 mod body;
 mod console;
 mod docs_tools;
-mod faces;
-mod fit;
 mod fleet;
 mod health;
 mod mcp;
@@ -20,9 +19,10 @@ mod settings;
 mod state;
 mod trace;
 mod triggers;
+mod truncate;
 
+pub use api::reference::reference;
 pub use console::sign_in_link;
-pub use faces::reference::reference;
 pub use fleet::Fleet;
 pub use server::{own_url, run};
 pub use settings::Settings;

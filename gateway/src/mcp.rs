@@ -28,7 +28,7 @@ use crate::request::header;
 use crate::respond::{Response, error_text};
 use crate::{Gateway, body};
 
-/// A call's arguments lie inside the message and its `params`.
+/// A tool's arguments are nested two levels deep: in the JSON-RPC message, and in its `params`.
 const ENVELOPE_DEPTH: usize = 2;
 
 /// The tools that one caller sees. A value is made for each request.
@@ -49,12 +49,12 @@ pub(crate) async fn serve(
     payload: Payload,
     tools: impl Tools,
 ) -> Response {
-    check_addressing(request, &gateway.public_url)?;
+    check_host_and_origin(request, &gateway.public_url)?;
     let limits = gateway.store.limits();
     let body = body::read(request, payload, limits).await?;
     let message = body::text(&body)?;
     if flumen_model::json::is_deeper_than(message, limits.max_json_depth + ENVELOPE_DEPTH) {
-        return refuse_nesting(message, limits);
+        return nesting_error(message, limits);
     }
 
     let config = StreamableHttpServerConfig::default()
@@ -80,7 +80,7 @@ pub(crate) async fn serve(
 
 /// Some clients send `"arguments": null` for none, which rmcp refuses.
 fn without_null_arguments(message: &str) -> Option<Bytes> {
-    // Spares most calls a second parse.
+    // This check saves most calls a second parse.
     if !message.contains("null") {
         return None;
     }
@@ -89,9 +89,9 @@ fn without_null_arguments(message: &str) -> Option<Bytes> {
     parameters.remove("arguments")?.is_null().then(|| message.to_string().into())
 }
 
-/// `Host` and `Origin` keep a page in someone's browser from reaching us under its own name.
-fn check_addressing(request: &HttpRequest, public_url: &Url) -> Result<()> {
-    let refuse = |name: &str, value: &str| {
+/// Prevents DNS rebinding, by which a web page could reach this gateway under its own host name.
+fn check_host_and_origin(request: &HttpRequest, public_url: &Url) -> Result<()> {
+    let not_allowed = |name: &str, value: &str| {
         let message = format!(
             "The {name} header, {value}, is neither this gateway's public URL nor a loopback name. \
              Use the public URL, or have the operator set FLUMEN_PUBLIC_URL."
@@ -102,13 +102,13 @@ fn check_addressing(request: &HttpRequest, public_url: &Url) -> Result<()> {
         && !Url::parse(&format!("http://{host}"))
             .is_ok_and(|url| is_loopback(&url) || url.host() == public_url.host())
     {
-        return refuse("Host", host);
+        return not_allowed("Host", host);
     }
     if let Some(origin) = header(request, ORIGIN)
         && !Url::parse(origin)
             .is_ok_and(|url| is_loopback(&url) || url.origin() == public_url.origin())
     {
-        return refuse("Origin", origin);
+        return not_allowed("Origin", origin);
     }
     if request.headers().contains_key("mcp-session-id") {
         let message = "This endpoint keeps no sessions. Send the request without Mcp-Session-Id.";
@@ -138,17 +138,17 @@ fn forward(request: &HttpRequest, message: Bytes) -> Result<http::Request<Full<B
         .map_err(Error::internal)
 }
 
-/// The parser under rmcp would give up on the whole message, and the model would not learn why.
-fn refuse_nesting(message: &str, limits: &Limits) -> Response {
+/// Reports too deep a message as a tool error. rmcp's parser would reject it without saying why.
+fn nesting_error(message: &str, limits: &Limits) -> Response {
     #[derive(Deserialize)]
-    struct Call {
+    struct RequestHead {
         id: Value,
         method: String,
     }
     let subject = format!("{}'s nesting", body::SUBJECT);
     let error = limits::exceeded(&subject, "maxJsonDepth", limits.max_json_depth);
     match serde_json::from_str(message) {
-        Ok(Call { id, method }) if method == "tools/call" => {
+        Ok(RequestHead { id, method }) if method == "tools/call" => {
             let reply = json!({ "jsonrpc": "2.0", "id": id, "result": tool_result(Err(error)) });
             Ok(HttpResponse::Ok().json(reply))
         }

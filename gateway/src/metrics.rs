@@ -33,7 +33,7 @@ type Labels<const COUNT: usize> = [(&'static str, &'static str); COUNT];
 
 pub(crate) struct Metrics {
     requests: Family<Labels<2>, Counter>,
-    /// Found once for each route and status, so that a request hashes no labels.
+    /// Each counter is looked up once and cached, so that a request hashes no labels.
     counters: [[OnceLock<Counter>; STATUSES.len()]; ROUTES.len()],
     durations: [Histogram; ROUTES.len()],
     operations: Family<[(&'static str, String); 2], Counter>,
@@ -58,7 +58,7 @@ impl Metrics {
         }
     }
 
-    pub fn count_request(&self, path: &str, status: StatusCode, took: Duration) {
+    pub fn count_request(&self, path: &str, status: StatusCode, elapsed: Duration) {
         let route = ROUTES.iter().position(|(prefix, _)| path.starts_with(prefix));
         let route = route.unwrap_or(ROUTES.len() - 1);
         let class = usize::from(status.as_u16() / 100).min(STATUSES.len()) - 1;
@@ -66,11 +66,11 @@ impl Metrics {
         self.counters[route][class]
             .get_or_init(|| self.requests.get_or_create_owned(&labels))
             .inc();
-        self.durations[route].observe(took.as_secs_f64());
+        self.durations[route].observe(elapsed.as_secs_f64());
     }
 
-    pub fn count_operation(&self, name: &'static str, refusal: Option<ErrorCode>) {
-        let code = refusal.map_or_else(|| "OK".into(), |code| code.to_string());
+    pub fn count_operation(&self, name: &'static str, error_code: Option<ErrorCode>) {
+        let code = error_code.map_or_else(|| "OK".into(), |code| code.to_string());
         self.operations.get_or_create(&[("operation", name.into()), ("code", code)]).inc();
     }
 }

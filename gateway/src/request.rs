@@ -1,4 +1,4 @@
-//! Reading what a request says outside its body: headers, the key, ids.
+//! Reads a request's headers, its key and the ids in its path.
 
 use std::str::FromStr;
 
@@ -19,7 +19,7 @@ pub(crate) fn presented_key(request: &HttpRequest) -> Option<&str> {
     bearer.map(|(_, key)| key.trim_start()).or_else(|| header(request, "x-api-key"))
 }
 
-/// A malformed id names nothing, so it is `NOT_FOUND` like any other unknown one.
+/// A malformed id is reported as `NOT_FOUND`, like any other unknown id.
 pub(crate) fn parse_id<Id: FromStr>(kind: &str, text: &str) -> Result<Id> {
     text.parse().map_err(|_| Error::not_found(format_args!("{kind} {text:.64}")))
 }

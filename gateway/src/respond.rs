@@ -1,4 +1,4 @@
-//! Writing replies: bare JSON, or the error object under its status.
+//! Turns an error into an HTTP response: its status, its headers and the JSON error object.
 
 use std::fmt;
 
@@ -8,30 +8,30 @@ use actix_web::{HttpResponse, ResponseError};
 use flumen_model::protocol::{Error, ErrorCode};
 
 /// What a route's handler returns. `?` turns an [`Error`] into its response.
-pub(crate) type Response = Result<HttpResponse, Refusal>;
+pub(crate) type Response = Result<HttpResponse, ErrorResponse>;
 
 #[derive(Debug)]
-pub(crate) struct Refusal(pub Error);
+pub(crate) struct ErrorResponse(pub Error);
 
-impl From<Error> for Refusal {
+impl From<Error> for ErrorResponse {
     fn from(error: Error) -> Self {
         Self(error)
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ErrorResponse {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
     }
 }
 
-impl ResponseError for Refusal {
+impl ResponseError for ErrorResponse {
     fn error_response(&self) -> HttpResponse {
-        refuse(&self.0)
+        error_response(&self.0)
     }
 }
 
-pub(crate) fn refuse(error: &Error) -> HttpResponse {
+pub(crate) fn error_response(error: &Error) -> HttpResponse {
     let status = http_status(error.code);
     let mut response = HttpResponse::build(status);
     if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
@@ -44,7 +44,7 @@ pub(crate) fn refuse(error: &Error) -> HttpResponse {
     response.insert_header(ContentType::json()).body(error_text(error))
 }
 
-/// The error object as every face sends it.
+/// The JSON error object that both REST and MCP send.
 pub(crate) fn error_text(error: &Error) -> String {
     if error.code == ErrorCode::Internal {
         tracing::error!(cause = error.message, "a request failed inside the gateway");

@@ -8,14 +8,14 @@ use actix_web::web::{self, ServiceConfig};
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Route, guard};
 use flumen_model::protocol::{Error, ErrorCode};
 
-use crate::respond::refuse;
-use crate::{agents, console, docs_tools, faces, fleet, triggers};
+use crate::respond::error_response;
+use crate::{agents, api, console, docs_tools, fleet, triggers};
 
 /// What the public address serves.
 pub(crate) fn public() -> Routes {
     let mut routes = Routes::default();
     triggers::routes(&mut routes);
-    faces::routes(&mut routes);
+    api::routes(&mut routes);
     fleet::routes(&mut routes);
     console::routes(&mut routes);
     agents::routes(&mut routes);
@@ -67,7 +67,7 @@ pub(crate) fn path_parameters(path: &str) -> impl Iterator<Item = &str> {
 
 fn wrong_method(request: &HttpRequest, allowed: &str) -> HttpResponse {
     let message = format!("{} takes {allowed}, not {}.", request.path(), request.method());
-    let mut response = refuse(&Error::new(ErrorCode::MethodNotAllowed, message));
+    let mut response = error_response(&Error::new(ErrorCode::MethodNotAllowed, message));
     if let Ok(allowed) = HeaderValue::from_str(allowed) {
         response.headers_mut().insert(ALLOW, allowed);
     }
@@ -76,5 +76,5 @@ fn wrong_method(request: &HttpRequest, allowed: &str) -> HttpResponse {
 
 async fn unknown_path(request: HttpRequest) -> HttpResponse {
     let message = format!("There is no route {}. /openapi.json lists them.", request.path());
-    refuse(&Error::new(ErrorCode::NotFound, message))
+    error_response(&Error::new(ErrorCode::NotFound, message))
 }

@@ -46,7 +46,7 @@ pub async fn run(
         })
     });
     let probes = probes.transpose()?.map(|server| (server.handle(), tokio::spawn(server)));
-    let _announcing = AbortOnDropHandle::new(tokio::spawn(announce(gateway.clone())));
+    let _publishing = AbortOnDropHandle::new(tokio::spawn(publish_public_url(gateway.clone())));
 
     let served = serve(gateway, threads, listener, stop).map_err(Error::internal)?.await;
     if let Some((handle, task)) = probes {
@@ -70,14 +70,15 @@ fn serve(
         }
         let observer = gateway.clone();
         let app = App::new().app_data(gateway.clone()).configure(|config| routes.install(config));
-        // Every webhook passes through here: two clock readings and a few counters.
+        // Every webhook passes through here, so keep it cheap: two clock readings and a few
+        // counters.
         app.wrap_fn(move |request, service| {
             let (started, span) = (Instant::now(), trace::span(request.request()));
             let gateway = observer.clone();
-            let answering = triggers::webhook_shortcut(&gateway, request)
+            let responding = triggers::webhook_shortcut(&gateway, request)
                 .unwrap_or_else(|request| service.call(*request));
             async move {
-                let response = answering.instrument(span.clone()).await?;
+                let response = responding.instrument(span.clone()).await?;
                 let status = response.status();
                 span.record("http.response.status_code", i64::from(status.as_u16()));
                 gateway.metrics.count_request(response.request().path(), status, started.elapsed());
@@ -116,14 +117,15 @@ pub fn own_url(mut address: SocketAddr) -> Url {
     format!("http://{address}").parse().expect("an address without a zone is a host and a port")
 }
 
-/// Workers build approval links from the public URL. A Redis that came back may have lost it.
-async fn announce(gateway: State) {
+/// Stores the public URL, from which workers build approval links. It is stored again after each
+/// reconnection, because a restarted Redis may have lost it.
+async fn publish_public_url(gateway: State) {
     let (store, url) = (&gateway.store, gateway.url(""));
-    let mut announced_in = None;
+    let mut published_in = None;
     loop {
         let generation = Some(store.generation());
-        if announced_in != generation && store.set_public_url(&url).await.is_ok() {
-            announced_in = generation;
+        if published_in != generation && store.set_public_url(&url).await.is_ok() {
+            published_in = generation;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

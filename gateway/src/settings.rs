@@ -6,7 +6,7 @@ use clap::Args;
 use flumen_model::duration::Span;
 use url::Url;
 
-const SHORTEST_OPERATOR_KEY: usize = 16;
+const MIN_OPERATOR_KEY_LENGTH: usize = 16;
 
 #[derive(Clone, Args)]
 #[group(id = "gateway")]
@@ -43,7 +43,7 @@ fn public_url(text: &str) -> Result<Url, String> {
 
 fn operator_key(text: &str) -> Result<String, String> {
     let key = text.trim();
-    if key.len() < SHORTEST_OPERATOR_KEY {
+    if key.len() < MIN_OPERATOR_KEY_LENGTH {
         return Err("it is too short; make one with `openssl rand -hex 32`".into());
     }
     Ok(key.into())

@@ -1,4 +1,4 @@
-//! What every request shares. Nothing here would be missed after a restart.
+//! The state that all requests share. None of it needs to survive a restart.
 
 use std::time::Duration;
 
@@ -28,8 +28,8 @@ impl Gateway {
         format!("{}{path}", self.public_url.as_str().trim_end_matches('/'))
     }
 
-    /// Gives `wait` the time that a caller may be kept. A draining gateway keeps nobody waiting:
-    /// the run goes on, and `None` tells its caller to poll.
+    /// Calls `wait` with the longest time that a caller may wait. Returns `None` at once if the
+    /// gateway is draining; the run continues, and the caller must poll for it.
     pub async fn wait_for<T, Waiting>(
         &self,
         wait: impl FnOnce(Duration) -> Waiting,

@@ -8,7 +8,8 @@ use tracing::field::Empty;
 use crate::health;
 use crate::request::header;
 
-/// Named after the route's pattern: the path itself may hold a signed link or an email address.
+/// The span is named after the route's pattern, because the path may hold a signed link or an email
+/// address.
 pub(crate) fn span(request: &HttpRequest) -> Span {
     if !telemetry::tracing_enabled() || health::is_probe(request.path()) {
         return Span::none();

@@ -27,7 +27,7 @@ pub struct Api {
     key: String,
     /// For a local `flumen dev`, what to say if nothing listens.
     not_running: Option<String>,
-    patience: Duration,
+    retry_for: Duration,
     /// Until then, a refused connection is a wrong address rather than an outage.
     has_connected: Cell<bool>,
 }
@@ -41,8 +41,8 @@ pub fn decode<T: DeserializeOwned>(answer: &Value) -> Result<T> {
 }
 
 /// Whether the gateway refused with this code.
-pub fn is_refusal(error: &anyhow::Error, code: ErrorCode) -> bool {
-    error.downcast_ref::<Error>().is_some_and(|refusal| refusal.code == code)
+pub fn has_error_code(error: &anyhow::Error, code: ErrorCode) -> bool {
+    error.downcast_ref::<Error>().is_some_and(|api_error| api_error.code == code)
 }
 
 impl Api {
@@ -50,12 +50,12 @@ impl Api {
         url: Url,
         key: &str,
         not_running: Option<String>,
-        patience: Duration,
+        retry_for: Duration,
     ) -> Result<Self> {
         let key = key.trim().to_owned();
         HeaderValue::from_str(&key).context("FLUMEN_API_KEY (--api-key) is not a key")?;
         let client = crate::mcp::client(not_running.is_some())?;
-        Ok(Self { client, url, key, not_running, patience, has_connected: Cell::new(false) })
+        Ok(Self { client, url, key, not_running, retry_for, has_connected: Cell::new(false) })
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -111,7 +111,7 @@ impl Api {
             return Ok(id);
         }
         let found = self.workflow_named(id_or_name).await.map_err(|error| {
-            if is_refusal(&error, ErrorCode::ApiKeyPermissionDenied) {
+            if has_error_code(&error, ErrorCode::ApiKeyPermissionDenied) {
                 return error.context("This key cannot look up a name, so give the workflow's id");
             }
             error
@@ -133,7 +133,7 @@ impl Api {
                 ids.join(", ")
             );
         }
-        // To go on would make a twin that nobody could tell from the first.
+        // Continuing would create a second workflow with the same name.
         let mut names = all.iter().filter_map(|workflow| workflow["name"].as_str());
         if ids.is_empty()
             && let Some(twin) = names.find(|it| it.split_whitespace().eq(name.split_whitespace()))
@@ -155,14 +155,14 @@ impl Api {
             };
             let wait = error.retry_after_ms.map_or(pause, Duration::from_millis).max(pause);
             let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-            let may_pass = matches!(
+            let is_retryable = matches!(
                 error.code,
                 ErrorCode::RateLimited
                     | ErrorCode::BacklogFull
                     | ErrorCode::NoWorker
                     | ErrorCode::Unavailable
             );
-            if !may_pass || failing_for + wait > self.patience {
+            if !is_retryable || failing_for + wait > self.retry_for {
                 return Err(in_our_words(error).into());
             }
             output::note(format_args!("{} Trying again in {wait:.1?}.", error.message));
@@ -171,7 +171,7 @@ impl Api {
         }
     }
 
-    /// The outer error is one that no second try would mend.
+    /// The outer error is not retryable.
     async fn try_once(&self, request: RequestBuilder) -> Result<Result<Value, Error>> {
         let origin = self.url.origin().ascii_serialization();
         let away = |message| Ok(Err(Error::new(ErrorCode::Unavailable, message)));
@@ -199,7 +199,7 @@ impl Api {
             return Ok(Ok(answer));
         }
         match (serde_json::from_slice(&body), status.as_u16()) {
-            (Ok(refusal), _) => Ok(Err(refusal)),
+            (Ok(api_error), _) => Ok(Err(api_error)),
             (_, 429 | 502..=504) => away(format!("A proxy at {origin} answered {status}.")),
             _ => bail!("The answer of {origin} ({status}) is not a gateway's. Check FLUMEN_URL."),
         }

@@ -1,4 +1,4 @@
-//! `flumen workflow apply`: a file is the truth about the workflow that has its name.
+//! `flumen workflow apply`: makes the workflow with a file's name match that file.
 
 use std::path::{Path, PathBuf};
 
@@ -86,7 +86,7 @@ async fn save(api: &Api, target: Option<WorkflowId>, document: &Value) -> Result
 
 async fn finish(api: &Api, report: &mut Value, document: &Value, deploy: bool) -> Result<()> {
     let id = decode(&report["id"])?;
-    // An import never exposes a workflow to agents, but the file is to have the last word.
+    // An import never exposes a workflow to agents, so the file's setting is applied afterwards.
     if report["result"] == "created" && document["settings"].get("exposeToAgents").is_some() {
         let mut exposed = save(api, Some(id), document).await?;
         for field in ["revision", "settings", "toolName"] {

@@ -19,7 +19,7 @@ use reqwest::{Body, Method};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Api, decode, is_refusal};
+use super::api::{Api, decode, has_error_code};
 use super::{Common, document, follow, verdict};
 use crate::output::{self, inline};
 
@@ -137,7 +137,7 @@ async fn wait(api: &Api, workflow: WorkflowId, receipt: &Receipt) -> Result<Coun
     });
     match ended.await {
         // Each record was rejected, or repeats one of another batch.
-        Err(error) if receipt.accepted == 0 && is_refusal(&error, ErrorCode::NotFound) => {
+        Err(error) if receipt.accepted == 0 && has_error_code(&error, ErrorCode::NotFound) => {
             Ok(Counts::default())
         }
         ended => ended,

@@ -47,7 +47,7 @@ pub struct Common {
 
 impl Common {
     fn connect(&self) -> Result<Api> {
-        let patience = self.retry_for.0;
+        let retry_for = self.retry_for.0;
         if let Some(url) = &self.url {
             ensure!(
                 matches!(url.scheme(), "http" | "https"),
@@ -55,7 +55,7 @@ impl Common {
             );
             let key = self.api_key.as_deref();
             let key = key.context("FLUMEN_URL is set, so set FLUMEN_API_KEY (--api-key) too.")?;
-            return Api::new(url.clone(), key, None, patience);
+            return Api::new(url.clone(), key, None, retry_for);
         }
         let data = self.data_dir.resolve()?;
         let not_running = format!(
@@ -64,7 +64,7 @@ impl Common {
         );
         let dev: DevInfo = data.read_json(DEV_JSON)?.with_context(|| not_running.clone())?;
         let key = self.api_key.as_ref().unwrap_or(&dev.api_key);
-        Api::new(dev.url.parse()?, key, Some(not_running), patience)
+        Api::new(dev.url.parse()?, key, Some(not_running), retry_for)
     }
 
     /// Scripts get the gateway's answer whole, with any field that this version does not know.

@@ -80,15 +80,15 @@ impl Upstream {
         if let Some(result) = reply.get_mut("result") {
             return serde_json::from_value(result.take()).map_err(foreign);
         }
-        let refusal = reply.pointer("/error/data").unwrap_or(&reply).clone();
-        let mut refusal: Error = serde_json::from_value(refusal).map_err(foreign)?;
+        let api_error = reply.pointer("/error/data").unwrap_or(&reply).clone();
+        let mut api_error: Error = serde_json::from_value(api_error).map_err(foreign)?;
         if let Source::Local(data) = &self.source
             && self.path == RUNNER
-            && matches!(refusal.code, ErrorCode::Unauthorized | ErrorCode::AgentsDisabled)
+            && matches!(api_error.code, ErrorCode::Unauthorized | ErrorCode::AgentsDisabled)
         {
-            refusal.message = access_is_off(data);
+            api_error.message = access_is_off(data);
         }
-        Err(refusal)
+        Err(api_error)
     }
 
     async fn send(&self, method: &str, params: &Value) -> Result<Response> {

@@ -24,7 +24,7 @@ enum Action {
     Create {
         name: String,
         #[command(flatten)]
-        allowances: Allowances,
+        allowances: TenantLimits,
     },
     /// List the tenants
     List,
@@ -33,7 +33,7 @@ enum Action {
     Update {
         name: String,
         #[command(flatten)]
-        allowances: Allowances,
+        allowances: TenantLimits,
     },
     /// Remove a tenant with its keys, workflows, runs, members and secrets
     Delete {
@@ -45,7 +45,7 @@ enum Action {
 }
 
 #[derive(Args)]
-struct Allowances {
+struct TenantLimits {
     /// API calls a minute over all gateways, triggers aside [new tenants: 6000]
     #[arg(long, value_name = "PER_MINUTE", value_parser = value_parser!(u32).range(1..))]
     rate_limit: Option<u32>,
@@ -65,8 +65,8 @@ fn quota(text: &str) -> Result<Quota, String> {
     Ok(Quota(size.map(|size| size.as_u64())))
 }
 
-impl From<Allowances> for TenantChanges {
-    fn from(Allowances { rate_limit, weight, storage }: Allowances) -> Self {
+impl From<TenantLimits> for TenantChanges {
+    fn from(TenantLimits { rate_limit, weight, storage }: TenantLimits) -> Self {
         Self { rate_limit, weight, storage: storage.map(|quota| quota.0), ..Self::default() }
     }
 }

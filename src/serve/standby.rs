@@ -8,7 +8,7 @@ use actix_web::{App, HttpResponse, HttpServer, web};
 use anyhow::{Context, Result};
 use flumen_model::protocol::Error;
 
-/// A Redis that is up answers sooner, and then no stand-in is started.
+/// A Redis that is up answers sooner than this, and then no temporary server is started.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub async fn while_awaiting<T>(
@@ -25,8 +25,8 @@ pub async fn while_awaiting<T>(
     let server = HttpServer::new(app).workers(1).keep_alive(None).shutdown_timeout(1);
     let mut server = server.disable_signals().listen(listener.try_clone()?)?;
     if let Some(address) = probes {
-        let refusal = || format!("FLUMEN_METRICS_LISTEN: cannot listen on {address}");
-        server = server.bind(address).with_context(refusal)?;
+        let message = || format!("FLUMEN_METRICS_LISTEN: cannot listen on {address}");
+        server = server.bind(address).with_context(message)?;
     }
     let server = server.run();
     let handle = server.handle();

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use rmcp::model::Tool;
 use serde_json::{Value, json};
 
-use crate::{fit, mcp};
+use crate::{mcp, truncate};
 
-/// A tool list is in the model's context for the whole conversation.
+/// Examples are kept short, because the tool list stays in the model's context for the whole
+/// conversation.
 const EXAMPLE_BYTES: usize = 2000;
 
 pub(super) fn tool(workflow: &Workflow) -> Tool {
@@ -22,11 +23,13 @@ pub(super) fn tool(workflow: &Workflow) -> Tool {
         description += " It has side effects, which happen for real on each call.";
     }
     let name = workflow.tool_name.as_deref().unwrap_or_default();
-    // Never read-only: a client keeps the hint, and the owner may add a side effect meanwhile.
+    // The tool is never marked read-only: clients cache the hint, and the owner may add a side
+    // effect later.
     mcp::tool(name, &description, schema(workflow), false).with_title(definition.name.clone())
 }
 
-/// The trigger's output for a call of the workflow's tool. The saved example has no part in it.
+/// Builds the trigger's output from the arguments of the workflow's tool. The saved example is not
+/// used.
 pub(super) fn expand(workflow: &Workflow, mut given: Value, limits: &Limits) -> Result<Value> {
     arguments::check(&schema(workflow), &mut given, limits)?;
     let Some(input) = input_options(workflow) else { return Ok(given["payload"].take()) };
@@ -67,7 +70,7 @@ pub(super) fn run_payload(workflow: &Workflow, sample: Option<Value>) -> Value {
     let mut example = trigger.map_or(json!({}), |trigger| trigger.example_output());
     let describe = |(key, example): (&String, &mut Value)| {
         let mut example = sample.as_ref().and_then(|real| real.get(key)).unwrap_or(example).clone();
-        fit::cut(&mut example, EXAMPLE_BYTES);
+        truncate::value(&mut example, EXAMPLE_BYTES);
         let (kind, description) = (type_name(&example), describe_key(key));
         json!({ "key": key, "type": kind, "description": description, "example": example })
     };
@@ -95,7 +98,8 @@ fn schema(workflow: &Workflow) -> Value {
             ("text", json!({ "type": "string", "description": "The text to work on." }))
         }
         Some(InputType::Json) => {
-            // Where a string cannot be meant, one that holds JSON is then decoded.
+            // If strings are not allowed, the argument check decodes JSON that was sent as a
+            // string.
             let example = input.and_then(|input| input.example.as_ref());
             let mut kinds = vec!["object", "array", "number", "boolean", "null"];
             kinds.extend(example.is_none_or(Value::is_string).then_some("string"));
@@ -115,7 +119,7 @@ fn schema(workflow: &Workflow) -> Value {
         }
     };
     if let Some(mut example) = input.and_then(|input| input.example.clone()) {
-        fit::cut(&mut example, EXAMPLE_BYTES);
+        truncate::value(&mut example, EXAMPLE_BYTES);
         argument["examples"] = json!([example]);
     }
     let mut properties = json!({ name: argument });

@@ -21,13 +21,13 @@ use crate::respond::Response;
 use crate::routes::Routes;
 
 /// Workflows in one page of `tools/list`.
-const TOOLS_A_PAGE: usize = 100;
+const TOOLS_PER_PAGE: usize = 100;
 
 pub(crate) fn routes(routes: &mut Routes) {
-    routes.add(Method::POST, "/v1/agents/mcp", answer);
+    routes.add(Method::POST, "/v1/agents/mcp", handle);
 }
 
-async fn answer(gateway: State, request: HttpRequest, payload: Payload) -> Response {
+async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::AgentRunner)?;
     if !caller.tenant.agents_enabled {
@@ -55,7 +55,7 @@ impl Tools for Runner {
 
     async fn list(&self, cursor: Option<String>) -> Result<Page<Tool>> {
         let (tenant, cursor) = (self.caller.tenant.id, cursor.as_deref());
-        let workflows = self.store().runnable_workflows(tenant, TOOLS_A_PAGE, cursor).await?;
+        let workflows = self.store().runnable_workflows(tenant, TOOLS_PER_PAGE, cursor).await?;
         let mut page = workflows.map(|workflow| input::tool(&workflow));
         if cursor.is_none() {
             page.items.splice(..0, core_tools());
@@ -64,7 +64,7 @@ impl Tools for Runner {
     }
 
     async fn call(&self, name: &str, given: Value) -> Result<Value> {
-        self.caller.take_turn(&self.gateway).await?;
+        self.caller.check_rate_limit(&self.gateway).await?;
         let limits = self.store().limits();
         match name {
             "list_workflows" => self.list_workflows(mcp::read(given, limits)?).await,

@@ -1,4 +1,4 @@
-//! The tools that only read.
+//! The agents' tools that only read.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use super::running::require_runnable;
 use super::{Runner, input};
-use crate::fit;
 use crate::request::parse_id;
+use crate::truncate;
 
 /// Keeps a default reply short enough for a client to show whole.
-const ITEMS_A_PAGE: usize = 25;
+const ITEMS_PER_PAGE: usize = 25;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Paging {
@@ -50,11 +50,11 @@ pub(super) struct GetRun {
 
 impl Runner {
     pub(super) async fn list_workflows(&self, Paging { limit, cursor }: Paging) -> Result<Value> {
-        let (tenant, limit) = (self.caller.tenant.id, limit.unwrap_or(ITEMS_A_PAGE));
+        let (tenant, limit) = (self.caller.tenant.id, limit.unwrap_or(ITEMS_PER_PAGE));
         let page = self.store().list_workflows(tenant, None, limit, cursor.as_deref()).await?;
         Ok(json!(page.map(|workflow| {
             let mut entry = summary(&workflow);
-            fit::cut(&mut entry["description"], 400);
+            truncate::value(&mut entry["description"], 400);
             entry
         })))
     }
@@ -63,13 +63,13 @@ impl Runner {
         let id = parse_id("workflow", &given.workflow_id)?;
         let workflow = self.store().workflow(self.caller.tenant.id, id).await?;
         let mut described = summary(&workflow);
-        if let Err(refusal) = require_runnable(&workflow) {
-            described["whyNotRunnable"] = refusal.message.into();
+        if let Err(error) = require_runnable(&workflow) {
+            described["whyNotRunnable"] = error.message.into();
         }
         described["runPayload"] =
             input::run_payload(&workflow, self.store().sample(&workflow).await?);
         described["steps"] = json!(catalog::outline(&workflow.definition));
-        fit::reply(
+        truncate::reply(
             &mut described,
             "The workflow's owner can read all of it with rai_get_workflow.",
         );
@@ -81,11 +81,11 @@ impl Runner {
         let workflow = self.store().workflow(self.caller.tenant.id, id).await?;
         let filter = RunFilter { status: given.status, batch_id: None };
         let Paging { limit, cursor } = given.paging;
-        let limit = limit.unwrap_or(ITEMS_A_PAGE);
+        let limit = limit.unwrap_or(ITEMS_PER_PAGE);
         let page = self.store().list_runs(&workflow, &filter, limit, cursor.as_deref()).await?;
         Ok(json!(page.map(|run| {
             let mut entry = json!(run);
-            fit::cut(&mut entry["error"], 400);
+            truncate::value(&mut entry["error"], 400);
             entry
         })))
     }

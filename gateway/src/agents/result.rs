@@ -1,4 +1,5 @@
-//! What a run's caller is told: the output and each step's status, and nothing of the trace.
+//! The result that an agent gets for a run: its output and each step's status, without step
+//! payloads.
 
 use flumen_model::protocol::{Run, RunId, RunResult, StepError, StepId, StepRecord, StepStatus};
 use flumen_model::workflow::scalar;
@@ -22,15 +23,15 @@ struct Node {
 
 pub(super) fn finished(run: Run) -> Value {
     let output = if run.output_spilled { SPILLED.into() } else { capped(run.output) };
-    let mut result = lean(run.summary.id, run.summary.status, output, run.summary.error);
+    let mut result = summary(run.summary.id, run.summary.status, output, run.summary.error);
     result["output_source"] = run.output_source.into();
     result["nodes"] = json!(nodes(run.steps));
     result
 }
 
-/// For a run whose steps could not be read.
-pub(super) fn without_steps(ending: RunResult) -> Value {
-    lean(ending.run_id, ending.status, capped(json!(ending.output)), ending.error)
+/// The result of a finished run whose steps could not be read.
+pub(super) fn without_steps(outcome: RunResult) -> Value {
+    summary(outcome.run_id, outcome.status, capped(json!(outcome.output)), outcome.error)
 }
 
 pub(super) fn running(id: RunId) -> Value {
@@ -41,14 +42,14 @@ pub(super) fn already_running(id: RunId) -> Value {
     pending(id, "already_running", "The same call is still running, so no second run was started.")
 }
 
-fn pending(id: RunId, status: &str, news: &str) -> Value {
-    let mut result = lean(id, status, Value::Null, None);
+fn pending(id: RunId, status: &str, situation: &str) -> Value {
+    let mut result = summary(id, status, Value::Null, None);
     let advice = "Do not call it again: poll get_run with this run_id and wait: true.";
-    result["message"] = format!("{news} {advice}").into();
+    result["message"] = format!("{situation} {advice}").into();
     result
 }
 
-fn lean(id: RunId, status: impl Serialize, output: Value, error: Option<StepError>) -> Value {
+fn summary(id: RunId, status: impl Serialize, output: Value, error: Option<StepError>) -> Value {
     let mut result = json!({ "run_id": id, "status": status, "output": output, "output_source": null, "nodes": [] });
     if let Some(error) = error {
         result["error"] = json!(error);
@@ -65,7 +66,8 @@ fn capped(output: Value) -> Value {
     format!("{excerpt}…[truncated: {} bytes in all — use get_run]", text.len()).into()
 }
 
-/// One for each step. In a loop, its passes' time is summed and its first failure is kept.
+/// Gives one entry for each step. For a step in a loop, it sums the durations and keeps the first
+/// failure.
 fn nodes(steps: Vec<StepRecord>) -> Vec<Node> {
     let mut nodes = Vec::<Node>::new();
     for StepRecord { id, status, duration_ms, error, .. } in steps {

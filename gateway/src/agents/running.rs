@@ -1,4 +1,4 @@
-//! The tools that start a run, and the owner's say in which may.
+//! The agents' tools that start a run, and the check that the owner has allowed it.
 
 use std::future::ready;
 
@@ -40,15 +40,16 @@ impl Runner {
         self.run(workflow.id, given.clone(), expand).await
     }
 
-    /// `call` tells this call from the key's others; the order of its keys does not count.
+    /// While a run is in progress, the same key with the same arguments, in any order, starts no
+    /// second run.
     async fn run(
         &self,
         id: WorkflowId,
-        mut call: Value,
+        mut arguments_sent: Value,
         trigger: impl Fn(&Workflow) -> Result<Value> + Sync,
     ) -> Result<Value> {
-        call.sort_all_objects();
-        let key = fingerprint(&[self.caller.key.id.to_string(), call.to_string()]);
+        arguments_sent.sort_all_objects();
+        let key = fingerprint(&[self.caller.key.id.to_string(), arguments_sent.to_string()]);
         let check = |workflow: &Workflow| {
             if workflow.tenant != self.caller.tenant.id {
                 return Err(no_workflow(id));
@@ -67,13 +68,13 @@ impl Runner {
         if started.is_duplicate() {
             return Ok(result::already_running(run_id));
         }
-        let Some(ending) = started.wait(&self.gateway).await else {
+        let Some(outcome) = started.wait(&self.gateway).await else {
             return Ok(result::running(run_id));
         };
-        // An error now would read as if nothing had run, and invite a second call.
+        // The run has happened, so an error here would mislead the agent into running it again.
         Ok(match self.store().run(self.caller.tenant.id, run_id).await {
             Ok(run) => result::finished(run),
-            Err(_) => result::without_steps(ending),
+            Err(_) => result::without_steps(outcome),
         })
     }
 }
@@ -82,7 +83,8 @@ pub(super) fn require_runnable(workflow: &Workflow) -> Result<()> {
     let expose = "set settings.exposeToAgents to true (rai_update_settings, or PATCH …/settings)";
     let deploy = "deploy it (rai_deploy_workflow)";
     let is_deployed = workflow.status == WorkflowStatus::Deployed;
-    let (code, fault, remedy) = match (workflow.definition.settings.expose_to_agents, is_deployed) {
+    let (code, problem, remedy) = match (workflow.definition.settings.expose_to_agents, is_deployed)
+    {
         (true, true) => return Ok(()),
         (true, false) => (ErrorCode::NotDeployed, "is exposed but not deployed", deploy.to_owned()),
         (false, true) => (ErrorCode::NotExposed, "is not exposed to agents", expose.to_owned()),
@@ -94,7 +96,7 @@ pub(super) fn require_runnable(workflow: &Workflow) -> Result<()> {
     };
     let name = arguments::quote(&workflow.definition.name);
     let mut message = format!(
-        "The workflow {name} {fault}. Agents can run only a deployed workflow that has \
+        "The workflow {name} {problem}. Agents can run only a deployed workflow that has \
          exposeToAgents. Its owner can {remedy}."
     );
     let is_risky = |step: &&Step| step.step_type == StepType::Code || step.has_side_effect();

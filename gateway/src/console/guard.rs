@@ -5,23 +5,23 @@ use actix_web::http::Method;
 use actix_web::http::header::{self as names, HeaderValue};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 
-use super::Visit;
+use super::PageRequest;
 use crate::request::header;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// The cookie's SameSite is not enough: it counts other ports and sibling domains as ours.
-pub(super) fn refuse_other_sites(visit: &Visit) -> Result<()> {
-    let request = &visit.request;
-    let is_ours = match (header(request, "sec-fetch-site"), header(request, names::ORIGIN)) {
-        _ if request.method() == Method::GET => true,
+pub(super) fn require_same_origin(request: &PageRequest) -> Result<()> {
+    let http = &request.http;
+    let is_ours = match (header(http, "sec-fetch-site"), header(http, names::ORIGIN)) {
+        _ if http.method() == Method::GET => true,
         (Some(site), _) => site == "same-origin",
         // Over plain HTTP to another machine, browsers send only the origin.
         (None, Some(origin)) => {
             let host = origin.split_once("://").map(|(_, host)| host);
-            host.is_some() && host == header(request, names::HOST)
-                || origin == visit.gateway.public_url.origin().ascii_serialization()
+            host.is_some() && host == header(http, names::HOST)
+                || origin == request.gateway.public_url.origin().ascii_serialization()
         }
         (None, None) => false,
     };
@@ -30,7 +30,7 @@ pub(super) fn refuse_other_sites(visit: &Visit) -> Result<()> {
     if is_ours { Ok(()) } else { Err(Error::new(ErrorCode::HostNotAllowed, message)) }
 }
 
-pub(super) fn protect(mut response: HttpResponse) -> HttpResponse {
+pub(super) fn add_security_headers(mut response: HttpResponse) -> HttpResponse {
     for (name, value) in [
         (names::CONTENT_SECURITY_POLICY, POLICY),
         (names::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -4,8 +4,8 @@ mod assets;
 mod components;
 mod guard;
 mod pages;
+mod request;
 mod session;
-mod visit;
 
 use actix_web::http::Method;
 use actix_web::web::Payload;
@@ -16,92 +16,92 @@ use self::pages::settings::{agents, keys, members, secrets};
 use self::pages::{
     fleet, problem, revisions, run, runs, sign_in, step_editor, test, workflow, workflows,
 };
+use self::request::PageRequest;
 pub use self::session::sign_in_link;
-use self::visit::Visit;
 use crate::State;
 use crate::routes::Routes;
 
 pub(crate) fn routes(routes: &mut Routes) {
     assets::routes(routes);
-    let mut site = Site(routes);
-    site.add(Method::GET, session::SIGN_IN, Entry::Open, sign_in::show);
-    site.add(Method::POST, session::SIGN_IN, Entry::Open, sign_in::submit);
-    site.add(Method::POST, "/sign-out", Entry::Open, sign_in::leave);
+    let mut console = ConsoleRoutes(routes);
+    console.add(Method::GET, session::SIGN_IN, Access::Public, sign_in::show);
+    console.add(Method::POST, session::SIGN_IN, Access::Public, sign_in::submit);
+    console.add(Method::POST, "/sign-out", Access::Public, sign_in::sign_out);
 
-    site.page("/", workflows::show);
-    site.page("/workflows/{workflowId}", workflow::show);
-    site.form("/workflows/{workflowId}", step_editor::save);
-    site.form("/workflows/{workflowId}/switch", workflow::switch);
-    site.page("/workflows/{workflowId}/test", test::show);
-    site.form("/workflows/{workflowId}/test", test::start);
-    site.page("/workflows/{workflowId}/revisions", revisions::show);
-    site.form("/workflows/{workflowId}/revisions", revisions::restore);
-    site.page("/workflows/{workflowId}/runs", runs::show);
-    site.form("/workflows/{workflowId}/retries", runs::retry_all);
-    site.page("/workflows/{workflowId}/runs/{runId}", run::show);
-    site.page("/workflows/{workflowId}/runs/{runId}/download", run::download);
-    site.form("/workflows/{workflowId}/runs/{runId}/retry", run::retry);
-    site.form("/workflows/{workflowId}/runs/{runId}/cancel", run::cancel);
-    site.form("/workflows/{workflowId}/runs/{runId}/signal", run::signal);
+    console.page("/", workflows::show);
+    console.page("/workflows/{workflowId}", workflow::show);
+    console.form("/workflows/{workflowId}", step_editor::save);
+    console.form("/workflows/{workflowId}/switch", workflow::switch);
+    console.page("/workflows/{workflowId}/test", test::show);
+    console.form("/workflows/{workflowId}/test", test::start);
+    console.page("/workflows/{workflowId}/revisions", revisions::show);
+    console.form("/workflows/{workflowId}/revisions", revisions::restore);
+    console.page("/workflows/{workflowId}/runs", runs::show);
+    console.form("/workflows/{workflowId}/retries", runs::retry_all);
+    console.page("/workflows/{workflowId}/runs/{runId}", run::show);
+    console.page("/workflows/{workflowId}/runs/{runId}/download", run::download);
+    console.form("/workflows/{workflowId}/runs/{runId}/retry", run::retry);
+    console.form("/workflows/{workflowId}/runs/{runId}/cancel", run::cancel);
+    console.form("/workflows/{workflowId}/runs/{runId}/signal", run::signal);
 
     for path in [keys::KEYS, keys::TOKENS] {
-        site.page(path, keys::show);
-        site.form(path, keys::change);
+        console.page(path, keys::show);
+        console.form(path, keys::change);
     }
-    site.page(secrets::PATH, secrets::show);
-    site.form(secrets::PATH, secrets::change);
-    site.page(members::PATH, members::show);
-    site.form(members::PATH, members::change);
-    site.page(agents::PATH, agents::show);
-    site.form(agents::PATH, agents::switch);
-    site.page(fleet::PATH, fleet::show);
+    console.page(secrets::PATH, secrets::show);
+    console.form(secrets::PATH, secrets::change);
+    console.page(members::PATH, members::show);
+    console.form(members::PATH, members::change);
+    console.page(agents::PATH, agents::show);
+    console.form(agents::PATH, agents::switch);
+    console.page(fleet::PATH, fleet::show);
 }
 
-trait Handler: AsyncFn(&Visit) -> Result<HttpResponse> + Copy + 'static {}
+trait Handler: AsyncFn(&PageRequest) -> Result<HttpResponse> + Copy + 'static {}
 
-impl<F: AsyncFn(&Visit) -> Result<HttpResponse> + Copy + 'static> Handler for F {}
+impl<F: AsyncFn(&PageRequest) -> Result<HttpResponse> + Copy + 'static> Handler for F {}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Entry {
-    Open,
+enum Access {
+    Public,
     SignedIn,
 }
 
-struct Site<'a>(&'a mut Routes);
+struct ConsoleRoutes<'a>(&'a mut Routes);
 
-impl Site<'_> {
+impl ConsoleRoutes<'_> {
     fn page(&mut self, path: &'static str, handler: impl Handler) {
-        self.add(Method::GET, path, Entry::SignedIn, handler);
+        self.add(Method::GET, path, Access::SignedIn, handler);
     }
 
     fn form(&mut self, path: &'static str, handler: impl Handler) {
-        self.add(Method::POST, path, Entry::SignedIn, handler);
+        self.add(Method::POST, path, Access::SignedIn, handler);
     }
 
-    fn add(&mut self, method: Method, path: &'static str, entry: Entry, handler: impl Handler) {
-        self.0.add(method, path, move |gateway: State, request: HttpRequest, body: Payload| {
-            answer(Visit::new(gateway, request), body, entry, handler)
+    fn add(&mut self, method: Method, path: &'static str, access: Access, handler: impl Handler) {
+        self.0.add(method, path, move |gateway: State, http: HttpRequest, body: Payload| {
+            handle(PageRequest::new(gateway, http), body, access, handler)
         });
     }
 }
 
-async fn answer(
-    mut visit: Visit,
+async fn handle(
+    mut request: PageRequest,
     body: Payload,
-    entry: Entry,
+    access: Access,
     handler: impl Handler,
 ) -> HttpResponse {
     let outcome = async {
-        guard::refuse_other_sites(&visit)?;
-        if entry == Entry::SignedIn {
-            visit.session = session::resume(&visit).await?;
+        guard::require_same_origin(&request)?;
+        if access == Access::SignedIn {
+            request.session = session::resume(&request).await?;
         }
-        visit.read_fields(body).await?;
-        handler(&visit).await
+        request.read_fields(body).await?;
+        handler(&request).await
     };
-    guard::protect(match outcome.await {
+    guard::add_security_headers(match outcome.await {
         Ok(response) => response,
-        Err(error) if error.code == ErrorCode::Unauthorized => sign_in::required(&visit, &error),
-        Err(error) => problem::page(&visit, &error),
+        Err(error) if error.code == ErrorCode::Unauthorized => sign_in::required(&request, &error),
+        Err(error) => problem::page(&request, &error),
     })
 }

@@ -1,4 +1,4 @@
-//! Who is signed in. The key travels sealed, in a cookie or a link, so no gateway keeps a session.
+//! Who is signed in. The key is encrypted into a cookie or a link, so no gateway stores sessions.
 
 use actix_web::cookie::{Cookie, SameSite};
 use base64::Engine;
@@ -7,19 +7,19 @@ use flumen_model::crypto::{Keyring, same_secret};
 use flumen_model::protocol::Result;
 use jiff::Timestamp;
 
-use super::Visit;
+use super::PageRequest;
 use crate::auth::{Caller, unauthorized};
 
 pub(super) const SIGN_IN: &str = "/sign-in";
 
-/// One use of a sealed key. What was sealed for one use opens for no other.
-pub(super) struct Pass {
+/// A kind of token that holds an encrypted key. A token of one kind is not valid as another.
+pub(super) struct TokenKind {
     name: &'static str,
     seconds: i64,
 }
 
-pub(super) const COOKIE: Pass = Pass { name: "flumen_session", seconds: 12 * 3600 };
-pub(super) const LINK: Pass = Pass { name: "flumen_link", seconds: 3600 };
+pub(super) const COOKIE: TokenKind = TokenKind { name: "flumen_session", seconds: 12 * 3600 };
+pub(super) const LINK: TokenKind = TokenKind { name: "flumen_link", seconds: 3600 };
 
 /// A link that signs in with `key` for the next hour. The key is encrypted, and stands in the
 /// fragment, which browsers put in no request and no `Referer`.
@@ -34,17 +34,17 @@ pub(super) struct Session {
     pub is_operator: bool,
 }
 
-pub(super) async fn resume(visit: &Visit) -> Result<Session> {
-    let keyring = visit.gateway.store.keyring()?;
-    let cookie = visit.request.cookie(COOKIE.name);
+pub(super) async fn resume(request: &PageRequest) -> Result<Session> {
+    let keyring = request.gateway.store.keyring()?;
+    let cookie = request.http.cookie(COOKIE.name);
     let key = cookie.and_then(|cookie| COOKIE.open(keyring, cookie.value()));
-    open(visit, &key.ok_or_else(|| unauthorized("Your session has ended. Sign in again."))?).await
+    open(request, &key.ok_or_else(|| unauthorized("Your session has ended. Sign in again."))?).await
 }
 
-pub(super) async fn open(visit: &Visit, key: &str) -> Result<Session> {
-    let operator_key = visit.gateway.settings.operator_key.as_ref();
+pub(super) async fn open(request: &PageRequest, key: &str) -> Result<Session> {
+    let operator_key = request.gateway.settings.operator_key.as_ref();
     let is_operator = operator_key.is_some_and(|operator_key| same_secret(key, operator_key));
-    match Caller::holding(&visit.gateway, &visit.request, key).await {
+    match Caller::from_token(&request.gateway, &request.http, key).await {
         Ok(caller) => Ok(Session { caller: Some(caller), is_operator }),
         // The operator needs the fleet's page most when Redis is down.
         Err(_) if is_operator => Ok(Session { caller: None, is_operator }),
@@ -52,26 +52,26 @@ pub(super) async fn open(visit: &Visit, key: &str) -> Result<Session> {
     }
 }
 
-/// Without a key, the cookie signs out.
-pub(super) fn cookie(visit: &Visit, key: Option<&str>) -> Result<Cookie<'static>> {
+/// Builds the session cookie. Without a key, it builds the one that signs out.
+pub(super) fn cookie(request: &PageRequest, key: Option<&str>) -> Result<Cookie<'static>> {
     let mut cookie = Cookie::build(COOKIE.name, "")
         .path("/")
         .http_only(true)
         .same_site(SameSite::Lax)
-        .secure(visit.gateway.public_url.scheme() == "https")
+        .secure(request.gateway.public_url.scheme() == "https")
         .finish();
     match key {
-        Some(key) => cookie.set_value(COOKIE.seal(visit.gateway.store.keyring()?, key)),
+        Some(key) => cookie.set_value(COOKIE.seal(request.gateway.store.keyring()?, key)),
         None => cookie.make_removal(),
     }
     Ok(cookie)
 }
 
-pub(super) fn has_cookie(visit: &Visit) -> bool {
-    visit.request.cookie(COOKIE.name).is_some()
+pub(super) fn has_cookie(request: &PageRequest) -> bool {
+    request.http.cookie(COOKIE.name).is_some()
 }
 
-impl Pass {
+impl TokenKind {
     fn seal(&self, keyring: &Keyring, key: &str) -> String {
         let expires = Timestamp::now().as_second() + self.seconds;
         let sealed = keyring.seal(self.name, format!("{expires} {key}").as_bytes());
@@ -91,11 +91,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_pass_opens_only_for_its_own_use_and_in_its_time() {
+    fn a_token_is_valid_only_for_its_kind_and_until_it_expires() {
         let keyring: Keyring = Keyring::generate_key().parse().unwrap();
         let link = LINK.seal(&keyring, "a key");
         assert_eq!(LINK.open(&keyring, &link).as_deref(), Some("a key"));
         assert_eq!(COOKIE.open(&keyring, &link), None);
-        assert_eq!(LINK.open(&keyring, &Pass { seconds: 0, ..LINK }.seal(&keyring, "a key")), None);
+        assert_eq!(
+            LINK.open(&keyring, &TokenKind { seconds: 0, ..LINK }.seal(&keyring, "a key")),
+            None
+        );
     }
 }

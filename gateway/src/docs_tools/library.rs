@@ -28,11 +28,11 @@ impl Section {
     /// The line that has the most of the words.
     pub fn excerpt(&self, words: &BTreeSet<String>) -> String {
         let lines = self.text.lines().filter(|line| !line.starts_with('#'));
-        let lacking = |line: &&str| {
+        let missing_words = |line: &&str| {
             let line = line.to_lowercase();
             (words.iter().filter(|word| !line.contains(*word)).count(), line.is_empty())
         };
-        format!("{:.300}", lines.min_by_key(lacking).unwrap_or_default().trim())
+        format!("{:.300}", lines.min_by_key(missing_words).unwrap_or_default().trim())
     }
 }
 
@@ -56,7 +56,7 @@ pub(super) fn words(query: &str) -> BTreeSet<String> {
     words.filter(|word| !word.is_empty()).map(stem).collect()
 }
 
-/// Best first, by BM25, with a word in the heading counting as several.
+/// Ranks sections by BM25, best first. A word in the heading counts as several matches.
 pub(super) fn search<'a>(
     documents: &'a [Document],
     words: &BTreeSet<String>,
@@ -68,9 +68,9 @@ pub(super) fn search<'a>(
     let mean_length =
         scored.iter().map(|(.., section)| section.text.len() as f64).sum::<f64>() / total;
     for word in words {
-        let holders =
+        let matching =
             scored.iter().filter(|(.., section)| section.lower_case.contains(word)).count();
-        let rarity = (1.0 + total / holders.max(1) as f64).ln();
+        let rarity = (1.0 + total / matching.max(1) as f64).ln();
         for (score, _, section) in &mut scored {
             let in_heading = if section.heading.to_lowercase().contains(word) { 4 } else { 0 };
             let count = (section.lower_case.matches(word).count() + in_heading) as f64;

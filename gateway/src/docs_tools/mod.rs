@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 use self::library::{Document, OPENAPI};
 use crate::State;
+use crate::api::openapi;
 use crate::auth::Caller;
-use crate::faces::openapi;
 use crate::mcp::{self, Tools};
 use crate::respond::Response;
 use crate::routes::Routes;
@@ -26,10 +26,10 @@ use crate::routes::Routes;
 const READ_BYTES: usize = 16_000;
 
 pub(crate) fn routes(routes: &mut Routes) {
-    routes.add(Method::POST, "/v1/docs/mcp", answer);
+    routes.add(Method::POST, "/v1/docs/mcp", handle);
 }
 
-async fn answer(gateway: State, request: HttpRequest, payload: Payload) -> Response {
+async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::ApiDocs)?;
     mcp::serve(&gateway, &request, payload, Manual { gateway: gateway.clone(), caller }).await
@@ -90,7 +90,7 @@ impl Tools for Manual {
     async fn call(&self, name: &str, given: Value) -> Result<Value> {
         static DOCUMENTS: OnceLock<Vec<Document>> = OnceLock::new();
 
-        self.caller.take_turn(&self.gateway).await?;
+        self.caller.check_rate_limit(&self.gateway).await?;
         let documents = DOCUMENTS.get_or_init(|| library::load(&openapi::document(&self.gateway)));
         let limits = self.gateway.store.limits();
         match name {
@@ -118,7 +118,7 @@ fn search(documents: &[Document], Search { query, limit }: Search) -> Value {
 }
 
 fn read(documents: &[Document], Read { page, section, offset }: Read) -> Result<Value> {
-    // A link in the manual is a fine way to name a page.
+    // Accept a link from the manual as the name of a page.
     let name = page.rsplit('/').next().unwrap_or_default().to_lowercase();
     let name = if name == "openapi" { OPENAPI } else { name.trim_end_matches(".md") };
     let document = documents.iter().find(|document| document.name.trim_end_matches(".md") == name);

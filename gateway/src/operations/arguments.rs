@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::call::{Call, Face};
+use super::call::{Context, Interface};
 use crate::request::parse_id;
 
-/// One flat object on the wire. The wrappers below peel off their own fields, where serde's
-/// `flatten` would lose the path of an error.
+/// An operation's arguments, which are sent as one flat JSON object. Each wrapper below decodes its
+/// own field, because serde's `flatten` would lose the path of an error.
 pub(super) trait Arguments: Sized {
     fn schema() -> Value;
 
@@ -51,13 +51,13 @@ pub(super) fn into_object(arguments: Value) -> Result<Map<String, Value>> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Nothing {}
+pub(super) struct NoArguments {}
 
 /// Declares a wrapper that adds one argument, of type `$wire`, to those of `T`.
 macro_rules! wrapper {
     ($(#[$doc:meta])* $name:ident($kept:ty), $(#[$field:meta])* $key:literal: $wire:ty, $convert:expr) => {
         $(#[$doc])*
-        pub(super) struct $name<T = Nothing>(pub $kept, pub T);
+        pub(super) struct $name<T = NoArguments>(pub $kept, pub T);
 
         const _: () = {
             #[derive(Deserialize, JsonSchema)]
@@ -111,21 +111,21 @@ wrapper!(
     |cursor: Option<String>| as_given(cursor.filter(|cursor| !cursor.is_empty()))
 );
 
-/// A change to a workflow, under the revision lock.
-pub(super) type Changing<T = Nothing> = OnWorkflow<AtRevision<T>>;
+/// The arguments of a change to a workflow, with the revision that the caller expects it to have.
+pub(super) type ChangeWorkflow<T = NoArguments> = OnWorkflow<AtRevision<T>>;
 
 /// One page of a list.
-pub(super) type Paged<T = Nothing> = Limited<FromCursor<T>>;
+pub(super) type Paged<T = NoArguments> = Limited<FromCursor<T>>;
 
 fn as_given<T>(value: T) -> Result<T> {
     Ok(value)
 }
 
 impl<T> Paged<T> {
-    pub fn limit(&self, call: &Call) -> usize {
-        self.0.unwrap_or(match call.face {
-            Face::Rest => 100,
-            Face::Mcp | Face::Console => 25,
+    pub fn limit(&self, context: &Context) -> usize {
+        self.0.unwrap_or(match context.interface {
+            Interface::Rest => 100,
+            Interface::Mcp | Interface::Console => 25,
         })
     }
 

@@ -10,17 +10,17 @@ use flumen_store::Store;
 use serde_json::Value;
 
 use super::idempotency;
-use super::operation::{Operation, Overflow, Replay};
+use super::operation::{LongReply, OnRepeat, Operation};
 use crate::auth::Caller;
-use crate::{State, fit};
+use crate::{State, truncate};
 
-/// Who will read the reply.
+/// The interface through which an operation was called.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Face {
+pub(crate) enum Interface {
     Rest,
-    /// A model, so long replies are cut.
+    /// A model reads the reply, so a long one is truncated.
     Mcp,
-    /// A person, who watches a test on its page rather than waiting for it.
+    /// A person watches a test on its page, so the call does not wait for it.
     Console,
 }
 
@@ -28,62 +28,63 @@ pub(crate) enum Face {
 pub(crate) async fn call(
     gateway: &State,
     caller: &Caller,
-    face: Face,
+    interface: Interface,
     name: &str,
     arguments: Value,
 ) -> Result<Value> {
     let operation = super::find(name).ok_or_else(|| {
         Error::new(ErrorCode::NotFound, format!("There is no operation {name:.64}."))
     })?;
-    let call = Call {
+    let context = Context {
         gateway: gateway.clone(),
         caller: caller.clone(),
-        face,
-        request: RequestId::mint(),
+        interface,
+        request_id: RequestId::mint(),
         idempotency_key: None,
     };
-    let outcome = perform(operation, call, arguments).await;
+    let outcome = perform(operation, context, arguments).await;
     gateway.metrics.count_operation(operation.name, outcome.as_ref().err().map(|error| error.code));
     outcome
 }
 
-async fn perform(operation: &Operation, mut call: Call, mut given: Value) -> Result<Value> {
-    call.caller.require_any(operation.permissions)?;
-    call.caller.take_turn(&call.gateway).await?;
-    arguments::check(operation.input_schema(), &mut given, call.store().limits())?;
+async fn perform(operation: &Operation, mut context: Context, mut given: Value) -> Result<Value> {
+    context.caller.require_any(operation.permissions)?;
+    context.caller.check_rate_limit(&context.gateway).await?;
+    arguments::check(operation.input_schema(), &mut given, context.store().limits())?;
     let mut given = super::arguments::into_object(given)?;
 
-    let rest = match operation.overflow {
-        Overflow::Cut { rest, unless } if call.face == Face::Mcp => {
+    let hint = match operation.long_reply {
+        LongReply::Truncate { hint, unless } if context.interface == Interface::Mcp => {
             let is_given = |name: &&str| given.get(*name).is_some_and(|value| !value.is_null());
-            (!unless.iter().any(is_given)).then_some(rest)
+            (!unless.iter().any(is_given)).then_some(hint)
         }
         _ => None,
     };
-    call.idempotency_key = idempotency::take_key(&mut given)?;
-    let mut answer = match (call.idempotency_key.clone(), operation.replay) {
-        (Some(key), Replay::Answer | Replay::AnswerLess(_)) => {
-            idempotency::once(operation, call, &key, given).await?
+    context.idempotency_key = idempotency::take_key(&mut given)?;
+    let mut reply = match (context.idempotency_key.clone(), operation.on_repeat) {
+        (Some(key), OnRepeat::SavedReply | OnRepeat::RedactedReply(_)) => {
+            idempotency::run_once(operation, context, &key, given).await?
         }
-        _ => (operation.handler)(call, given).await?,
+        _ => (operation.handler)(context, given).await?,
     };
-    if let Some(rest) = rest {
-        fit::reply(&mut answer, rest);
+    if let Some(hint) = hint {
+        truncate::reply(&mut reply, hint);
     }
-    Ok(answer)
+    Ok(reply)
 }
 
 /// What a handler knows besides its arguments.
-pub(super) struct Call {
+pub(super) struct Context {
     pub gateway: State,
     pub caller: Caller,
-    pub face: Face,
-    /// The same for every try under one idempotency key. New things take their ids from it.
-    pub request: RequestId,
+    pub interface: Interface,
+    /// It is the same for every attempt with one idempotency key. The ids of new records derive
+    /// from it.
+    pub request_id: RequestId,
     pub idempotency_key: Option<String>,
 }
 
-impl Call {
+impl Context {
     pub fn store(&self) -> &Store {
         &self.gateway.store
     }
@@ -96,11 +97,11 @@ impl Call {
         self.store().workflow(self.tenant(), id).await
     }
 
-    /// Has the workflow's actor, on a worker, carry out `action`.
+    /// Sends `action` to the workflow's actor on a worker, and waits for the reply.
     pub async fn command(&self, workflow: WorkflowId, action: Action) -> Result<Reply> {
         let author = self.caller.key.name.clone();
         let command = Command {
-            id: self.request,
+            id: self.request_id,
             idempotent: self.idempotency_key.is_some(),
             tenant: self.tenant(),
             workflow,
@@ -111,7 +112,7 @@ impl Call {
     }
 }
 
-/// For a reply that does not go with its command.
-pub(super) fn unexpected() -> Error {
+/// The error for a worker's reply that does not match the command.
+pub(super) fn unexpected_reply() -> Error {
     Error::internal("A worker gave the wrong kind of reply.")
 }

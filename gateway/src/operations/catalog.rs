@@ -1,4 +1,4 @@
-//! What there is to build with: step and trigger types, limits, and the tenant's own names.
+//! The catalog: step and trigger types, limits, and the tenant's member fields and leaderboards.
 
 use flumen_model::limits::Limits;
 use flumen_model::protocol::Result;
@@ -8,24 +8,24 @@ use flumen_store::LeaderboardSummary;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::Nothing;
-use super::call::Call;
-use super::operation::{Operation, Overflow, route};
+use super::arguments::NoArguments;
+use super::call::Context;
+use super::operation::{LongReply, Operation, route};
 use crate::request::parse_id;
 
-const MOST_LEADERBOARDS: usize = 100;
+const MAX_LEADERBOARDS: usize = 100;
 
 pub(super) fn operations() -> Vec<Operation> {
     vec![
         Operation::new("rai_list_node_types", route!(GET B "/node-types"), list,
             "Start here, once: every step and trigger type with its options' schema and a working example, how to \
              write references, the limits, and this tenant's member fields. About 14 KB.")
-            .overflow(Overflow::Whole),
+            .long_reply(LongReply::Keep),
         Operation::new("rai_get_node_schema", route!(GET B "/node-types/{type}"), get,
             "Gives one step or trigger type's schema and example; for platform-action the field keys, for leaderboard \
              the ids. With `workflowId` it adds `triggerOutput`: the paths that {{trigger.…}} can use, from the \
              newest real payload, else from an example.")
-            .overflow(Overflow::Cut { rest: "The REST API gives the whole sample.", unless: &[] }),
+            .long_reply(LongReply::Truncate { hint: "The REST API gives the whole sample.", unless: &[] }),
     ]
 }
 
@@ -39,19 +39,19 @@ struct Catalog {
     platform_action_fields: PlatformActionFields,
 }
 
-async fn list(call: Call, _: Nothing) -> Result<Catalog> {
+async fn list(context: Context, _: NoArguments) -> Result<Catalog> {
     Ok(Catalog {
         guide: catalog::GUIDE,
         node_types: catalog::node_types(),
         trigger_types: catalog::trigger_types(),
-        limits: call.store().limits().clone(),
-        platform_action_fields: field_keys(&call).await?,
+        limits: context.store().limits().clone(),
+        platform_action_fields: field_keys(&context).await?,
     })
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Question {
+struct SchemaQuery {
     /// Such as http or webhook.
     #[serde(rename = "type")]
     name: String,
@@ -73,34 +73,41 @@ struct NodeSchema {
     trigger_output: Option<TriggerOutput>,
 }
 
-async fn get(call: Call, Question { name, workflow_id }: Question) -> Result<NodeSchema> {
+async fn get(
+    context: Context,
+    SchemaQuery { name, workflow_id }: SchemaQuery,
+) -> Result<NodeSchema> {
     let entry = catalog::entry(&name)?;
-    let mut answer = NodeSchema {
+    let mut reply = NodeSchema {
         entry,
         platform_action_fields: None,
         leaderboards: None,
         trigger_output: None,
     };
     if name == StepType::PlatformAction.name() {
-        answer.platform_action_fields = Some(field_keys(&call).await?);
+        reply.platform_action_fields = Some(field_keys(&context).await?);
     }
     if name == StepType::Leaderboard.name() {
-        answer.leaderboards = Some(
-            call.store().list_leaderboards(call.tenant(), MOST_LEADERBOARDS, None).await?.items,
+        reply.leaderboards = Some(
+            context
+                .store()
+                .list_leaderboards(context.tenant(), MAX_LEADERBOARDS, None)
+                .await?
+                .items,
         );
     }
     if let Some(id) = workflow_id {
-        let workflow = call.workflow(parse_id("workflow", &id)?).await?;
-        let sample = call.store().sample(&workflow).await?;
-        answer.trigger_output = workflow
+        let workflow = context.workflow(parse_id("workflow", &id)?).await?;
+        let sample = context.store().sample(&workflow).await?;
+        reply.trigger_output = workflow
             .definition
             .trigger
             .as_ref()
             .map(|trigger| catalog::trigger_output(trigger, sample));
     }
-    Ok(answer)
+    Ok(reply)
 }
 
-async fn field_keys(call: &Call) -> Result<PlatformActionFields> {
-    Ok(catalog::platform_action_fields(&call.store().fields(call.tenant()).await?))
+async fn field_keys(context: &Context) -> Result<PlatformActionFields> {
+    Ok(catalog::platform_action_fields(&context.store().fields(context.tenant()).await?))
 }

@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::arguments::{Arguments, AtRevision, Changing, OnWorkflow, into_object};
-use super::call::{Call, unexpected};
-use super::operation::{EditReader, Operation, Overflow, Replay, Route, route};
-use super::view::{Saved, TriggerView, conceal_webhook_key};
+use super::arguments::{Arguments, AtRevision, ChangeWorkflow, OnWorkflow, into_object};
+use super::call::{Context, unexpected_reply};
+use super::operation::{EditReader, LongReply, OnRepeat, Operation, Route, route};
+use super::view::{Saved, TriggerView, redact_webhook_key};
 
 pub(super) fn operations() -> Vec<Operation> {
     vec![
@@ -47,28 +47,28 @@ pub(super) fn operations() -> Vec<Operation> {
         edit("rai_update_settings", route!(PATCH W "/settings"), Edit::UpdateSettings, with_settings,
             "Merges the given settings into the workflow's; null removes one. With `exposeToAgents`, any key with \
              the agentRunner permission can run it once it is deployed.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("rai_apply_edits", route!(POST W "/edits"), apply,
             "Applies several edits in order as one revision: all or none, so a deployed workflow is never half \
              edited. Give a new step an `id` if a later edit names it. rai_preview_edits shows their effect first.")
-            .replay(Replay::AnswerLess(conceal_webhook_key))
-            .operating(),
+            .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
+            .full_toolset_only(),
         Operation::new("rai_preview_edits", route!(POST W "/preview"), preview,
             "Shows what edits would have done: replays the last runs against the edited workflow, from their \
              recorded results, and reports which would take another branch, or send or pay something else. \
              It saves and sends nothing. Next: rai_apply_edits with the same edits and the reply's `revision`.")
-            .overflow(Overflow::Cut { rest: "Preview fewer runs with `last`, or use the REST API.", unless: &[] })
+            .long_reply(LongReply::Truncate { hint: "Preview fewer runs with `last`, or use the REST API.", unless: &[] })
             .read_only()
-            .operating(),
+            .full_toolset_only(),
     ]
 }
 
-/// An operation that makes one edit, and that `edits` can therefore name.
+/// An operation that makes one edit. It can also be named in the `edits` of `rai_apply_edits`.
 fn edit<Fields, Out>(
     name: &'static str,
     route: Route,
     into_edit: fn(Fields) -> Edit,
-    show: fn(&Call, Saved) -> Out,
+    show: fn(&Context, Saved) -> Out,
     description: &'static str,
 ) -> Operation
 where
@@ -76,10 +76,11 @@ where
     Out: Serialize + JsonSchema + 'static,
 {
     let handler =
-        move |call: Call, OnWorkflow(id, AtRevision(revision, fields)): Changing<Fields>| async move {
+        move |context: Context,
+              OnWorkflow(id, AtRevision(revision, fields)): ChangeWorkflow<Fields>| async move {
             let saved =
-                call.change(id, revision, Change::Edit(Box::new(into_edit(fields)))).await?;
-            Ok(show(&call, saved))
+                context.change(id, revision, Change::Edit(Box::new(into_edit(fields)))).await?;
+            Ok(show(&context, saved))
         };
     let schema = Fields::schema();
     let reader: EditReader = Box::new(move |mut fields, limits| {
@@ -87,15 +88,15 @@ where
         Fields::decode(into_object(fields)?).map(into_edit)
     });
     Operation::new(name, route, handler, description)
-        .replay(Replay::AnswerLess(conceal_webhook_key))
-        .overflow(Overflow::Cut {
-            rest: "All of it was saved: rai_get_workflow with `nodeId` shows a whole step.",
+        .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
+        .long_reply(LongReply::Truncate {
+            hint: "All of it was saved: rai_get_workflow with `nodeId` shows a whole step.",
             unless: &[],
         })
         .readable_as_edit(reader)
 }
 
-/// Decodes its two halves apart, so that an error in either has its path.
+/// Decodes the step and its placement separately, so that an error in either keeps its path.
 struct NewNode(AddNode);
 
 impl Arguments for NewNode {
@@ -114,7 +115,7 @@ struct Revised {
     revision: Revision,
 }
 
-fn revised(_: &Call, saved: Saved) -> Revised {
+fn revised(_: &Context, saved: Saved) -> Revised {
     Revised { revision: saved.revision }
 }
 
@@ -124,8 +125,8 @@ struct RevisedTrigger {
     trigger: Option<TriggerView>,
 }
 
-fn with_trigger(call: &Call, saved: Saved) -> RevisedTrigger {
-    RevisedTrigger { revision: saved.revision, trigger: saved.shown.trigger(call) }
+fn with_trigger(context: &Context, saved: Saved) -> RevisedTrigger {
+    RevisedTrigger { revision: saved.revision, trigger: saved.redacted.trigger(context) }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -134,8 +135,8 @@ struct RevisedNode {
     node: Option<Step>,
 }
 
-fn with_node(_: &Call, saved: Saved) -> RevisedNode {
-    let node = saved.node.and_then(|id| saved.shown.definition.find(id.as_str()).cloned());
+fn with_node(_: &Context, saved: Saved) -> RevisedNode {
+    let node = saved.node.and_then(|id| saved.redacted.definition.find(id.as_str()).cloned());
     RevisedNode { revision: saved.revision, node }
 }
 
@@ -145,8 +146,8 @@ struct RevisedSettings {
     settings: Settings,
 }
 
-fn with_settings(_: &Call, saved: Saved) -> RevisedSettings {
-    RevisedSettings { revision: saved.revision, settings: saved.shown.definition.settings }
+fn with_settings(_: &Context, saved: Saved) -> RevisedSettings {
+    RevisedSettings { revision: saved.revision, settings: saved.redacted.definition.settings }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -159,24 +160,24 @@ struct NamedEdit {
 
 #[derive(Deserialize, JsonSchema)]
 struct Apply {
-    #[schemars(length(min = 1, max = MOST_EDITS))]
+    #[schemars(length(min = 1, max = MAX_EDITS))]
     edits: Vec<NamedEdit>,
 }
 
 /// Enough to replace every step of a workflow of the default size.
-const MOST_EDITS: usize = 1000;
+const MAX_EDITS: usize = 1000;
 
 async fn apply(
-    call: Call,
-    OnWorkflow(id, AtRevision(revision, apply)): Changing<Apply>,
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, apply)): ChangeWorkflow<Apply>,
 ) -> Result<RevisedTrigger> {
-    let edits = read_edits(&call, id, apply.edits)?;
-    Ok(with_trigger(&call, call.change(id, revision, Change::Edits(edits)).await?))
+    let edits = read_edits(&context, id, apply.edits)?;
+    Ok(with_trigger(&context, context.change(id, revision, Change::Edits(edits)).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Trial {
-    #[schemars(length(max = MOST_EDITS))]
+struct PreviewArguments {
+    #[schemars(length(max = MAX_EDITS))]
     edits: Vec<NamedEdit>,
     /// How many of the newest finished runs to replay.
     #[serde(default = "runs_replayed")]
@@ -188,21 +189,25 @@ fn runs_replayed() -> usize {
     100
 }
 
-async fn preview(call: Call, OnWorkflow(id, trial): OnWorkflow<Trial>) -> Result<Preview> {
-    let edits = read_edits(&call, id, trial.edits)?;
-    match call.command(id, Action::Preview { edits, last: trial.last }).await? {
+async fn preview(
+    context: Context,
+    OnWorkflow(id, given): OnWorkflow<PreviewArguments>,
+) -> Result<Preview> {
+    let edits = read_edits(&context, id, given.edits)?;
+    match context.command(id, Action::Preview { edits, last: given.last }).await? {
         Reply::Previewed(preview) => Ok(*preview),
-        _ => Err(unexpected()),
+        _ => Err(unexpected_reply()),
     }
 }
 
-fn read_edits(call: &Call, id: WorkflowId, edits: Vec<NamedEdit>) -> Result<Vec<Edit>> {
+fn read_edits(context: &Context, id: WorkflowId, edits: Vec<NamedEdit>) -> Result<Vec<Edit>> {
     let read = |NamedEdit { tool, mut arguments }| {
         let reader = super::find(&tool).and_then(|operation| operation.edit_reader.as_ref());
         let reader = reader.ok_or_else(|| not_an_edit(&tool))?;
-        // A call that was written to stand alone names its workflow.
+        // Accept a redundant `workflowId`, which a model may copy from a single call.
         arguments.retain(|name, value| name != "workflowId" || *value != id.to_string());
-        reader(arguments.into(), call.store().limits()).map_err(|error| error.within("arguments"))
+        reader(arguments.into(), context.store().limits())
+            .map_err(|error| error.within("arguments"))
     };
     let at_index =
         |(index, edit)| read(edit).map_err(|error| error.within(&format!("edits[{index}]")));

@@ -1,7 +1,6 @@
-//! Idempotency keys: one mechanism for every write.
-//!
-//! A key is first bound to a request id, from which the store derives whatever the write makes.
-//! So a repeat is safe even while the first try is under way, or after its gateway has died.
+//! Idempotency keys, which work in the same way for every write. A key is first bound to a request
+//! id, from which the store derives whatever the write creates. So a repeat is safe even while the
+//! first attempt is in progress, or after its gateway has died.
 
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, Result};
@@ -11,69 +10,71 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::arguments::Arguments;
-use super::call::Call;
-use super::operation::{Operation, Replay};
-use crate::fit;
+use super::call::Context;
+use super::operation::{OnRepeat, Operation};
+use crate::truncate;
 
 pub(crate) const ARGUMENT: &str = "idempotencyKey";
 
-const LONGEST_KEY: usize = 255;
+const MAX_KEY_BYTES: usize = 255;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Keyed {
+pub(super) struct IdempotencyArgument {
     idempotency_key: Option<String>,
 }
 
 pub(super) fn take_key(arguments: &mut Map<String, Value>) -> Result<Option<String>> {
-    let Keyed { idempotency_key } =
-        Keyed::decode(arguments.shift_remove_entry(ARGUMENT).into_iter().collect())?;
-    if idempotency_key.as_ref().is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+    let IdempotencyArgument { idempotency_key } =
+        IdempotencyArgument::decode(arguments.shift_remove_entry(ARGUMENT).into_iter().collect())?;
+    if idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
         let message =
-            format!("An idempotency key has 1 to {LONGEST_KEY} bytes. A UUID makes a good one.");
+            format!("An idempotency key has 1 to {MAX_KEY_BYTES} bytes. A UUID makes a good one.");
         return Err(Error::invalid(ARGUMENT, message));
     }
     Ok(idempotency_key)
 }
 
-pub(super) async fn once(
+pub(super) async fn run_once(
     operation: &Operation,
-    mut call: Call,
+    mut context: Context,
     key: &str,
     arguments: Map<String, Value>,
 ) -> Result<Value> {
-    let (store, tenant) = (call.store().clone(), call.tenant());
+    let (store, tenant) = (context.store().clone(), context.tenant());
     let mut canonical = Value::Object(arguments.clone());
     canonical.sort_all_objects();
     let fingerprint = fingerprint(&[key, operation.name, &canonical.to_string()]);
     let request = match store.begin_request(tenant, key, &fingerprint).await? {
         RequestState::Fresh(request) | RequestState::Pending(request) => request,
-        RequestState::Answered(answer) => return Ok(answer),
+        RequestState::Answered(reply) => return Ok(reply),
     };
-    call.request = request;
+    context.request_id = request;
 
-    let outcome = (operation.handler)(call, arguments).await;
-    let settled = match &outcome {
-        Ok(answer) => store.finish_request(tenant, key, request, &to_keep(operation, answer)).await,
+    let outcome = (operation.handler)(context, arguments).await;
+    let recorded = match &outcome {
+        Ok(reply) => {
+            store.finish_request(tenant, key, request, &reply_to_save(operation, reply)).await
+        }
         Err(error) if may_have_happened(error) => Ok(()),
         Err(_) => store.abandon_request(tenant, key, request).await,
     };
-    // The key stays bound to its request id, so the outcome stands and a repeat is still safe.
-    if let Err(error) = settled {
+    // The key stays bound to its request id, so the outcome is valid and a repeat is still safe.
+    if let Err(error) = recorded {
         tracing::warn!(%error, operation = operation.name, "an idempotency key was left unsettled");
     }
     outcome
 }
 
-fn to_keep(operation: &Operation, answer: &Value) -> Value {
-    /// A test's run can be far larger, and an answer is kept for a day.
-    const MOST_KEPT_BYTES: usize = 1 << 20;
+fn reply_to_save(operation: &Operation, reply: &Value) -> Value {
+    /// Saved replies are kept for a day, and a test's run can be far larger than this.
+    const MAX_SAVED_BYTES: usize = 1 << 20;
 
-    let mut kept = answer.clone();
-    if let Replay::AnswerLess(conceal) = operation.replay {
-        conceal(&mut kept);
+    let mut kept = reply.clone();
+    if let OnRepeat::RedactedReply(redact) = operation.on_repeat {
+        redact(&mut kept);
     }
-    fit::cut(&mut kept, MOST_KEPT_BYTES);
+    truncate::value(&mut kept, MAX_SAVED_BYTES);
     kept
 }
 

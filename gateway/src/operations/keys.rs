@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::arguments::{Named, Paged, WithId};
-use super::call::Call;
-use super::operation::{ADMIN, Deleted, Operation, Replay, route};
+use super::call::Context;
+use super::operation::{ADMIN, Deleted, OnRepeat, Operation, route};
 use crate::request::parse_id;
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -25,7 +25,7 @@ pub(super) fn operations() -> Vec<Operation> {
             create,
             "Creates a key. Its text is `key` in this reply, and is never shown again.",
         )
-        .replay(Replay::AnswerLess(conceal_key)),
+        .on_repeat(OnRepeat::RedactedReply(redact_key)),
         Operation::new(
             "revoke_key",
             route!(DELETE "/v1/keys/{id}"),
@@ -54,31 +54,34 @@ pub(super) fn operations() -> Vec<Operation> {
     operations.map(|operation| operation.rest_only(ADMIN)).into()
 }
 
-async fn list(call: Call, page: Paged) -> Result<Page<ApiKey>> {
-    call.store().list_keys(call.tenant(), page.limit(&call), page.cursor()).await
+async fn list(context: Context, page: Paged) -> Result<Page<ApiKey>> {
+    context.store().list_keys(context.tenant(), page.limit(&context), page.cursor()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Grant {
+struct KeyPermissions {
     permissions: Vec<Permission>,
 }
 
-async fn create(call: Call, Named(name, grant): Named<Grant>) -> Result<MintedKey> {
-    call.store().create_key(call.tenant(), call.request, &name, &grant.permissions).await
+async fn create(context: Context, Named(name, grant): Named<KeyPermissions>) -> Result<MintedKey> {
+    context
+        .store()
+        .create_key(context.tenant(), context.request_id, &name, &grant.permissions)
+        .await
 }
 
-fn conceal_key(answer: &mut Value) {
-    if let Value::Object(fields) = answer {
+fn redact_key(reply: &mut Value) {
+    if let Value::Object(fields) = reply {
         fields.shift_remove("key");
     }
 }
 
-async fn revoke(call: Call, WithId(id, _): WithId) -> Result<Deleted> {
-    call.store().revoke_key(call.tenant(), parse_id("key", &id)?).await.map(Deleted::after)
+async fn revoke(context: Context, WithId(id, _): WithId) -> Result<Deleted> {
+    context.store().revoke_key(context.tenant(), parse_id("key", &id)?).await.map(Deleted::after)
 }
 
-async fn list_secrets(call: Call, page: Paged) -> Result<Page<SecretName>> {
-    call.store().list_secrets(call.tenant(), page.limit(&call), page.cursor()).await
+async fn list_secrets(context: Context, page: Paged) -> Result<Page<SecretName>> {
+    context.store().list_secrets(context.tenant(), page.limit(&context), page.cursor()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,10 +89,10 @@ struct Secret {
     value: String,
 }
 
-async fn put_secret(call: Call, Named(name, secret): Named<Secret>) -> Result<SecretName> {
-    call.store().put_secret(call.tenant(), &name, &secret.value).await
+async fn put_secret(context: Context, Named(name, secret): Named<Secret>) -> Result<SecretName> {
+    context.store().put_secret(context.tenant(), &name, &secret.value).await
 }
 
-async fn delete_secret(call: Call, Named(name, _): Named) -> Result<Deleted> {
-    call.store().delete_secret(call.tenant(), &name).await.map(Deleted::after)
+async fn delete_secret(context: Context, Named(name, _): Named) -> Result<Deleted> {
+    context.store().delete_secret(context.tenant(), &name).await.map(Deleted::after)
 }

@@ -4,7 +4,7 @@ use flumen_model::protocol::{Page, Result};
 use flumen_store::{Leaderboard, LeaderboardSummary};
 
 use super::arguments::{Named, Paged, WithId};
-use super::call::Call;
+use super::call::Context;
 use super::operation::{ADMIN, Deleted, Operation, route};
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -37,18 +37,18 @@ pub(super) fn operations() -> Vec<Operation> {
     operations.map(|operation| operation.rest_only(ADMIN)).into()
 }
 
-async fn list(call: Call, page: Paged) -> Result<Page<LeaderboardSummary>> {
-    call.store().list_leaderboards(call.tenant(), page.limit(&call), page.cursor()).await
+async fn list(context: Context, page: Paged) -> Result<Page<LeaderboardSummary>> {
+    context.store().list_leaderboards(context.tenant(), page.limit(&context), page.cursor()).await
 }
 
-async fn create(call: Call, Named(name, _): Named) -> Result<Leaderboard> {
-    call.store().create_leaderboard(call.tenant(), call.request, &name).await
+async fn create(context: Context, Named(name, _): Named) -> Result<Leaderboard> {
+    context.store().create_leaderboard(context.tenant(), context.request_id, &name).await
 }
 
-async fn get(call: Call, WithId(id, page): WithId<Paged>) -> Result<Leaderboard> {
-    call.store().leaderboard(call.tenant(), &id, page.limit(&call), page.cursor()).await
+async fn get(context: Context, WithId(id, page): WithId<Paged>) -> Result<Leaderboard> {
+    context.store().leaderboard(context.tenant(), &id, page.limit(&context), page.cursor()).await
 }
 
-async fn delete(call: Call, WithId(id, _): WithId) -> Result<Deleted> {
-    call.store().delete_leaderboard(call.tenant(), &id).await.map(Deleted::after)
+async fn delete(context: Context, WithId(id, _): WithId) -> Result<Deleted> {
+    context.store().delete_leaderboard(context.tenant(), &id).await.map(Deleted::after)
 }

@@ -1,4 +1,4 @@
-//! Whether a workflow takes events and starts runs, and which of its revisions is in force.
+//! Deploying, pausing and resuming a workflow, and reading and restoring its revisions.
 
 use flumen_model::protocol::{Change, Error, Page, Permission, Result, Revision};
 use flumen_model::workflow::{Warning, WorkflowStatus};
@@ -6,20 +6,20 @@ use flumen_store::RevisionEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{AtRevision, Changing, OnWorkflow, Paged};
-use super::call::Call;
-use super::operation::{Operation, Overflow, Replay, route};
+use super::arguments::{AtRevision, ChangeWorkflow, OnWorkflow, Paged};
+use super::call::Context;
+use super::operation::{LongReply, OnRepeat, Operation, route};
 use super::testing::warnings;
-use super::view::{Detail, Redacted, Saved, WorkflowView, conceal_webhook_key};
+use super::view::{Detail, Redacted, Saved, WorkflowView, redact_webhook_key};
 
 pub(super) fn operations() -> Vec<Operation> {
-    let switching = |change: Change| move |call, target| switch(call, target, change.clone());
+    let switching = |change: Change| move |context, target| switch(context, target, change.clone());
     vec![
         Operation::new("rai_deploy_workflow", route!(POST W "/deploy"), deploy,
             "Makes the workflow live: from now on its trigger starts runs that really send and pay, and each edit \
              applies to the next event. Warnings are returned but never stop it, so validate and dry-run first, \
              and deploy only when a person wants it.")
-            .overflow(Overflow::Cut { rest: "The workflow is deployed all the same.", unless: &[] })
+            .long_reply(LongReply::Truncate { hint: "The workflow is deployed all the same.", unless: &[] })
             .destructive(),
         Operation::new("rai_undeploy_workflow", route!(POST W "/undeploy"), switching(Change::Undeploy),
             "Makes the workflow a draft again, so new events are refused. Runs already accepted still finish; \
@@ -27,82 +27,90 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("rai_pause_workflow", route!(POST W "/pause"), switching(Change::Pause),
             "Keeps accepting events but starts no run, so nothing is lost while you mend the workflow or what it \
              calls. Next: rai_resume_workflow.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("rai_resume_workflow", route!(POST W "/resume"), switching(Change::Resume),
             "Starts the runs that queued while the workflow was paused. rai_get_stats says how many there are.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("rai_list_revisions", route!(GET W "/revisions"), list_revisions,
             "Lists a workflow's revisions, newest first: which key changed what, and when. The last hundred are kept.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("get_revision", route!(GET W "/revisions/{atRevision}"), get_revision,
             "Reads a workflow as it was at one of its kept revisions, such as the one that a run used.")
             .rest_only(&[Permission::WorkflowBuilder]),
         Operation::new("rai_restore_revision", route!(POST W "/revisions/{toRevision}/restore"), restore,
             "Rolls back: saves the definition of `toRevision` as a new revision. A deployed workflow stays deployed \
              and uses it from the next event.")
-            .replay(Replay::AnswerLess(conceal_webhook_key))
-            .operating(),
+            .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
+            .full_toolset_only(),
     ]
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Standing {
+#[schemars(rename = "Standing")]
+struct DeploymentState {
     revision: Revision,
     status: WorkflowStatus,
     paused: bool,
 }
 
-impl Standing {
-    fn after(Saved { revision, shown, .. }: &Saved) -> Self {
-        Self { revision: *revision, status: shown.workflow.status, paused: shown.workflow.paused }
+impl DeploymentState {
+    fn after(Saved { revision, redacted, .. }: &Saved) -> Self {
+        Self {
+            revision: *revision,
+            status: redacted.workflow.status,
+            paused: redacted.workflow.paused,
+        }
     }
 }
 
 async fn switch(
-    call: Call,
-    OnWorkflow(id, AtRevision(revision, _)): Changing,
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, _)): ChangeWorkflow,
     change: Change,
-) -> Result<Standing> {
-    Ok(Standing::after(&call.change(id, revision, change).await?))
+) -> Result<DeploymentState> {
+    Ok(DeploymentState::after(&context.change(id, revision, change).await?))
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Deployment {
     #[serde(flatten)]
-    standing: Standing,
+    state: DeploymentState,
     warnings: Vec<Warning>,
 }
 
 async fn deploy(
-    call: Call,
-    OnWorkflow(id, AtRevision(revision, _)): Changing,
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, _)): ChangeWorkflow,
 ) -> Result<Deployment> {
-    let saved = call.change(id, revision, Change::Deploy).await?;
-    let warnings = warnings(&call, &saved.shown.workflow).await?;
-    Ok(Deployment { standing: Standing::after(&saved), warnings })
+    let saved = context.change(id, revision, Change::Deploy).await?;
+    let warnings = warnings(&context, &saved.redacted.workflow).await?;
+    Ok(Deployment { state: DeploymentState::after(&saved), warnings })
 }
 
 async fn list_revisions(
-    call: Call,
+    context: Context,
     OnWorkflow(id, page): OnWorkflow<Paged>,
 ) -> Result<Page<RevisionEntry>> {
-    let workflow = call.workflow(id).await?;
-    call.store().list_revisions(&workflow, page.limit(&call), page.cursor()).await
+    let workflow = context.workflow(id).await?;
+    context.store().list_revisions(&workflow, page.limit(&context), page.cursor()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Past {
+struct PastRevision {
     at_revision: Revision,
 }
 
-async fn get_revision(call: Call, OnWorkflow(id, past): OnWorkflow<Past>) -> Result<WorkflowView> {
-    // Only this read checks whose workflow it is.
-    call.workflow(id).await?;
-    let kept = call.store().workflow_at(id, past.at_revision).await?;
+async fn get_revision(
+    context: Context,
+    OnWorkflow(id, past): OnWorkflow<PastRevision>,
+) -> Result<WorkflowView> {
+    // This read checks that the workflow is the tenant's, which `workflow_at` does not.
+    context.workflow(id).await?;
+    let kept = context.store().workflow_at(id, past.at_revision).await?;
     let missing =
         || Error::not_found(format_args!("revision {} of this workflow", past.at_revision));
-    Ok(Redacted::new(kept.ok_or_else(missing)?).view(&call, Detail::Whole))
+    Ok(Redacted::new(kept.ok_or_else(missing)?).view(&context, Detail::Whole))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -113,9 +121,9 @@ struct Restore {
 }
 
 async fn restore(
-    call: Call,
-    OnWorkflow(id, AtRevision(revision, restore)): Changing<Restore>,
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, restore)): ChangeWorkflow<Restore>,
 ) -> Result<WorkflowView> {
-    let saved = call.change(id, revision, Change::Restore(restore.to_revision)).await?;
-    Ok(saved.shown.view(&call, Detail::Fitting))
+    let saved = context.change(id, revision, Change::Restore(restore.to_revision)).await?;
+    Ok(saved.redacted.view(&context, Detail::WholeIfShort))
 }

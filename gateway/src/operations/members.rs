@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::arguments::{OnMember, Paged};
-use super::call::Call;
+use super::call::Context;
 use super::operation::{ADMIN, Deleted, Operation, route};
 
 const MEMBERS: &[Permission] = &[Permission::Members];
@@ -49,12 +49,12 @@ pub(super) fn operations() -> Vec<Operation> {
     ]
 }
 
-async fn list(call: Call, page: Paged) -> Result<Page<Member>> {
-    call.store().list_members(call.tenant(), page.limit(&call), page.cursor()).await
+async fn list(context: Context, page: Paged) -> Result<Page<Member>> {
+    context.store().list_members(context.tenant(), page.limit(&context), page.cursor()).await
 }
 
-async fn get(call: Call, OnMember(member, _): OnMember) -> Result<Member> {
-    call.store().member(call.tenant(), &member).await
+async fn get(context: Context, OnMember(member, _): OnMember) -> Result<Member> {
+    context.store().member(context.tenant(), &member).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,20 +68,20 @@ struct Changes {
     fields: Option<Object>,
 }
 
-async fn put(call: Call, OnMember(member, changes): OnMember<Changes>) -> Result<Member> {
+async fn put(context: Context, OnMember(member, changes): OnMember<Changes>) -> Result<Member> {
     let changes =
         MemberChanges { email: changes.email, fields: changes.fields.unwrap_or_default() };
-    call.store().put_member(call.tenant(), call.request, &member, changes).await
+    context.store().put_member(context.tenant(), context.request_id, &member, changes).await
 }
 
-async fn delete(call: Call, OnMember(member, _): OnMember) -> Result<Deleted> {
-    call.store().delete_member(call.tenant(), &member).await.map(Deleted::after)
+async fn delete(context: Context, OnMember(member, _): OnMember) -> Result<Deleted> {
+    context.store().delete_member(context.tenant(), &member).await.map(Deleted::after)
 }
 
-async fn list_fields(call: Call, page: Paged) -> Result<Page<Field>> {
-    call.store().list_fields(call.tenant(), page.limit(&call), page.cursor()).await
+async fn list_fields(context: Context, page: Paged) -> Result<Page<Field>> {
+    context.store().list_fields(context.tenant(), page.limit(&context), page.cursor()).await
 }
 
-async fn create_field(call: Call, field: Field) -> Result<Field> {
-    call.store().create_field(call.tenant(), field).await
+async fn create_field(context: Context, field: Field) -> Result<Field> {
+    context.store().create_field(context.tenant(), field).await
 }

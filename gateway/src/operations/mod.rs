@@ -23,7 +23,7 @@ mod workflows;
 
 use std::sync::LazyLock;
 
-pub(crate) use call::{Face, call};
+pub(crate) use call::{Interface, call};
 pub(crate) use idempotency::ARGUMENT as IDEMPOTENCY_KEY;
 pub(crate) use operation::{Effect, Operation, Toolset};
 pub(crate) use overview::Overview;

@@ -13,8 +13,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::arguments::{Arguments, merge_schemas};
-use super::call::Call;
-use super::idempotency::Keyed;
+use super::call::Context;
+use super::idempotency::IdempotencyArgument;
 
 pub(crate) struct Operation {
     pub name: &'static str,
@@ -29,8 +29,8 @@ pub(crate) struct Operation {
     own_schema: fn() -> Value,
     input_schema: OnceLock<Value>,
     pub(super) handler: Handler,
-    pub(super) replay: Replay,
-    pub(super) overflow: Overflow,
+    pub(super) on_repeat: OnRepeat,
+    pub(super) long_reply: LongReply,
     pub(super) edit_reader: Option<EditReader>,
 }
 
@@ -53,7 +53,7 @@ impl Deleted {
 }
 
 type Handler =
-    Box<dyn Fn(Call, Map<String, Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
+    Box<dyn Fn(Context, Map<String, Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
 
 /// The smallest set of MCP tools that has the operation.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,21 +73,21 @@ pub(crate) enum Effect {
 
 /// How a repeated idempotency key is answered.
 #[derive(Clone, Copy)]
-pub(super) enum Replay {
-    Answer,
+pub(super) enum OnRepeat {
+    SavedReply,
     /// With the first answer, once this has taken a minted key out of it.
-    AnswerLess(fn(&mut Value)),
+    RedactedReply(fn(&mut Value)),
     /// The handler takes the key and decides.
-    ByHandler,
+    HandlerDecides,
 }
 
 /// What becomes of a reply that is too long for a model.
 #[derive(Clone, Copy)]
-pub(super) enum Overflow {
+pub(super) enum LongReply {
     /// It is cut and says how to get the `rest`, unless the call has one of these arguments.
-    Cut { rest: &'static str, unless: &'static [&'static str] },
+    Truncate { hint: &'static str, unless: &'static [&'static str] },
     /// Part of it would be of no use.
-    Whole,
+    Keep,
 }
 
 impl Operation {
@@ -95,7 +95,7 @@ impl Operation {
     pub(super) fn new<In, Out, Running>(
         name: &'static str,
         (method, path): Route,
-        handler: impl Fn(Call, In) -> Running + Send + Sync + 'static,
+        handler: impl Fn(Context, In) -> Running + Send + Sync + 'static,
         description: &'static str,
     ) -> Self
     where
@@ -103,8 +103,8 @@ impl Operation {
         Out: Serialize + JsonSchema,
         Running: Future<Output = Result<Out>> + Send + 'static,
     {
-        let handler = move |call, arguments| {
-            let running = In::decode(arguments).map(|arguments| handler(call, arguments));
+        let handler = move |context, arguments| {
+            let running = In::decode(arguments).map(|arguments| handler(context, arguments));
             async { serde_json::to_value(running?.await?).map_err(Error::internal) }.boxed()
         };
         let effect = match method {
@@ -124,8 +124,11 @@ impl Operation {
             own_schema: In::schema,
             input_schema: OnceLock::new(),
             handler: Box::new(handler),
-            replay: Replay::Answer,
-            overflow: Overflow::Cut { rest: "The REST API cuts nothing.", unless: &["limit"] },
+            on_repeat: OnRepeat::SavedReply,
+            long_reply: LongReply::Truncate {
+                hint: "The REST API cuts nothing.",
+                unless: &["limit"],
+            },
             edit_reader: None,
         }
     }
@@ -139,7 +142,7 @@ impl Operation {
     }
 
     /// A tool only at `?toolset=full`.
-    pub(super) fn operating(self) -> Self {
+    pub(super) fn full_toolset_only(self) -> Self {
         Self { toolset: Toolset::Full, ..self }
     }
 
@@ -148,12 +151,12 @@ impl Operation {
         Self { toolset: Toolset::RestOnly, permissions, ..self }
     }
 
-    pub(super) fn replay(self, replay: Replay) -> Self {
-        Self { replay, ..self }
+    pub(super) fn on_repeat(self, on_repeat: OnRepeat) -> Self {
+        Self { on_repeat, ..self }
     }
 
-    pub(super) fn overflow(self, overflow: Overflow) -> Self {
-        Self { overflow, ..self }
+    pub(super) fn long_reply(self, long_reply: LongReply) -> Self {
+        Self { long_reply, ..self }
     }
 
     pub(super) fn readable_as_edit(self, reader: EditReader) -> Self {
@@ -164,7 +167,7 @@ impl Operation {
     pub fn input_schema(&self) -> &Value {
         self.input_schema.get_or_init(|| match self.effect {
             Effect::ReadOnly => (self.own_schema)(),
-            _ => merge_schemas((self.own_schema)(), Keyed::schema()),
+            _ => merge_schemas((self.own_schema)(), IdempotencyArgument::schema()),
         })
     }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{OnWorkflow, Paged};
-use super::call::Call;
+use super::call::Context;
 use super::operation::{Operation, route};
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -51,16 +51,17 @@ pub(crate) struct Overview {
     pub stats: Stats,
 }
 
-async fn list(call: Call, page: Paged<Filter>) -> Result<Page<Overview>> {
+async fn list(context: Context, page: Paged<Filter>) -> Result<Page<Overview>> {
     /// Bounds the work of a search that finds little.
-    const MOST_READS: usize = 200;
+    const MAX_READS: usize = 200;
 
-    let (Filter { status, search }, limit) = (page.filter(), page.limit(&call));
+    let (Filter { status, search }, limit) = (page.filter(), page.limit(&context));
     let search = search.as_deref().unwrap_or_default().to_lowercase();
     let (mut found, mut cursor) = (Vec::new(), page.cursor().map(str::to_owned));
-    for _ in 0..MOST_READS {
+    for _ in 0..MAX_READS {
         let room = limit - found.len();
-        let read = call.store().list_workflows(call.tenant(), *status, room, cursor.as_deref());
+        let read =
+            context.store().list_workflows(context.tenant(), *status, room, cursor.as_deref());
         let Page { items, next_cursor } = read.await?;
         let named = items.into_iter();
         found.extend(named.filter(|each| each.definition.name.to_lowercase().contains(&search)));
@@ -69,11 +70,11 @@ async fn list(call: Call, page: Paged<Filter>) -> Result<Page<Overview>> {
             break;
         }
     }
-    let items = try_join_all(found.iter().map(|workflow| overview(&call, workflow))).await?;
+    let items = try_join_all(found.iter().map(|workflow| overview(&context, workflow))).await?;
     Ok(Page { items, next_cursor: cursor })
 }
 
-async fn overview(call: &Call, workflow: &Workflow) -> Result<Overview> {
+async fn overview(context: &Context, workflow: &Workflow) -> Result<Overview> {
     Ok(Overview {
         id: workflow.id,
         name: workflow.definition.name.clone(),
@@ -81,7 +82,7 @@ async fn overview(call: &Call, workflow: &Workflow) -> Result<Overview> {
         paused: workflow.paused,
         agent_runnable: workflow.is_agent_runnable(),
         trigger_type: workflow.definition.trigger.as_ref().map(Trigger::trigger_type),
-        stats: call.store().stats(workflow).await?,
+        stats: context.store().stats(workflow).await?,
     })
 }
 
@@ -101,9 +102,12 @@ struct Timeline {
     periods: Vec<Period>,
 }
 
-async fn timeline(call: Call, OnWorkflow(id, asked): OnWorkflow<Periods>) -> Result<Timeline> {
+async fn timeline(
+    context: Context,
+    OnWorkflow(id, asked): OnWorkflow<Periods>,
+) -> Result<Timeline> {
     let period = Duration::from_secs(asked.period_seconds.unwrap_or(3600));
-    let workflow = call.workflow(id).await?;
-    let periods = call.store().timeline(&workflow, period, asked.count.unwrap_or(24)).await?;
+    let workflow = context.workflow(id).await?;
+    let periods = context.store().timeline(&workflow, period, asked.count.unwrap_or(24)).await?;
     Ok(Timeline { periods })
 }

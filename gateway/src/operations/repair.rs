@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::arguments::{OnRun, OnWorkflow};
-use super::call::{Call, unexpected};
-use super::operation::{Operation, Replay, route};
+use super::call::{Context, unexpected_reply};
+use super::operation::{OnRepeat, Operation, route};
 
 pub(super) fn operations() -> Vec<Operation> {
     vec![
@@ -17,14 +17,14 @@ pub(super) fn operations() -> Vec<Operation> {
              PAY TWICE; from \"failed-step\" the steps that succeeded keep their results. Read the run and mend the \
              cause first. The same idempotencyKey gives the same new run; any other retry within ten minutes is \
              RETRY_IN_PROGRESS. Next: rai_get_run with the new runId.")
-            .replay(Replay::ByHandler)
+            .on_repeat(OnRepeat::HandlerDecides)
             .destructive(),
         Operation::new("rai_bulk_retry", route!(POST W "/retries"), retry_all,
             "Queues again, live, every failed run that matches and has not been retried. From \"failed-step\", steps \
              that succeeded are not repeated; from \"start\" they are, and CAN PAY TWICE. Mend the cause and try one \
              with rai_retry_run first. Next: rai_get_stats.")
             .destructive()
-            .operating(),
+            .full_toolset_only(),
     ]
 }
 
@@ -35,20 +35,20 @@ struct Retry {
 }
 
 async fn retry(
-    mut call: Call,
+    mut context: Context,
     OnWorkflow(id, OnRun(run, retry)): OnWorkflow<OnRun<Retry>>,
 ) -> Result<Retried> {
     let (from, idempotency_key) =
-        (retry.from.unwrap_or(RetryFrom::Start), call.idempotency_key.take());
-    match call.command(id, Action::Retry { run, from, idempotency_key }).await? {
+        (retry.from.unwrap_or(RetryFrom::Start), context.idempotency_key.take());
+    match context.command(id, Action::Retry { run, from, idempotency_key }).await? {
         Reply::Retried(retried) => Ok(retried),
-        _ => Err(unexpected()),
+        _ => Err(unexpected_reply()),
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Selection {
+struct RetryFilter {
     /// Only runs accepted from this time, such as 2027-01-31T09:00:00Z.
     #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
@@ -74,8 +74,11 @@ struct Queued {
     queued: u64,
 }
 
-async fn retry_all(call: Call, OnWorkflow(id, selection): OnWorkflow<Selection>) -> Result<Queued> {
-    let Selection { since, until, batch_id, error_code, from } = selection;
+async fn retry_all(
+    context: Context,
+    OnWorkflow(id, selection): OnWorkflow<RetryFilter>,
+) -> Result<Queued> {
+    let RetryFilter { since, until, batch_id, error_code, from } = selection;
     if until.is_some() && since > until {
         return Err(Error::invalid(
             "until",
@@ -89,5 +92,5 @@ async fn retry_all(call: Call, OnWorkflow(id, selection): OnWorkflow<Selection>)
         error_code,
         from: from.unwrap_or(RetryFrom::FailedStep),
     };
-    Ok(Queued { queued: call.store().bulk_retry(&call.workflow(id).await?, &filter).await? })
+    Ok(Queued { queued: context.store().bulk_retry(&context.workflow(id).await?, &filter).await? })
 }

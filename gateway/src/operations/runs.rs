@@ -1,4 +1,4 @@
-//! Reading runs, one by one and in sum, and steering those that have not ended.
+//! Reading runs and their statistics, and cancelling or signalling an unfinished run.
 
 use flumen_model::protocol::{
     Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, WorkflowId,
@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnRun, OnWorkflow, Paged};
-use super::call::{Call, Face};
-use super::operation::{Operation, Overflow, route};
+use super::call::{Context, Interface};
+use super::operation::{LongReply, Operation, route};
 use super::view::find_step;
-use crate::fit;
+use crate::truncate;
 
-pub(super) const REST: &str =
+pub(super) const TRUNCATION_HINT: &str =
     "rai_get_run with `nodeId` gives one step in full, and the REST API the whole run.";
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -26,24 +26,24 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("rai_get_run", route!(GET W "/runs/{runId}"), get,
             "Reads a run: its trigger's output, each step's input, output, error and logs, and its result. \
              Over MCP long values are cut; `nodeId` gives one step in full.")
-            .overflow(Overflow::Cut { rest: REST, unless: &["nodeId"] }),
+            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["nodeId"] }),
         Operation::new("find_run", route!(GET "/v1/runs/{runId}"), find,
             "Reads a run by its id alone, whichever workflow it belongs to.")
             .rest_only(&[Permission::WorkflowBuilder]),
         Operation::new("rai_get_stats", route!(GET W "/stats"), stats,
             "Counts a workflow's runs by status, with the longest wait in its queue and its recent latency.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("get_batch", route!(GET W "/batches/{batchId}"), batch,
             "Counts an ingested batch's records by the status of their runs, even once those have left the history.")
             .rest_only(&[Permission::WorkflowBuilder, Permission::EventIngest]),
         Operation::new("rai_cancel_run", route!(POST W "/runs/{runId}/cancel"), cancel,
             "Stops a run for good: no further step starts, and what it has already sent or paid stays. \
              A run that has ended keeps its status, which the reply gives.")
-            .operating(),
+            .full_toolset_only(),
         Operation::new("rai_signal_run", route!(POST W "/runs/{runId}/signal"), signal,
             "Lets a run go on past the `wait` step that has this `signal`; `data` becomes that step's output. \
              A signal that comes before its wait is kept. If the wait is for an approval, ask the person first.")
-            .operating(),
+            .full_toolset_only(),
     ]
 }
 
@@ -55,56 +55,56 @@ struct Filter {
 }
 
 async fn list(
-    call: Call,
+    context: Context,
     OnWorkflow(id, page): OnWorkflow<Paged<Filter>>,
 ) -> Result<Page<RunSummary>> {
     let Filter { status, batch_id } = page.filter();
     let filter = RunFilter { status: *status, batch_id: batch_id.clone() };
-    let workflow = call.workflow(id).await?;
-    call.store().list_runs(&workflow, &filter, page.limit(&call), page.cursor()).await
+    let workflow = context.workflow(id).await?;
+    context.store().list_runs(&workflow, &filter, page.limit(&context), page.cursor()).await
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Focus {
+struct StepFilter {
     /// Show only this step, in full.
     node_id: Option<StepId>,
 }
 
 async fn get(
-    call: Call,
-    OnWorkflow(id, OnRun(run, focus)): OnWorkflow<OnRun<Focus>>,
+    context: Context,
+    OnWorkflow(id, OnRun(run, filter)): OnWorkflow<OnRun<StepFilter>>,
 ) -> Result<Run> {
-    /// What a model gets of the run's own payloads when it asked for a step's.
-    const GLIMPSE_BYTES: usize = 2000;
+    /// When a model asks for one step, the run's own trigger and output are truncated to this size.
+    const EXCERPT_BYTES: usize = 2000;
 
-    let mut run = read(&call, id, run).await?;
-    let Some(node) = focus.node_id else { return Ok(run) };
+    let mut run = read(&context, id, run).await?;
+    let Some(node) = filter.node_id else { return Ok(run) };
     run.steps.retain(|step| step.id == node);
     if run.steps.is_empty() {
-        find_step(&call.workflow(id).await?.definition, &node)?;
+        find_step(&context.workflow(id).await?.definition, &node)?;
     }
-    if call.face == Face::Mcp {
-        fit::cut(&mut run.trigger, GLIMPSE_BYTES);
-        fit::cut(&mut run.output, GLIMPSE_BYTES);
+    if context.interface == Interface::Mcp {
+        truncate::value(&mut run.trigger, EXCERPT_BYTES);
+        truncate::value(&mut run.output, EXCERPT_BYTES);
     }
     Ok(run)
 }
 
-async fn find(call: Call, OnRun(id, _): OnRun) -> Result<Run> {
-    call.store().run(call.tenant(), id).await
+async fn find(context: Context, OnRun(id, _): OnRun) -> Result<Run> {
+    context.store().run(context.tenant(), id).await
 }
 
-async fn read(call: &Call, workflow: WorkflowId, id: RunId) -> Result<Run> {
-    let run = call.store().run(call.tenant(), id).await?;
+async fn read(context: &Context, workflow: WorkflowId, id: RunId) -> Result<Run> {
+    let run = context.store().run(context.tenant(), id).await?;
     if run.summary.workflow_id != workflow {
         return Err(Error::not_found(format_args!("run {id} of this workflow")));
     }
     Ok(run)
 }
 
-async fn stats(call: Call, OnWorkflow(id, _): OnWorkflow) -> Result<Stats> {
-    call.store().stats(&*call.workflow(id).await?).await
+async fn stats(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Stats> {
+    context.store().stats(&*context.workflow(id).await?).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,10 +114,10 @@ struct Batch {
 }
 
 async fn batch(
-    call: Call,
+    context: Context,
     OnWorkflow(id, Batch { batch_id }): OnWorkflow<Batch>,
 ) -> Result<BatchProgress> {
-    let progress = call.store().batch(&*call.workflow(id).await?, &batch_id).await?;
+    let progress = context.store().batch(&*context.workflow(id).await?, &batch_id).await?;
     progress.ok_or_else(|| {
         Error::not_found(format_args!("batch {} of this workflow", arguments::quote(&batch_id)))
     })
@@ -131,10 +131,10 @@ struct Cancellation {
 }
 
 async fn cancel(
-    call: Call,
+    context: Context,
     OnWorkflow(id, OnRun(run_id, _)): OnWorkflow<OnRun>,
 ) -> Result<Cancellation> {
-    let status = call.store().cancel_run(&*call.workflow(id).await?, run_id).await?;
+    let status = context.store().cancel_run(&*context.workflow(id).await?, run_id).await?;
     Ok(Cancellation { run_id, status })
 }
 
@@ -154,10 +154,10 @@ struct Signalled {
 }
 
 async fn signal(
-    call: Call,
+    context: Context,
     OnWorkflow(id, OnRun(run_id, Signal { signal, data })): OnWorkflow<OnRun<Signal>>,
 ) -> Result<Signalled> {
-    read(&call, id, run_id).await?;
-    call.store().signal_run(call.tenant(), run_id, call.request, &signal, data).await?;
+    read(&context, id, run_id).await?;
+    context.store().signal_run(context.tenant(), run_id, context.request_id, &signal, data).await?;
     Ok(Signalled { run_id, signal })
 }

@@ -5,8 +5,8 @@ use flumen_store::{Tenant, TenantChanges};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::Nothing;
-use super::call::Call;
+use super::arguments::NoArguments;
+use super::call::Context;
 use super::operation::{ADMIN, Operation, route};
 
 pub(super) fn operations() -> Vec<Operation> {
@@ -34,8 +34,8 @@ struct Usage {
     quota_bytes: Option<u64>,
 }
 
-async fn get(call: Call, _: Nothing) -> Result<TenantView> {
-    show(&call, &call.caller.tenant).await
+async fn get(context: Context, _: NoArguments) -> Result<TenantView> {
+    show(&context, &context.caller.tenant).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,15 +45,15 @@ struct Changes {
     agents_enabled: Option<bool>,
 }
 
-async fn update(call: Call, Changes { agents_enabled }: Changes) -> Result<TenantView> {
+async fn update(context: Context, Changes { agents_enabled }: Changes) -> Result<TenantView> {
     let changes = TenantChanges { agents_enabled, ..TenantChanges::default() };
-    show(&call, &*call.store().update_tenant(call.tenant(), &changes).await?).await
+    show(&context, &*context.store().update_tenant(context.tenant(), &changes).await?).await
 }
 
-async fn show(call: &Call, tenant: &Tenant) -> Result<TenantView> {
+async fn show(context: &Context, tenant: &Tenant) -> Result<TenantView> {
     let usage = Usage {
-        stored_bytes: call.store().stored_bytes(tenant.id).await?,
-        quota_bytes: tenant.storage.or_else(|| call.store().default_storage_quota()),
+        stored_bytes: context.store().stored_bytes(tenant.id).await?,
+        quota_bytes: tenant.storage.or_else(|| context.store().default_storage_quota()),
     };
     Ok(TenantView { settings: tenant.clone(), usage })
 }

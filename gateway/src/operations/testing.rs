@@ -9,20 +9,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnNode, OnWorkflow};
-use super::call::{Call, Face, unexpected};
-use super::operation::{Operation, Overflow, route};
+use super::call::{Context, Interface, unexpected_reply};
+use super::operation::{LongReply, Operation, route};
 use super::runs;
 
 pub(super) fn operations() -> Vec<Operation> {
     let testing = |operation: Operation| {
-        operation.destructive().overflow(Overflow::Cut { rest: runs::REST, unless: &[] })
+        operation
+            .destructive()
+            .long_reply(LongReply::Truncate { hint: runs::TRUNCATION_HINT, unless: &[] })
     };
     vec![
         Operation::new("rai_validate_workflow", route!(POST W "/validate"), validate,
             "Checks a workflow without running it: broken references, unknown fields, missing secrets, effects that \
              could happen twice. `valid` is always true, so read `warnings`: a sound workflow has none. \
              Next: rai_test_workflow with mode \"dry-run\".")
-            .overflow(Overflow::Cut { rest: "Mend these warnings and validate again.", unless: &[] })
+            .long_reply(LongReply::Truncate { hint: "Mend these warnings and validate again.", unless: &[] })
             .read_only(),
         testing(Operation::new("rai_test_node", route!(POST N "/test"), test_node,
             "Runs one step alone and returns that run. Give the outputs of the earlier steps that it refers to in \
@@ -44,13 +46,13 @@ struct Validation {
     warnings: Vec<Warning>,
 }
 
-async fn validate(call: Call, OnWorkflow(id, _): OnWorkflow) -> Result<Validation> {
-    let workflow = call.workflow(id).await?;
-    Ok(Validation { valid: true, warnings: warnings(&call, &workflow).await? })
+async fn validate(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Validation> {
+    let workflow = context.workflow(id).await?;
+    Ok(Validation { valid: true, warnings: warnings(&context, &workflow).await? })
 }
 
-pub(super) async fn warnings(call: &Call, workflow: &Workflow) -> Result<Vec<Warning>> {
-    let (store, tenant) = (call.store(), call.tenant());
+pub(super) async fn warnings(context: &Context, workflow: &Workflow) -> Result<Vec<Warning>> {
+    let (store, tenant) = (context.store(), context.tenant());
     let (fields, secret_names, sample) =
         tokio::try_join!(store.fields(tenant), store.secret_names(tenant), store.sample(workflow))?;
     let surroundings =
@@ -59,7 +61,7 @@ pub(super) async fn warnings(call: &Call, workflow: &Workflow) -> Result<Vec<War
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Setup {
+struct TestArguments {
     #[serde(default)]
     mode: Mode,
     /// The trigger's whole output, such as {"body": {…}} for a webhook or {"record": {…}} for event-ingest. By default the sample; a live test with side effects must give one.
@@ -70,29 +72,37 @@ struct Setup {
 }
 
 async fn test_node(
-    call: Call,
-    OnWorkflow(id, OnNode(node, setup)): OnWorkflow<OnNode<Setup>>,
+    context: Context,
+    OnWorkflow(id, OnNode(node, setup)): OnWorkflow<OnNode<TestArguments>>,
 ) -> Result<Run> {
-    test(call, id, Some(node), setup).await
+    test(context, id, Some(node), setup).await
 }
 
-async fn test_workflow(call: Call, OnWorkflow(id, setup): OnWorkflow<Setup>) -> Result<Run> {
-    test(call, id, None, setup).await
+async fn test_workflow(
+    context: Context,
+    OnWorkflow(id, setup): OnWorkflow<TestArguments>,
+) -> Result<Run> {
+    test(context, id, None, setup).await
 }
 
-async fn test(call: Call, id: WorkflowId, node: Option<StepId>, setup: Setup) -> Result<Run> {
+async fn test(
+    context: Context,
+    id: WorkflowId,
+    node: Option<StepId>,
+    setup: TestArguments,
+) -> Result<Run> {
     let test = Test {
         node,
         mode: setup.mode,
         payload: setup.payload.map(Value::Object),
         mocks: setup.mocks,
     };
-    let Reply::Started(run) = call.command(id, Action::Test(test)).await? else {
-        return Err(unexpected());
+    let Reply::Started(run) = context.command(id, Action::Test(test)).await? else {
+        return Err(unexpected_reply());
     };
-    let (store, tenant) = (call.store(), call.tenant());
-    if call.face != Face::Console {
-        call.gateway.wait_for(|patience| store.await_run(tenant, run, patience)).await?;
+    let (store, tenant) = (context.store(), context.tenant());
+    if context.interface != Interface::Console {
+        context.gateway.wait_for(|timeout| store.await_run(tenant, run, timeout)).await?;
     }
     store.run(tenant, run).await
 }

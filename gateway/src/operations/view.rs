@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::call::{Call, Face, unexpected};
-use crate::fit;
+use super::call::{Context, Interface, unexpected_reply};
+use crate::truncate;
 
 const WEBHOOK_KEY: &str = "trigger.options.key";
 
@@ -60,8 +60,8 @@ pub(super) struct TriggerView {
 /// How much of the steps to show.
 #[derive(Clone, Copy)]
 pub(super) enum Detail<'a> {
-    /// All, or their outline if all would be too long for a model.
-    Fitting,
+    /// All the steps, or their outline if they would be too long for a model.
+    WholeIfShort,
     Whole,
     Outline,
     One(&'a Step),
@@ -81,30 +81,30 @@ impl Redacted {
         Self { workflow, definition, paths }
     }
 
-    /// For the one reply that shows a key: that of the call that minted it.
+    /// Only the call that created a webhook key shows it.
     fn reveal_webhook_key(&mut self) {
         let key = self.workflow.definition.trigger.as_ref().and_then(Trigger::webhook);
-        if let Some(Trigger { options: TriggerOptions::Webhook(shown), .. }) =
+        if let Some(Trigger { options: TriggerOptions::Webhook(redacted), .. }) =
             &mut self.definition.trigger
         {
-            shown.key = key.and_then(|webhook| webhook.key.clone());
+            redacted.key = key.and_then(|webhook| webhook.key.clone());
             self.paths.retain(|path| path != WEBHOOK_KEY);
         }
     }
 
-    pub fn trigger(&self, call: &Call) -> Option<TriggerView> {
+    pub fn trigger(&self, context: &Context) -> Option<TriggerView> {
         let trigger = self.definition.trigger.clone()?;
         let route = match trigger.options {
             TriggerOptions::Webhook(_) => Some("hooks"),
             TriggerOptions::EventIngest(_) => Some("ingest"),
             TriggerOptions::Schedule(_) | TriggerOptions::Input(_) => None,
         };
-        let url =
-            route.map(|route| call.gateway.url(format_args!("/v1/{route}/{}", self.workflow.id)));
+        let url = route
+            .map(|route| context.gateway.url(format_args!("/v1/{route}/{}", self.workflow.id)));
         Some(TriggerView { trigger, url })
     }
 
-    pub fn view(&self, call: &Call, detail: Detail<'_>) -> WorkflowView {
+    pub fn view(&self, context: &Context, detail: Detail<'_>) -> WorkflowView {
         let Self { workflow, definition, paths } = self;
         let outline = || Steps::Outline(catalog::outline(definition));
         let mut view = WorkflowView {
@@ -115,9 +115,9 @@ impl Redacted {
             status: workflow.status,
             paused: workflow.paused,
             tool_name: workflow.tool_name.clone(),
-            trigger: self.trigger(call),
+            trigger: self.trigger(context),
             steps: match detail {
-                Detail::Fitting | Detail::Whole => Steps::Whole(definition.steps.clone()),
+                Detail::WholeIfShort | Detail::Whole => Steps::Whole(definition.steps.clone()),
                 Detail::Outline => outline(),
                 Detail::One(step) => Steps::Whole(vec![step.clone()]),
             },
@@ -125,9 +125,9 @@ impl Redacted {
             redacted_paths: paths.clone(),
             note: None,
         };
-        if matches!(detail, Detail::Fitting)
-            && call.face == Face::Mcp
-            && fit::size(&view) > fit::REPLY_BYTES
+        if matches!(detail, Detail::WholeIfShort)
+            && context.interface == Interface::Mcp
+            && truncate::json_size(&view) > truncate::MAX_REPLY_BYTES
         {
             view.steps = outline();
             view.note = Some(
@@ -145,25 +145,25 @@ pub(super) fn find_step<'a>(definition: &'a Definition, id: &StepId) -> Result<&
         .ok_or_else(|| node_not_in_workflow(definition, id.as_str(), "nodeId"))
 }
 
-/// Makes the answer that is kept for replays show no webhook key.
-pub(super) fn conceal_webhook_key(answer: &mut Value) {
-    let Some(key) = answer.pointer_mut("/trigger/options/key").filter(|key| key.is_string()) else {
+/// Removes the webhook key from a reply before it is saved under an idempotency key.
+pub(super) fn redact_webhook_key(reply: &mut Value) {
+    let Some(key) = reply.pointer_mut("/trigger/options/key").filter(|key| key.is_string()) else {
         return;
     };
     *key = credentials::marker();
-    if let Some(paths) = answer.get_mut("redactedPaths").and_then(Value::as_array_mut) {
+    if let Some(paths) = reply.get_mut("redactedPaths").and_then(Value::as_array_mut) {
         paths.insert(0, WEBHOOK_KEY.into());
     }
 }
 
-/// What a command that made a revision left behind.
+/// The result of a command that saved a revision.
 pub(super) struct Saved {
     pub revision: Revision,
     pub node: Option<StepId>,
-    pub shown: Redacted,
+    pub redacted: Redacted,
 }
 
-impl Call {
+impl Context {
     pub async fn change(
         &self,
         id: WorkflowId,
@@ -175,17 +175,17 @@ impl Call {
 
     pub async fn save(&self, id: WorkflowId, action: Action) -> Result<Saved> {
         let Reply::Changed { revision, node, minted_key } = self.command(id, action).await? else {
-            return Err(unexpected());
+            return Err(unexpected_reply());
         };
-        // A crowd of later edits may already have pushed this revision out of those that are kept.
+        // Many later edits may already have pushed this revision out of the history.
         let workflow = match self.store().workflow_at(id, revision).await? {
             Some(workflow) => workflow,
             None => self.workflow(id).await?,
         };
-        let mut shown = Redacted::new(workflow);
+        let mut redacted = Redacted::new(workflow);
         if minted_key {
-            shown.reveal_webhook_key();
+            redacted.reveal_webhook_key();
         }
-        Ok(Saved { revision, node, shown })
+        Ok(Saved { revision, node, redacted })
     }
 }

@@ -8,19 +8,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::arguments::{AtRevision, Changing, OnWorkflow, Paged};
-use super::call::Call;
-use super::operation::{Deleted, Operation, Overflow, Replay, route};
-use super::view::{Detail, Redacted, WorkflowView, conceal_webhook_key, find_step};
+use super::arguments::{AtRevision, ChangeWorkflow, OnWorkflow, Paged};
+use super::call::Context;
+use super::operation::{Deleted, LongReply, OnRepeat, Operation, route};
+use super::view::{Detail, Redacted, WorkflowView, find_step, redact_webhook_key};
 
-const REST: &str =
+const TRUNCATION_HINT: &str =
     "rai_get_workflow gives one step with `nodeId`, or everything with view \"full\".";
 
 pub(super) fn operations() -> Vec<Operation> {
     let making = |operation: Operation| {
         operation
-            .replay(Replay::AnswerLess(conceal_webhook_key))
-            .overflow(Overflow::Cut { rest: REST, unless: &[] })
+            .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
+            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &[] })
     };
     vec![
         Operation::new("rai_list_workflows", route!(GET B), list,
@@ -29,11 +29,11 @@ pub(super) fn operations() -> Vec<Operation> {
         Operation::new("rai_get_workflow", route!(GET W), get,
             "Reads a workflow with its current `revision`, trigger URL and steps. Call it before you edit, \
              and again after VERSION_CONFLICT. Credentials read as [\"__REDACTED__\"].")
-            .overflow(Overflow::Cut { rest: REST, unless: &["view", "nodeId"] }),
+            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["view", "nodeId"] }),
         Operation::new("rai_export_workflow", route!(GET W "/export"), export,
             "Gives a workflow as a portable document for rai_import_workflow, without credentials. \
              It is never cut, so it can be long.")
-            .overflow(Overflow::Whole),
+            .long_reply(LongReply::Keep),
         making(Operation::new("rai_create_workflow", route!(POST B), create,
             "Creates a draft, which receives no events until it is deployed. Give the whole definition, or only a \
              name and then call rai_set_trigger and rai_add_node. A webhook's key is in this reply and never \
@@ -68,10 +68,10 @@ struct WorkflowSummary {
     paused: bool,
 }
 
-async fn list(call: Call, page: Paged<Filter>) -> Result<Page<WorkflowSummary>> {
-    let (status, limit) = (page.filter().status, page.limit(&call));
+async fn list(context: Context, page: Paged<Filter>) -> Result<Page<WorkflowSummary>> {
+    let (status, limit) = (page.filter().status, page.limit(&context));
     let workflows =
-        call.store().list_workflows(call.tenant(), status, limit, page.cursor()).await?;
+        context.store().list_workflows(context.tenant(), status, limit, page.cursor()).await?;
     Ok(workflows.map(|workflow| WorkflowSummary {
         id: workflow.id,
         name: workflow.definition.name.clone(),
@@ -97,25 +97,25 @@ enum View {
     Full,
 }
 
-async fn get(call: Call, OnWorkflow(id, get): OnWorkflow<Get>) -> Result<WorkflowView> {
-    let shown = Redacted::new(call.workflow(id).await?);
+async fn get(context: Context, OnWorkflow(id, get): OnWorkflow<Get>) -> Result<WorkflowView> {
+    let redacted = Redacted::new(context.workflow(id).await?);
     let detail = match (get.node_id, get.view) {
-        (Some(node), _) => Detail::One(find_step(&shown.definition, &node)?),
+        (Some(node), _) => Detail::One(find_step(&redacted.definition, &node)?),
         (None, Some(View::Outline)) => Detail::Outline,
         (None, Some(View::Full)) => Detail::Whole,
-        (None, None) => Detail::Fitting,
+        (None, None) => Detail::WholeIfShort,
     };
-    Ok(shown.view(&call, detail))
+    Ok(redacted.view(&context, detail))
 }
 
-async fn export(call: Call, OnWorkflow(id, _): OnWorkflow) -> Result<Value> {
-    Ok(workflow::export(&call.workflow(id).await?.definition))
+async fn export(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Value> {
+    Ok(workflow::export(&context.workflow(id).await?.definition))
 }
 
-async fn create(call: Call, draft: Draft) -> Result<WorkflowView> {
-    let id = call.store().new_workflow_id(call.request);
-    let saved = call.save(id, Action::Create(Box::new(draft))).await?;
-    Ok(saved.shown.view(&call, Detail::Fitting))
+async fn create(context: Context, draft: Draft) -> Result<WorkflowView> {
+    let id = context.store().new_workflow_id(context.request_id);
+    let saved = context.save(id, Action::Create(Box::new(draft))).await?;
+    Ok(saved.redacted.view(&context, Detail::WholeIfShort))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,9 +125,9 @@ struct Import {
     name: Option<String>,
 }
 
-async fn import(call: Call, Import { document, name }: Import) -> Result<WorkflowView> {
-    let draft = workflow::import(document.into(), name, call.store().limits())?;
-    create(call, draft).await
+async fn import(context: Context, Import { document, name }: Import) -> Result<WorkflowView> {
+    let draft = workflow::import(document.into(), name, context.store().limits())?;
+    create(context, draft).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -145,23 +145,24 @@ struct Replacement {
 }
 
 async fn replace(
-    call: Call,
-    OnWorkflow(id, AtRevision(revision, Replace { document })): Changing<Replace>,
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, Replace { document })): ChangeWorkflow<Replace>,
 ) -> Result<Replacement> {
-    let (current, limits) = (call.workflow(id).await?, call.store().limits());
+    let (current, limits) = (context.workflow(id).await?, context.store().limits());
     let in_document = |error: Error| error.within("document");
     let draft = workflow::read_document(document.into(), None, limits).map_err(in_document)?;
     let (edit, mut wanted) = (Edit::Replace(Box::new(draft)), current.definition.clone());
     workflow::apply(&mut wanted, edit.clone(), limits).map_err(in_document)?;
     let changes = workflow::describe_changes(&current.definition, &wanted);
-    // The worker judges a revision that is not the current one: it may be this request's own doing.
+    // If `revision` is not the current one, the worker decides: an earlier attempt of this request
+    // may have made the newer one.
     let changed = wanted != current.definition || revision.is_some_and(|it| it != current.revision);
-    let shown = if changed {
-        call.change(id, revision, Change::Edit(Box::new(edit))).await?.shown
+    let redacted = if changed {
+        context.change(id, revision, Change::Edit(Box::new(edit))).await?.redacted
     } else {
         Redacted::new(current)
     };
-    Ok(Replacement { workflow: shown.view(&call, Detail::Whole), changed, changes })
+    Ok(Replacement { workflow: redacted.view(&context, Detail::Whole), changed, changes })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -170,13 +171,16 @@ struct Duplicate {
 }
 
 async fn duplicate(
-    call: Call,
+    context: Context,
     OnWorkflow(id, copy): OnWorkflow<Duplicate>,
 ) -> Result<WorkflowView> {
-    let draft = workflow::duplicate(&call.workflow(id).await?.definition, copy.name);
-    create(call, draft).await
+    let draft = workflow::duplicate(&context.workflow(id).await?.definition, copy.name);
+    create(context, draft).await
 }
 
-async fn delete(call: Call, OnWorkflow(id, AtRevision(revision, _)): Changing) -> Result<Deleted> {
-    call.command(id, Action::Delete { revision }).await.map(Deleted::after)
+async fn delete(
+    context: Context,
+    OnWorkflow(id, AtRevision(revision, _)): ChangeWorkflow,
+) -> Result<Deleted> {
+    context.command(id, Action::Delete { revision }).await.map(Deleted::after)
 }

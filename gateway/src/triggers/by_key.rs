@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::start::{no_workflow, require_deployed, start};
-use super::status::Poller;
+use super::status::StatusAuth;
 use super::webhook::{idempotency_key, query, wants_wait};
 use crate::auth::Caller;
 use crate::request::parse_id;
@@ -65,5 +65,5 @@ pub(super) async fn receive(
         Ok(NewRun { trigger: payload.clone().into(), source: RunSource::Api, dedupe, batch: None })
     };
     let started = start(&gateway, id, wait, |workflow| ready(check(&workflow))).await?;
-    started.answer(&gateway, wait, Poller::HasKey).await
+    started.answer(&gateway, wait, StatusAuth::Key).await
 }

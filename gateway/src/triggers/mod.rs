@@ -29,8 +29,8 @@ pub(crate) fn routes(routes: &mut Routes) {
     routes.add(Method::POST, link, signals::decide);
 }
 
-/// Takes a webhook past the router, whose regular expressions would be a third of its cost. Any
-/// other request comes back.
+/// Handles a webhook without the router, whose regular expressions would be a third of its cost.
+/// Any other request is returned as the error.
 pub(crate) fn webhook_shortcut(
     gateway: &State,
     request: ServiceRequest,
@@ -43,7 +43,7 @@ pub(crate) fn webhook_shortcut(
     Ok(Box::pin(async move {
         let payload = Payload::from_request(&request, &mut payload).await?;
         let response = webhook::deliver(&gateway, id, &request, payload).await;
-        let response = response.unwrap_or_else(|refusal| refusal.error_response());
+        let response = response.unwrap_or_else(|rejection| rejection.error_response());
         Ok(ServiceResponse::new(request, response))
     }))
 }

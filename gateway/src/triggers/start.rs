@@ -13,8 +13,8 @@ use super::status;
 use crate::Gateway;
 use crate::respond::Response;
 
-/// Each try after the second lost a race with another edit.
-pub(super) const MOST_TRIES: usize = 16;
+/// A third attempt is needed only if the workflow is edited while the event is being accepted.
+pub(super) const MAX_ATTEMPTS: usize = 16;
 
 pub(crate) struct Started {
     pub workflow: Arc<Workflow>,
@@ -23,8 +23,8 @@ pub(crate) struct Started {
     ticket: Option<Ticket>,
 }
 
-/// `check` decides whether this revision admits the event. It first sees the cached one, which
-/// costs no call to Redis; a refusal counts only from the current one.
+/// Starts a run if `check` accepts the event. `check` first sees the cached revision, which costs
+/// no call to Redis. If it rejects the event, it is asked again with the current revision.
 pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
     gateway: &Gateway,
     id: WorkflowId,
@@ -32,10 +32,10 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
     check: impl Fn(Arc<Workflow>) -> Checking,
 ) -> Result<Started> {
     let mut workflow = gateway.store.cached_workflow(id).await?.ok_or_else(|| no_workflow(id))?;
-    for _ in 0..MOST_TRIES {
-        let refusal = match check(workflow.clone()).await {
+    for _ in 0..MAX_ATTEMPTS {
+        let rejection = match check(workflow.clone()).await {
             Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
-            Err(refusal) => Some(refusal),
+            Err(rejection) => Some(rejection),
             Ok(run) => match gateway.store.accept(&workflow, run, will_wait).await? {
                 Admission::Accepted(ticket) => {
                     return Ok(Started { workflow, run_id: ticket.id(), ticket: Some(ticket) });
@@ -48,15 +48,15 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
             },
         };
         let current = Box::pin(find_workflow(gateway, id)).await?;
-        match refusal {
-            Some(refusal) if current.revision == workflow.revision => return Err(refusal),
+        match rejection {
+            Some(rejection) if current.revision == workflow.revision => return Err(rejection),
             _ => workflow = current,
         }
     }
-    Err(changing_too_fast())
+    Err(too_many_concurrent_edits())
 }
 
-/// The current revision, of whichever tenant.
+/// Reads the workflow's current revision, without checking its tenant.
 pub(super) async fn find_workflow(gateway: &Gateway, id: WorkflowId) -> Result<Arc<Workflow>> {
     gateway.store.reload_workflow(id).await?.ok_or_else(|| no_workflow(id))
 }
@@ -74,7 +74,7 @@ pub(super) fn require_deployed(workflow: &Workflow) -> Result<()> {
     Err(Error::new(ErrorCode::NotDeployed, message))
 }
 
-pub(super) fn changing_too_fast() -> Error {
+pub(super) fn too_many_concurrent_edits() -> Error {
     let message = "The workflow changed each time that this was about to be stored. Send it again.";
     Error::new(ErrorCode::Unavailable, message).retry_after(Duration::from_secs(1))
 }
@@ -100,14 +100,15 @@ impl Started {
         self.ticket.is_none()
     }
 
-    /// The run is stored, so no failure to learn its end may tell the sender to send it again.
+    /// Waits for the run to end. Errors are dropped: the run is stored, and an error would make the
+    /// sender send it again.
     pub async fn wait(self, gateway: &Gateway) -> Option<RunResult> {
-        let waiting = gateway.wait_for(|patience| async move {
+        let waiting = gateway.wait_for(|timeout| async move {
             match self.ticket {
-                Some(ticket) => ticket.wait(patience).await,
+                Some(ticket) => ticket.wait(timeout).await,
                 None => {
                     let (tenant, run) = (self.workflow.tenant, self.run_id);
-                    Box::pin(gateway.store.await_run(tenant, run, patience)).await
+                    Box::pin(gateway.store.await_run(tenant, run, timeout)).await
                 }
             }
         });
@@ -118,13 +119,13 @@ impl Started {
         self,
         gateway: &Gateway,
         wait: bool,
-        poller: status::Poller,
+        status_auth: status::StatusAuth,
     ) -> Response {
         let (workflow, run_id, duplicate) = (self.workflow.id, self.run_id, self.is_duplicate());
         if wait && let Some(result) = self.wait(gateway).await {
             return Ok(HttpResponse::Ok().json(Finished { result, duplicate }));
         }
-        let status_url = status::url(gateway, workflow, run_id, poller)?;
+        let status_url = status::url(gateway, workflow, run_id, status_auth)?;
         Ok(HttpResponse::Accepted().json(Accepted { run_id, duplicate, status_url }))
     }
 }

@@ -13,22 +13,25 @@ use crate::request::parse_id;
 use crate::respond::Response;
 use crate::{Gateway, State};
 
-pub(super) enum Poller {
-    HasKey,
-    /// It has no key and a GET has no body to sign, so its URL carries a token for this one run.
-    OnlySigns,
+pub(super) enum StatusAuth {
+    Key,
+    /// The sender only signs its requests, and a GET has no body to sign. So its URL carries a
+    /// token for this one run.
+    Token,
 }
 
 pub(super) fn url(
     gateway: &Gateway,
     workflow: WorkflowId,
     run: RunId,
-    poller: Poller,
+    status_auth: StatusAuth,
 ) -> Result<String> {
     let url = gateway.url(format_args!("/v1/hooks/{workflow}/runs/{run}"));
-    Ok(match poller {
-        Poller::HasKey => url,
-        Poller::OnlySigns => format!("{url}?token={}", gateway.store.keyring()?.sign(&claim(run))),
+    Ok(match status_auth {
+        StatusAuth::Key => url,
+        StatusAuth::Token => {
+            format!("{url}?token={}", gateway.store.keyring()?.sign(&token_subject(run)))
+        }
     })
 }
 
@@ -42,7 +45,7 @@ pub(super) async fn poll(
     let mut query = webhook::query(&request)?;
     let keyring = gateway.store.keyring()?;
     let token = query.get("token").and_then(Value::as_str);
-    if !token.is_some_and(|token| keyring.verify(&claim(run), token)) {
+    if !token.is_some_and(|token| keyring.verify(&token_subject(run), token)) {
         check_key(&gateway, &request, &workflow).await?;
     }
     let mut result = gateway.store.run_result(workflow.tenant, run).await?;
@@ -50,7 +53,7 @@ pub(super) async fn poll(
         return Err(Error::not_found(format_args!("run {run}")).into());
     }
     if webhook::wants_wait(&mut query)? && !result.status.is_finished() {
-        let end = |patience| gateway.store.await_run(workflow.tenant, run, patience);
+        let end = |timeout| gateway.store.await_run(workflow.tenant, run, timeout);
         result = gateway.wait_for(end).await?.unwrap_or(result);
     }
     Ok(HttpResponse::Ok().json(result))
@@ -65,6 +68,6 @@ async fn check_key(gateway: &Gateway, request: &HttpRequest, workflow: &Workflow
     if caller.tenant.id == workflow.tenant { Ok(()) } else { Err(no_workflow(workflow.id)) }
 }
 
-fn claim(run: RunId) -> String {
+fn token_subject(run: RunId) -> String {
     format!("status {run}")
 }

@@ -11,7 +11,7 @@ use super::icon::icon;
 use super::trace::Trace;
 use super::values::{counted, duration, plain, shorten};
 use super::workflow_frame::Workflow;
-use crate::console::Visit;
+use crate::console::PageRequest;
 
 /// In pixels: `.flow`, `.bypass`, and what `.frame` adds to its contents.
 const COLUMN: usize = 256;
@@ -22,20 +22,20 @@ const FRAME: usize = 24;
 pub const TRIGGER: &str = "Trigger";
 
 /// Options that say what a step does, in the order in which they read well.
-const TELLING_OPTIONS: [&str; 12] = [
+const SUMMARY_OPTIONS: [&str; 12] = [
     "method", "url", "action", "value", "field", "to", "signal", "for", "until", "items", "status",
     "message",
 ];
 
 pub struct Diagram<'a> {
-    pub visit: &'a Visit,
+    pub request: &'a PageRequest,
     pub workflow: &'a Workflow,
     pub selected: Option<&'a str>,
     pub warnings: &'a [Warning],
     pub trace: Option<&'a Trace<'a>>,
 }
 
-/// One way through a router.
+/// One path through a router.
 struct Lane<'a> {
     /// `None` is the way past a router that has no fallback.
     branch: Option<&'a Branch>,
@@ -93,7 +93,8 @@ impl Diagram<'_> {
 
     fn node(&self, step: &Step) -> Markup {
         let id = step.id.as_str();
-        let record = self.trace.and_then(|trace| trace.telling_pass(id)).map(|(_, record)| record);
+        let record =
+            self.trace.and_then(|trace| trace.representative_pass(id)).map(|(_, record)| record);
         let passes = self.trace.map_or(0, |trace| trace.passes(id).len());
         let state = match (self.trace, record) {
             (Some(trace), Some(record)) => trace.status(record).to_string(),
@@ -123,7 +124,7 @@ impl Diagram<'_> {
     }
 
     fn link(&self, id: &str, class: &str, content: Markup) -> Markup {
-        let href = self.visit.link(&[("step", id), ("pass", "")]);
+        let href = self.request.link(&[("step", id), ("pass", "")]);
         let current = (self.selected == Some(id)).then_some("true");
         html! { a.node.(class) id={ "node-" (id) } href=(href) aria-current=[current] data-swap { (content) } }
     }
@@ -140,12 +141,12 @@ impl Diagram<'_> {
         if !has_fallback(router) {
             lanes.push(Lane { branch: None, width: BYPASS, is_taken: chose(None) });
         }
-        let is_through = self
+        let has_finished = self
             .trace
-            .and_then(|trace| trace.telling_pass(router.id.as_str()))
+            .and_then(|trace| trace.representative_pass(router.id.as_str()))
             .is_some_and(|(_, record)| record.status.is_finished() && record.error.is_none());
         html! {
-            div.router.through[is_through] {
+            div.router.through[has_finished] {
                 (curves(&lanes, "fork"))
                 div.lanes {
                     @for lane in &lanes {
@@ -170,7 +171,7 @@ impl Diagram<'_> {
     }
 }
 
-/// From the middle to each lane. The stylesheet turns a join upside down.
+/// Draws a curve from the middle to each lane. The stylesheet turns a join upside down.
 fn curves(lanes: &[Lane<'_>], class: &str) -> Markup {
     let total: usize = lanes.iter().map(|lane| lane.width).sum();
     let mut edge = 0;
@@ -216,12 +217,12 @@ fn flags<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Markup {
 }
 
 fn summary(step: &Step) -> String {
-    let options = TELLING_OPTIONS.iter().filter_map(|key| step.options.get(*key));
+    let options = SUMMARY_OPTIONS.iter().filter_map(|key| step.options.get(*key));
     let words = options.filter(|value| !value.is_object()).map(plain);
     let words: Vec<_> = words.map(|word| word.trim_start_matches("https://").to_owned()).collect();
     match words.is_empty() {
         true => step.step_type.to_string(),
-        false => format!("{} · {}", step.step_type, bare(&words.join(" "))),
+        false => format!("{} · {}", step.step_type, without_braces(&words.join(" "))),
     }
 }
 
@@ -234,7 +235,7 @@ fn condition(group: &Group) -> String {
                 [("eq", "="), ("ne", "≠"), ("gt", ">"), ("gte", "≥"), ("lt", "<"), ("lte", "≤")];
             let op = signs.iter().find(|(op, _)| *op == name).map_or(&*name, |(_, sign)| sign);
             let right = comparison.right.as_ref().map(plain).unwrap_or_default();
-            bare(format!("{} {op} {right}", plain(&comparison.left)).trim_end())
+            without_braces(format!("{} {op} {right}", plain(&comparison.left)).trim_end())
         }
     };
     let joint = if group.operator == Operator::Or { " or " } else { " and " };
@@ -242,6 +243,6 @@ fn condition(group: &Group) -> String {
 }
 
 /// References without their braces, which a small box has no room for.
-fn bare(text: &str) -> String {
+fn without_braces(text: &str) -> String {
     text.replace("{{steps.", "").replace("{{", "").replace("}}", "")
 }

@@ -21,7 +21,7 @@ pub fn text_area(name: &str, text: &str) -> Markup {
     html! { textarea name=(name) rows=(rows) spellcheck="false" { "\n" (text) } }
 }
 
-/// A button that only opens a question. It belongs inside the form that its answers submit.
+/// A button that opens a confirmation dialog. It belongs inside the form that the dialog submits.
 pub struct Confirm<'a> {
     /// Unique in the page.
     pub id: &'a str,
@@ -46,8 +46,9 @@ impl Confirm<'_> {
     }
 }
 
-/// Posts `remove` to the page itself, after asking. `row` tells it from the page's others.
-pub fn remover(row: usize, verb: &str, name: &str, value: &str, consequence: &str) -> Markup {
+/// A button that asks for confirmation and posts `remove` to the same page. `row` makes its id
+/// unique.
+pub fn remove_button(row: usize, verb: &str, name: &str, value: &str, consequence: &str) -> Markup {
     let (id, question) = (format!("remove-{row}"), format!("{verb} {name}?"));
     let confirm = Confirm { id: &id, label: verb, class: "small", question: &question };
     html! {

@@ -5,12 +5,17 @@ use actix_web::http::header::ContentType;
 use flumen_model::protocol::Error;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::assets::{LOGO, SCRIPT, STYLE};
 use crate::console::pages::{fleet, settings};
 
 /// `failure` is what the page reports as having gone wrong, and gives it its status.
-pub fn page(visit: &Visit, title: &str, failure: Option<&Error>, content: Markup) -> HttpResponse {
+pub fn page(
+    request: &PageRequest,
+    title: &str,
+    failure: Option<&Error>,
+    content: Markup,
+) -> HttpResponse {
     let document = html! {
         (DOCTYPE)
         html lang="en" {
@@ -24,11 +29,11 @@ pub fn page(visit: &Visit, title: &str, failure: Option<&Error>, content: Markup
             }
             body {
                 a.skip href="#main" { "Skip to the content" }
-                (masthead(visit))
+                (masthead(request))
                 main #main { (content) }
                 p #offline .toast.warning role="status" hidden { "Updates are interrupted. Trying again…" }
-                @if let Some(receipt) = visit.field("done").and_then(receipt) {
-                    p.toast.passing role="status" { (receipt) }
+                @if let Some(confirmation) = request.field("done").and_then(confirmation) {
+                    p.toast.passing role="status" { (confirmation) }
                 }
             }
         }
@@ -39,8 +44,8 @@ pub fn page(visit: &Visit, title: &str, failure: Option<&Error>, content: Markup
         .body(document.into_string())
 }
 
-fn masthead(visit: &Visit) -> Markup {
-    let (session, path) = (&visit.session, visit.request.path());
+fn masthead(request: &PageRequest) -> Markup {
+    let (session, path) = (&request.session, request.http.path());
     let (in_settings, in_fleet) = (path.starts_with("/settings"), path == fleet::PATH);
     html! {
         header.masthead {
@@ -48,7 +53,7 @@ fn masthead(visit: &Visit) -> Markup {
             nav aria-label="Main" {
                 @if session.caller.is_some() {
                     (tab("/", "Workflows", !in_settings && !in_fleet))
-                    (tab(settings::first_for(visit), "Settings", in_settings))
+                    (tab(settings::first_settings_tab(request), "Settings", in_settings))
                 }
                 @if session.is_operator { (tab(fleet::PATH, "Fleet", in_fleet)) }
             }
@@ -66,8 +71,8 @@ pub fn tab(href: &str, label: &str, is_current: bool) -> Markup {
     html! { a href=(href) aria-current=[is_current.then_some("page")] { (label) } }
 }
 
-/// An address only names its receipt, so a link cannot put words in the console's mouth.
-fn receipt(done: &str) -> Option<&'static str> {
+/// The URL holds only a message's name, so a crafted link cannot show arbitrary text.
+fn confirmation(done: &str) -> Option<&'static str> {
     Some(match done {
         "saved" => "Saved.",
         "unchanged" => "Nothing was changed, so there was nothing to save.",

@@ -11,7 +11,7 @@ use super::values::shorten;
 pub struct Trace<'a> {
     pub run: &'a Run,
     definition: &'a Definition,
-    /// Where each step's records stand in the run's list.
+    /// The indexes of each step's records in the run's list.
     passes: HashMap<&'a StepId, Vec<usize>>,
     /// Each router with the branches that it chose; `None` when none matched.
     choices: HashSet<(&'a StepId, Option<u64>)>,
@@ -47,8 +47,9 @@ impl<'a> Trace<'a> {
         self.passes.get(&StepId::from(step)).map_or(&[], Vec::as_slice)
     }
 
-    /// The pass that stands for all of a step's: the first that needs attention, else the first.
-    pub fn telling_pass(&self, step: &str) -> Option<(usize, &'a StepRecord)> {
+    /// The pass that represents a step in a loop: the first that needs attention, or else the
+    /// first.
+    pub fn representative_pass(&self, step: &str) -> Option<(usize, &'a StepRecord)> {
         let records = self.passes(step).iter().map(|index| &self.run.steps[*index]);
         records.enumerate().min_by_key(|(_, record)| match record.status {
             StepStatus::Failed => 0,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 
-use crate::fit;
+use crate::truncate;
 
 /// The most of one payload that a page shows.
 const SHOWN_BYTES: usize = 12_000;
@@ -40,7 +40,7 @@ pub fn time(at: Timestamp) -> Markup {
     html! { time datetime=(at) { (at.strftime("%b %-d, %H:%M:%S UTC")) } }
 }
 
-/// Enough of an id to tell it from its neighbours.
+/// The start of an id, which is enough to tell it from others in a list.
 pub fn short_id(id: impl ToString) -> String {
     id.to_string().chars().take(8).collect()
 }
@@ -51,8 +51,8 @@ pub fn plain(value: &Value) -> Cow<'_, str> {
 }
 
 pub fn json(value: &Value) -> Markup {
-    let (mut shown, size) = (value.clone(), fit::size(value));
-    fit::cut(&mut shown, SHOWN_BYTES);
+    let (mut shown, size) = (value.clone(), truncate::json_size(value));
+    truncate::value(&mut shown, SHOWN_BYTES);
     html! {
         pre tabindex="0" { (shorten(&format!("{shown:#}"), 4 * SHOWN_BYTES)) }
         @if size > SHOWN_BYTES { p.hint { "Cut short: the whole is " (bytes(size as u64)) "." } }

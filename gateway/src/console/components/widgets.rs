@@ -9,7 +9,7 @@ use maud::{Markup, Render, html};
 
 use super::icon::icon;
 use super::values::shorten;
-use crate::console::Visit;
+use crate::console::PageRequest;
 
 /// The status of a run or a step, in colour, shape and word.
 pub fn status(status: impl Display) -> Markup {
@@ -17,14 +17,14 @@ pub fn status(status: impl Display) -> Markup {
     html! { span.badge.(status) { (icon(&status)) (status) } }
 }
 
-pub fn standing(status: WorkflowStatus, paused: bool) -> Markup {
+pub fn workflow_status(status: WorkflowStatus, paused: bool) -> Markup {
     html! {
         span.badge.dotted.(status) { (status) }
         @if paused { " " span.badge.waiting { (icon("waiting")) "paused" } }
     }
 }
 
-/// Of the runs that ended by themselves.
+/// The share of finished runs that failed. Cancelled runs are not counted.
 pub fn failure_rate(counts: &Counts) -> Markup {
     let rate = 100.0 * counts.failed as f64 / (counts.failed + counts.succeeded) as f64;
     html! {
@@ -44,7 +44,7 @@ pub fn empty(title: &str, next: Markup) -> Markup {
     html! { div.empty { h2 { (title) } (next) } }
 }
 
-pub fn refusal(error: Option<&Error>) -> Markup {
+pub fn error_notice(error: Option<&Error>) -> Markup {
     html! { @if let Some(error) = error { p.notice.failed role="alert" { (error.message) } } }
 }
 
@@ -62,24 +62,24 @@ pub fn copyable(label: &str, text: &str) -> Markup {
 }
 
 /// Links that each set the query's `name`; the first choice is the default.
-pub fn choices(visit: &Visit, name: &str, options: &[(&str, &str)]) -> Markup {
-    let chosen = visit.field(name).unwrap_or_default();
+pub fn choices(request: &PageRequest, name: &str, options: &[(&str, &str)]) -> Markup {
+    let chosen = request.field(name).unwrap_or_default();
     html! {
         nav.choices aria-label=(name) {
             @for (value, label) in options {
-                (super::layout::tab(&visit.link(&[(name, value), ("cursor", "")]), label, *value == chosen))
+                (super::layout::tab(&request.link(&[(name, value), ("cursor", "")]), label, *value == chosen))
             }
         }
     }
 }
 
-pub fn pager(visit: &Visit, next: Option<&str>) -> Markup {
-    let is_first = visit.field("cursor").is_none();
+pub fn pager(request: &PageRequest, next: Option<&str>) -> Markup {
+    let is_first = request.field("cursor").is_none();
     html! {
         @if !is_first || next.is_some() {
             nav.pager aria-label="Pages" {
-                @if !is_first { a.button href=(visit.link(&[("cursor", "")])) { "First page" } }
-                @if let Some(next) = next { a.button href=(visit.link(&[("cursor", next)])) { "Next page" } }
+                @if !is_first { a.button href=(request.link(&[("cursor", "")])) { "First page" } }
+                @if let Some(next) = next { a.button href=(request.link(&[("cursor", next)])) { "Next page" } }
             }
         }
     }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::forms::{Confirm, hidden};
 use super::layout::{self, tab};
 use super::values::shorten;
-use super::widgets::standing;
-use crate::console::Visit;
+use super::widgets::workflow_status;
+use crate::console::PageRequest;
 
 /// What `rai_get_workflow` answers.
 #[derive(Deserialize)]
@@ -36,11 +36,16 @@ pub struct Trigger {
 }
 
 impl Workflow {
-    pub async fn read(visit: &Visit) -> Result<Self> {
-        visit.call("rai_get_workflow", json!({})).await
+    pub async fn read(request: &PageRequest) -> Result<Self> {
+        request.call("rai_get_workflow", json!({})).await
     }
 
-    pub fn page(&self, visit: &Visit, failure: Option<&Error>, content: Markup) -> HttpResponse {
+    pub fn page(
+        &self,
+        request: &PageRequest,
+        failure: Option<&Error>,
+        content: Markup,
+    ) -> HttpResponse {
         let name = &self.definition.name;
         let tabs =
             [("", "Diagram"), ("/runs", "Runs"), ("/test", "Test"), ("/revisions", "Revisions")];
@@ -48,25 +53,25 @@ impl Workflow {
             header #heading .heading data-region {
                 div {
                     p.crumbs { a href="/" { "Workflows" } }
-                    div.title { h1 { (name) } (standing(self.status, self.paused)) span.muted { "Revision " (self.revision) } }
+                    div.title { h1 { (name) } (workflow_status(self.status, self.paused)) span.muted { "Revision " (self.revision) } }
                 }
-                (self.switches(visit))
+                (self.switches(request))
             }
             nav.tabs aria-label="Workflow" {
                 @for (rest, label) in tabs {
-                    @let href = visit.in_workflow(rest);
-                    (tab(&href, label, href == visit.request.path()))
+                    @let href = request.workflow_path(rest);
+                    (tab(&href, label, href == request.http.path()))
                 }
             }
             (content)
         };
-        layout::page(visit, name, failure, framed)
+        layout::page(request, name, failure, framed)
     }
 
-    fn switches(&self, visit: &Visit) -> Markup {
+    fn switches(&self, request: &PageRequest) -> Markup {
         let switch = |to: &str, label: &str, class: &str| html! { button class=(class) name="switch" value=(to) { (label) } };
         html! {
-            form.actions method="post" action=(visit.in_workflow("/switch")) {
+            form.actions method="post" action=(request.workflow_path("/switch")) {
                 (hidden("revision", self.revision))
                 @if self.paused { (switch("resume", "Resume", "primary")) }
                 @if self.status == WorkflowStatus::Deployed {
@@ -85,19 +90,19 @@ impl Workflow {
         }
     }
 
-    /// The steps that act on the world, for a person who is about to let them.
+    /// Lists the steps with side effects, for a person who is about to allow them.
     pub fn effects(&self) -> Markup {
-        const MOST_LISTED: usize = 8;
+        const MAX_LISTED: usize = 8;
 
         let steps: Vec<_> = self.definition.walk().filter(|step| step.has_side_effect()).collect();
         html! {
             @if steps.is_empty() { p { "No step sends or pays anything." } } @else {
                 p { "These steps really send or pay:" }
                 ul.bullets {
-                    @for step in steps.iter().take(MOST_LISTED) {
+                    @for step in steps.iter().take(MAX_LISTED) {
                         li { strong { (shorten(step.name.as_deref().unwrap_or(step.id.as_str()), 80)) } " (" (step.step_type) ")" }
                     }
-                    @if steps.len() > MOST_LISTED { li { "and " (steps.len() - MOST_LISTED) " more" } }
+                    @if steps.len() > MAX_LISTED { li { "and " (steps.len() - MAX_LISTED) " more" } }
                 }
             }
         }

@@ -6,7 +6,7 @@ use flumen_store::{StoreHealth, WorkerInfo};
 use maud::{Markup, html};
 use serde_json::json;
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::layout;
 use crate::console::components::values::{bytes, count, duration, percent, plain, short_id};
 use crate::console::components::widgets::{empty, tile};
@@ -14,12 +14,12 @@ use crate::fleet::Fleet;
 
 pub const PATH: &str = "/fleet";
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    if !visit.session.is_operator {
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    if !request.session.is_operator {
         let message = "The fleet needs the operator's key, FLUMEN_OPERATOR_KEY. No tenant's permission opens it.";
         return Err(Error::new(ErrorCode::ApiKeyPermissionDenied, message));
     }
-    let Fleet { workers, backlog, redis } = Fleet::read(&visit.gateway.store).await;
+    let Fleet { workers, backlog, redis } = Fleet::read(&request.gateway.store).await;
     let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "–".into());
     let content = html! {
         header.heading { h1 { "Fleet" } }
@@ -35,7 +35,7 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
             (redis_table(&redis))
         }
     };
-    Ok(layout::page(visit, "Fleet", None, content))
+    Ok(layout::page(request, "Fleet", None, content))
 }
 
 fn worker_table(workers: &[WorkerInfo]) -> Markup {

@@ -4,27 +4,30 @@ use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, ErrorCode};
 use maud::{Markup, html};
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::layout;
 use crate::console::components::widgets::empty;
 
-pub fn page(visit: &Visit, error: &Error) -> HttpResponse {
+pub fn page(request: &PageRequest, error: &Error) -> HttpResponse {
     if error.code == ErrorCode::Internal {
         tracing::error!(cause = error.message, "a console page failed");
     }
-    layout::page(visit, title(error), Some(error), explain(visit, error))
+    layout::page(request, title(error), Some(error), explain(request, error))
 }
 
-pub fn explain(visit: &Visit, error: &Error) -> Markup {
-    let (back, label) = match (visit.is_post(), visit.field("workflowId"), visit.field("runId")) {
-        (true, _, Some(run)) => (visit.in_workflow(format_args!("/runs/{run}")), "Back to the run"),
-        (true, Some(_), None) => (visit.in_workflow(""), "Back to the workflow"),
-        _ => ("/".into(), "Back to the workflows"),
-    };
+pub fn explain(request: &PageRequest, error: &Error) -> Markup {
+    let (back, label) =
+        match (request.is_post(), request.field("workflowId"), request.field("runId")) {
+            (true, _, Some(run)) => {
+                (request.workflow_path(format_args!("/runs/{run}")), "Back to the run")
+            }
+            (true, Some(_), None) => (request.workflow_path(""), "Back to the workflow"),
+            _ => ("/".into(), "Back to the workflows"),
+        };
     let next = html! {
         @if let Some(revision) = error.current_revision {
             p { "Someone saved revision " (revision) " while you were looking, so nothing was done. Look at what changed, then try again." }
-            a.button.primary href=(visit.in_workflow("/revisions")) { "See what changed" }
+            a.button.primary href=(request.workflow_path("/revisions")) { "See what changed" }
         } @else if error.code == ErrorCode::ApiKeyPermissionDenied {
             p { (error.message) }
             a.button href="/sign-in" { "Sign in with another key" }

@@ -6,17 +6,17 @@ use flumen_store::RevisionEntry;
 use maud::{Markup, html};
 use serde_json::json;
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::time;
 use crate::console::components::widgets::pager;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    let workflow = Workflow::read(visit).await?;
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    let workflow = Workflow::read(request).await?;
     let page: Page<RevisionEntry> =
-        visit.call("rai_list_revisions", json!({ "cursor": visit.field("cursor") })).await?;
+        request.call("rai_list_revisions", json!({ "cursor": request.field("cursor") })).await?;
     let content = html! {
         div.card {
             table {
@@ -29,19 +29,19 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
                             td { (entry.author) small { (time(entry.created_at)) } }
                             td.number {
                                 @if entry.revision == workflow.revision { span.badge.running { "current" } }
-                                @else { (restorer(entry.revision, workflow.revision)) }
+                                @else { (restore_button(entry.revision, workflow.revision)) }
                             }
                         }
                     }
                 }
             }
         }
-        (pager(visit, page.next_cursor.as_deref()))
+        (pager(request, page.next_cursor.as_deref()))
     };
-    Ok(workflow.page(visit, None, content))
+    Ok(workflow.page(request, None, content))
 }
 
-fn restorer(revision: Revision, current: Revision) -> Markup {
+fn restore_button(revision: Revision, current: Revision) -> Markup {
     let (id, question) = (format!("restore-{revision}"), format!("Restore revision {revision}?"));
     html! {
         form method="post" {
@@ -54,7 +54,9 @@ fn restorer(revision: Revision, current: Revision) -> Markup {
     }
 }
 
-pub async fn restore(visit: &Visit) -> Result<HttpResponse> {
-    visit.perform("rai_restore_revision", json!({ "revision": visit.field("revision") })).await?;
-    Ok(redirect(visit.in_workflow("/revisions?done=restored")))
+pub async fn restore(request: &PageRequest) -> Result<HttpResponse> {
+    request
+        .perform("rai_restore_revision", json!({ "revision": request.field("revision") }))
+        .await?;
+    Ok(redirect(request.workflow_path("/revisions?done=restored")))
 }

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::{run_inspector, run_timeline};
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::diagram::Diagram;
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::layout;
@@ -18,21 +18,21 @@ use crate::console::components::trace::Trace;
 use crate::console::components::values::{duration, millis_between, short_id, shorten, time};
 use crate::console::components::widgets::{status, step_error};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    let run: Run = visit.call("rai_get_run", json!({})).await?;
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    let run: Run = request.call("rai_get_run", json!({})).await?;
     let summary = &run.summary;
-    let workflow = match visit.call("get_revision", json!({ "atRevision": summary.revision })).await
-    {
-        Err(error) if error.code == ErrorCode::NotFound => Workflow::read(visit).await?,
-        outcome => outcome?,
-    };
+    let workflow =
+        match request.call("get_revision", json!({ "atRevision": summary.revision })).await {
+            Err(error) if error.code == ErrorCode::NotFound => Workflow::read(request).await?,
+            outcome => outcome?,
+        };
     let trace = Trace::of(&run, &workflow.definition);
     let failed_at = summary.error.as_ref().and_then(|error| error.node_id.as_ref());
-    let selected = visit.field("step").or(failed_at.map(|id| id.as_str()));
+    let selected = request.field("step").or(failed_at.map(|id| id.as_str()));
     let diagram =
-        Diagram { visit, workflow: &workflow, selected, warnings: &[], trace: Some(&trace) };
+        Diagram { request, workflow: &workflow, selected, warnings: &[], trace: Some(&trace) };
     let title = format!("Run {}", short_id(summary.id));
     let content = html! {
         div #state .stack data-region data-refresh=[(!summary.status.is_finished()).then_some(1)] {
@@ -40,27 +40,27 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
                 div {
                     p.crumbs {
                         a href="/" { "Workflows" }
-                        a href=(visit.in_workflow("")) { (workflow.definition.name) }
-                        a href=(visit.in_workflow("/runs")) { "Runs" }
+                        a href=(request.workflow_path("")) { (workflow.definition.name) }
+                        a href=(request.workflow_path("/runs")) { "Runs" }
                     }
                     div.title { h1 { (title) } (status(summary.status)) (facts(summary)) }
                 }
-                (actions(visit, summary))
+                (actions(request, summary))
             }
-            (notices(visit, summary, &workflow))
-            (approvals(visit, &run))
+            (notices(request, summary, &workflow))
+            (approvals(request, &run))
         }
         div.split {
             (diagram.draw())
-            aside #inspector .card.padded.stack tabindex="-1" data-region { (run_inspector::panel(visit, &trace, selected)) }
+            aside #inspector .card.padded.stack tabindex="-1" data-region { (run_inspector::panel(request, &trace, selected)) }
         }
-        div #timeline data-region { (run_timeline::card(visit, &trace)) }
+        div #timeline data-region { (run_timeline::card(request, &trace)) }
     };
-    Ok(layout::page(visit, &title, None, content))
+    Ok(layout::page(request, &title, None, content))
 }
 
-fn address(visit: &Visit, run: RunId, rest: &str) -> String {
-    visit.in_workflow(format_args!("/runs/{run}{rest}"))
+fn address(request: &PageRequest, run: RunId, rest: &str) -> String {
+    request.workflow_path(format_args!("/runs/{run}{rest}"))
 }
 
 fn facts(run: &RunSummary) -> Markup {
@@ -72,15 +72,15 @@ fn facts(run: &RunSummary) -> Markup {
     }
 }
 
-fn actions(visit: &Visit, run: &RunSummary) -> Markup {
+fn actions(request: &PageRequest, run: &RunSummary) -> Markup {
     let is_retried = run.retried_by.is_some();
     html! {
         div.actions {
-            a.button href=(address(visit, run.id, "/download")) { "Download JSON" }
+            a.button href=(address(request, run.id, "/download")) { "Download JSON" }
             @if run.source == RunSource::Test {
-                a.button href=(visit.in_workflow("/test")) { "Test again" }
+                a.button href=(request.workflow_path("/test")) { "Test again" }
             } @else if run.status == RunStatus::Failed {
-                form method="post" action=(address(visit, run.id, "/retry")) {
+                form method="post" action=(address(request, run.id, "/retry")) {
                     (Confirm { id: "retry", label: "Retry…", class: if is_retried { "" } else { "primary" }, question: "Retry this run?" }.ask(
                         html! {
                             p { "It runs live, on the workflow's current revision." }
@@ -95,7 +95,7 @@ fn actions(visit: &Visit, run: &RunSummary) -> Markup {
                 }
             }
             @if !run.status.is_finished() {
-                form method="post" action=(address(visit, run.id, "/cancel")) {
+                form method="post" action=(address(request, run.id, "/cancel")) {
                     (Confirm { id: "cancel", label: "Cancel run…", class: "", question: "Cancel this run?" }.ask(
                         html! { p { "No further step starts. What it has already sent or paid stays." } },
                         html! { button.danger { "Yes, cancel it" } },
@@ -106,9 +106,9 @@ fn actions(visit: &Visit, run: &RunSummary) -> Markup {
     }
 }
 
-fn notices(visit: &Visit, run: &RunSummary, drawn: &Workflow) -> Markup {
+fn notices(request: &PageRequest, run: &RunSummary, drawn: &Workflow) -> Markup {
     let link =
-        |other: RunId| html! { a.mono href=(address(visit, other, "")) { (short_id(other)) } };
+        |other: RunId| html! { a.mono href=(address(request, other, "")) { (short_id(other)) } };
     html! {
         @if let Some(error) = &run.error { p.notice.failed { (step_error(error)) } }
         @if run.mode == Mode::DryRun {
@@ -122,16 +122,16 @@ fn notices(visit: &Visit, run: &RunSummary, drawn: &Workflow) -> Markup {
     }
 }
 
-fn approvals(visit: &Visit, run: &Run) -> Markup {
-    const MOST_SHOWN: usize = 5;
+fn approvals(request: &PageRequest, run: &Run) -> Markup {
+    const MAX_SHOWN: usize = 5;
 
     let waits = run.steps.iter().filter(|record| {
         record.status == StepStatus::Waiting && *record.step_type == *StepType::Wait.name()
     });
     let signals = waits.filter_map(|record| Some((&record.id, record.input["signal"].as_str()?)));
     html! {
-        @for (step, signal) in signals.take(MOST_SHOWN) {
-            form.notice.warning.spread method="post" action=(address(visit, run.summary.id, "/signal")) {
+        @for (step, signal) in signals.take(MAX_SHOWN) {
+            form.notice.warning.spread method="post" action=(address(request, run.summary.id, "/signal")) {
                 (hidden("signal", signal))
                 p { strong { "Waiting for an answer." } " Step " code { (step) } " goes on once it gets the signal " code { (shorten(signal, 80)) } "." }
                 div.actions {
@@ -143,33 +143,33 @@ fn approvals(visit: &Visit, run: &Run) -> Markup {
     }
 }
 
-pub async fn download(visit: &Visit) -> Result<HttpResponse> {
-    let run = visit.perform("rai_get_run", json!({})).await?;
+pub async fn download(request: &PageRequest) -> Result<HttpResponse> {
+    let run = request.perform("rai_get_run", json!({})).await?;
     let name = format!("run-{}.json", run["id"].as_str().unwrap_or_default());
     Ok(HttpResponse::Ok().insert_header(ContentDisposition::attachment(name)).json(run))
 }
 
-pub async fn retry(visit: &Visit) -> Result<HttpResponse> {
+pub async fn retry(request: &PageRequest) -> Result<HttpResponse> {
     let retried: Retried =
-        visit.call("rai_retry_run", json!({ "from": visit.field("from") })).await?;
-    Ok(redirect(address(visit, retried.run_id, "?done=retried")))
+        request.call("rai_retry_run", json!({ "from": request.field("from") })).await?;
+    Ok(redirect(address(request, retried.run_id, "?done=retried")))
 }
 
-pub async fn cancel(visit: &Visit) -> Result<HttpResponse> {
-    visit.perform("rai_cancel_run", json!({})).await?;
-    Ok(back(visit, ""))
+pub async fn cancel(request: &PageRequest) -> Result<HttpResponse> {
+    request.perform("rai_cancel_run", json!({})).await?;
+    Ok(back(request, ""))
 }
 
 /// Sends what an approval link would.
-pub async fn signal(visit: &Visit) -> Result<HttpResponse> {
-    let data = json!({ "approved": visit.field("approved") == Some("true") });
-    visit
-        .perform("rai_signal_run", json!({ "signal": visit.sent("signal"), "data": data }))
+pub async fn signal(request: &PageRequest) -> Result<HttpResponse> {
+    let data = json!({ "approved": request.field("approved") == Some("true") });
+    request
+        .perform("rai_signal_run", json!({ "signal": request.raw_field("signal"), "data": data }))
         .await?;
-    Ok(back(visit, "?done=signalled"))
+    Ok(back(request, "?done=signalled"))
 }
 
-fn back(visit: &Visit, query: &str) -> HttpResponse {
-    let run = visit.field("runId").unwrap_or_default();
-    redirect(visit.in_workflow(format_args!("/runs/{run}{query}")))
+fn back(request: &PageRequest, query: &str) -> HttpResponse {
+    let run = request.field("runId").unwrap_or_default();
+    redirect(request.workflow_path(format_args!("/runs/{run}{query}")))
 }

@@ -3,21 +3,21 @@
 use flumen_model::protocol::{Run, StepRecord};
 use maud::{Markup, html};
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::diagram::TRIGGER;
 use crate::console::components::forms::hidden;
 use crate::console::components::trace::Trace;
 use crate::console::components::values::{count, counted, duration, json, lines, shorten};
 use crate::console::components::widgets::{status, step_error};
 
-pub fn panel(visit: &Visit, trace: &Trace<'_>, selected: Option<&str>) -> Markup {
-    let Some(id) = selected.filter(|id| *id != TRIGGER) else { return whole(visit, trace.run) };
-    let Some((telling, _)) = trace.telling_pass(id) else {
+pub fn panel(request: &PageRequest, trace: &Trace<'_>, selected: Option<&str>) -> Markup {
+    let Some(id) = selected.filter(|id| *id != TRIGGER) else { return whole(request, trace.run) };
+    let Some((representative, _)) = trace.representative_pass(id) else {
         return html! { h2 { (trace.title(id)) } p.muted { "The run has not come to this step." } };
     };
     let passes = trace.passes(id);
-    let asked = visit.field("pass").and_then(|pass| pass.parse().ok());
-    let pass = asked.unwrap_or(telling + 1).clamp(1, passes.len());
+    let asked = request.field("pass").and_then(|pass| pass.parse().ok());
+    let pass = asked.unwrap_or(representative + 1).clamp(1, passes.len());
     let record = &trace.run.steps[passes[pass - 1]];
     html! {
         header.spread {
@@ -39,17 +39,17 @@ pub fn panel(visit: &Visit, trace: &Trace<'_>, selected: Option<&str>) -> Markup
             }
         }
         (payloads(record))
-        a href=(visit.in_workflow(format_args!("?step={}", record.id))) { "Edit this step" }
+        a href=(request.workflow_path(format_args!("?step={}", record.id))) { "Edit this step" }
     }
 }
 
-fn whole(visit: &Visit, run: &Run) -> Markup {
+fn whole(request: &PageRequest, run: &Run) -> Markup {
     html! {
         div { h2 { "The run" } small { "Choose a step for its input, output and logs." } }
         @if let Some(batch) = &run.summary.batch_id {
             @let query: String = form_urlencoded::byte_serialize(batch.as_bytes()).collect();
             p {
-                "Batch " a href=(visit.in_workflow(format_args!("/runs?batchId={query}"))) { (shorten(batch, 80)) }
+                "Batch " a href=(request.workflow_path(format_args!("/runs?batchId={query}"))) { (shorten(batch, 80)) }
                 @if let Some(record) = &run.summary.record_id { ", record " (shorten(record, 80)) }
             }
         }

@@ -2,17 +2,17 @@
 
 use maud::{Markup, html};
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::trace::Trace;
 use crate::console::components::values::{count, duration, millis_between, percent};
 use crate::console::components::widgets::{pager, status};
 
 const ROWS: usize = 50;
 
-/// In thousandths of the whole: a step of no length still shows.
-const THINNEST: u64 = 6;
+/// This is in thousandths of the timeline, so that a step that took no time is still visible.
+const MIN_BAR_WIDTH: u64 = 6;
 
-pub fn card(visit: &Visit, trace: &Trace<'_>) -> Markup {
+pub fn card(request: &PageRequest, trace: &Trace<'_>) -> Markup {
     let records = &trace.run.steps;
     let Some(origin) = records.iter().map(|record| record.started_at).min() else {
         return html! {};
@@ -20,8 +20,8 @@ pub fn card(visit: &Visit, trace: &Trace<'_>) -> Markup {
     let ends =
         records.iter().map(|record| millis_between(origin, record.started_at) + record.duration_ms);
     let whole = ends.max().unwrap_or_default().max(1);
-    let scaled = |ms: u64| ms * (1000 - THINNEST) / whole;
-    let first = visit
+    let scaled = |ms: u64| ms * (1000 - MIN_BAR_WIDTH) / whole;
+    let first = request
         .field("cursor")
         .and_then(|text| text.parse().ok())
         .unwrap_or(0)
@@ -42,14 +42,14 @@ pub fn card(visit: &Visit, trace: &Trace<'_>) -> Markup {
                         @let pass = (passes.partition_point(|earlier| *earlier < index) + 1).to_string();
                         tr {
                             td {
-                                a.row id={ "record-" (index) } href=(visit.link(&[("step", record.id.as_str()), ("pass", &pass)])) data-swap { (trace.title(record.id.as_str())) }
+                                a.row id={ "record-" (index) } href=(request.link(&[("step", record.id.as_str()), ("pass", &pass)])) data-swap { (trace.title(record.id.as_str())) }
                                 @if passes.len() > 1 { span.muted { " · pass " (pass) } }
                             }
                             td { (status(trace.status(record))) }
                             td.track.wide {
                                 svg.meter aria-hidden="true" {
                                     rect.(trace.status(record)) x=(percent(scaled(millis_between(origin, record.started_at)), 1000))
-                                        width=(percent(scaled(record.duration_ms) + THINNEST, 1000)) height="100%" rx="3" {}
+                                        width=(percent(scaled(record.duration_ms) + MIN_BAR_WIDTH, 1000)) height="100%" rx="3" {}
                                 }
                             }
                             td.number { (duration(record.duration_ms)) }
@@ -58,6 +58,6 @@ pub fn card(visit: &Visit, trace: &Trace<'_>) -> Markup {
                 }
             }
         }
-        (pager(visit, (end < records.len()).then(|| end.to_string()).as_deref()))
+        (pager(request, (end < records.len()).then(|| end.to_string()).as_deref()))
     }
 }

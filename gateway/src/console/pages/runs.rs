@@ -1,4 +1,4 @@
-//! A workflow's runs: in sum, over time and one by one.
+//! A workflow's runs: totals, a chart and a list.
 
 use actix_web::HttpResponse;
 use flumen_model::protocol::{ErrorCode, Mode, Page, Result, RunStatus, RunSummary};
@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::chart::{batch_progress, runs_over_time};
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::{
@@ -15,7 +15,7 @@ use crate::console::components::values::{
 };
 use crate::console::components::widgets::{choices, empty, failure_rate, pager, status, tile};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
 const STATUSES: [(&str, &str); 7] = [
     ("", "All"),
@@ -32,23 +32,24 @@ struct Timeline {
     periods: Vec<Period>,
 }
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    let (chosen, batch_id) = (visit.field("status"), visit.field("batchId"));
-    let (seconds, periods) = match visit.field("range") {
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    let (chosen, batch_id) = (request.field("status"), request.field("batchId"));
+    let (seconds, periods) = match request.field("range") {
         Some("day") => (1800, 48),
         Some("week") => (3 * 3600, 56),
         _ => (60, 60),
     };
-    let filter = json!({ "status": chosen, "batchId": batch_id, "cursor": visit.field("cursor") });
+    let filter =
+        json!({ "status": chosen, "batchId": batch_id, "cursor": request.field("cursor") });
     let (workflow, stats, timeline, page, batch) = tokio::try_join!(
-        Workflow::read(visit),
-        visit.call::<Stats>("rai_get_stats", json!({})),
-        visit.call::<Timeline>(
+        Workflow::read(request),
+        request.call::<Stats>("rai_get_stats", json!({})),
+        request.call::<Timeline>(
             "get_timeline",
             json!({ "periodSeconds": seconds, "count": periods })
         ),
-        visit.call::<Page<RunSummary>>("rai_list_runs", filter),
-        read_batch(visit),
+        request.call::<Page<RunSummary>>("rai_list_runs", filter),
+        read_batch(request),
     )?;
     let can_retry =
         chosen == Some("failed") && page.items.iter().any(|run| run.status == RunStatus::Failed);
@@ -57,7 +58,7 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
         section.card.padded {
             header.spread {
                 h2 { "Runs over time" }
-                (choices(visit, "range", &[("", "Hour"), ("day", "Day"), ("week", "Week")]))
+                (choices(request, "range", &[("", "Hour"), ("day", "Day"), ("week", "Week")]))
             }
             div #chart data-region { (runs_over_time(&timeline.periods)) }
         }
@@ -65,36 +66,36 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
             div #batch data-region { @if let Some(batch) = &batch { (batch_progress(batch)) } }
         }
         div.toolbar {
-            (choices(visit, "status", &STATUSES))
+            (choices(request, "status", &STATUSES))
             form role="search" {
                 @if let Some(chosen) = chosen { (hidden("status", chosen)) }
                 input type="search" name="batchId" value=[batch_id] placeholder="Batch id" aria-label="Batch id";
             }
-            @if can_retry { (bulk_retry(visit)) }
+            @if can_retry { (bulk_retry(request)) }
         }
         div #runs data-region data-refresh="2" {
             div.card {
-                @if !page.items.is_empty() { (table(visit, &page.items)) }
+                @if !page.items.is_empty() { (table(request, &page.items)) }
                 @else if chosen.or(batch_id).is_some() {
-                    (empty("No run matches", html! { a.button href=(visit.in_workflow("/runs")) { "Show all runs" } }))
+                    (empty("No run matches", html! { a.button href=(request.workflow_path("/runs")) { "Show all runs" } }))
                 } @else {
                     (empty("No runs yet", html! {
                         p { "Runs appear here as they arrive. A dry run shows what the workflow would do, and sends nothing." }
-                        a.button.primary href=(visit.in_workflow("/test")) { "Try a dry run" }
+                        a.button.primary href=(request.workflow_path("/test")) { "Try a dry run" }
                     }))
                 }
             }
-            (pager(visit, page.next_cursor.as_deref()))
+            (pager(request, page.next_cursor.as_deref()))
         }
     };
-    Ok(workflow.page(visit, None, content))
+    Ok(workflow.page(request, None, content))
 }
 
-async fn read_batch(visit: &Visit) -> Result<Option<BatchProgress>> {
-    if visit.field("batchId").is_none() {
+async fn read_batch(request: &PageRequest) -> Result<Option<BatchProgress>> {
+    if request.field("batchId").is_none() {
         return Ok(None);
     }
-    match visit.call("get_batch", json!({})).await {
+    match request.call("get_batch", json!({})).await {
         Err(error) if error.code == ErrorCode::NotFound => Ok(None),
         outcome => outcome,
     }
@@ -113,7 +114,7 @@ fn figures(Stats { counts, latency, .. }: &Stats) -> Markup {
     }
 }
 
-fn table(visit: &Visit, runs: &[RunSummary]) -> Markup {
+fn table(request: &PageRequest, runs: &[RunSummary]) -> Markup {
     html! {
         table {
             thead { tr { th { "Run" } th { "Status" } th.wide { "Details" } th { "Accepted" } th.number.wide { "Took" } } }
@@ -121,7 +122,7 @@ fn table(visit: &Visit, runs: &[RunSummary]) -> Markup {
                 @for run in runs {
                     tr {
                         td {
-                            a.row.mono id=(run.id) href=(visit.in_workflow(format_args!("/runs/{}", run.id))) { (short_id(run.id)) }
+                            a.row.mono id=(run.id) href=(request.workflow_path(format_args!("/runs/{}", run.id))) { (short_id(run.id)) }
                             small.unbroken { @if run.mode == Mode::DryRun { "dry run" } @else { (run.source) } }
                         }
                         td { (status(run.status)) @if run.retried_by.is_some() { small { "retried" } } }
@@ -129,7 +130,7 @@ fn table(visit: &Visit, runs: &[RunSummary]) -> Markup {
                             @if let Some(error) = &run.error { p { code.bad { (error.code) } " " (shorten(&error.message, 90)) } }
                             @if let Some(batch) = &run.batch_id {
                                 small {
-                                    "Batch " a.above href=(visit.link(&[("batchId", batch), ("cursor", "")])) { (shorten(batch, 40)) }
+                                    "Batch " a.above href=(request.link(&[("batchId", batch), ("cursor", "")])) { (shorten(batch, 40)) }
                                     @if let Some(record) = &run.record_id { ", record " (shorten(record, 40)) }
                                 }
                             }
@@ -143,12 +144,12 @@ fn table(visit: &Visit, runs: &[RunSummary]) -> Markup {
     }
 }
 
-fn bulk_retry(visit: &Visit) -> Markup {
-    let batch = visit.field("batchId");
+fn bulk_retry(request: &PageRequest) -> Markup {
+    let batch = request.field("batchId");
     let question =
         if batch.is_some() { "Retry this batch's failed runs?" } else { "Retry every failed run?" };
     html! {
-        form method="post" action=(visit.in_workflow("/retries")) {
+        form method="post" action=(request.workflow_path("/retries")) {
             @if let Some(batch) = batch { (hidden("batchId", batch)) }
             (Confirm { id: "retry-all", label: "Retry all…", class: "", question }.ask(
                 html! { p { "Each that has not been retried goes on, live, from the step that failed. Mend the cause and try one first." } },
@@ -158,9 +159,9 @@ fn bulk_retry(visit: &Visit) -> Markup {
     }
 }
 
-pub async fn retry_all(visit: &Visit) -> Result<HttpResponse> {
+pub async fn retry_all(request: &PageRequest) -> Result<HttpResponse> {
     let answer =
-        visit.perform("rai_bulk_retry", json!({ "batchId": visit.field("batchId") })).await?;
+        request.perform("rai_bulk_retry", json!({ "batchId": request.field("batchId") })).await?;
     let done = if answer["queued"] == 0 { "none-retried" } else { "retried" };
-    Ok(redirect(visit.in_workflow(format_args!("/runs?done={done}"))))
+    Ok(redirect(request.workflow_path(format_args!("/runs?done={done}"))))
 }

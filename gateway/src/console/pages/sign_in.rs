@@ -6,31 +6,31 @@ use maud::html;
 
 use super::fleet;
 use crate::auth::unauthorized;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::forms::{field, hidden};
 use crate::console::components::layout;
-use crate::console::components::widgets::refusal;
+use crate::console::components::widgets::error_notice;
+use crate::console::request::redirect;
 use crate::console::session::{self, LINK, SIGN_IN};
-use crate::console::visit::redirect;
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    Ok(form(visit, "/", None))
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    Ok(form(request, "/", None))
 }
 
-/// Stands in for a page that needs a key, and leads back to it.
-pub fn required(visit: &Visit, error: &Error) -> HttpResponse {
-    if visit.is_post() {
-        return form(visit, visit.field("next").unwrap_or("/"), Some(error));
+/// Shows the sign-in form instead of a page that needs a key, and returns to that page afterwards.
+pub fn required(request: &PageRequest, error: &Error) -> HttpResponse {
+    if request.is_post() {
+        return form(request, request.field("next").unwrap_or("/"), Some(error));
     }
-    form(visit, &visit.link(&[]), session::has_cookie(visit).then_some(error))
+    form(request, &request.link(&[]), session::has_cookie(request).then_some(error))
 }
 
-fn form(visit: &Visit, next: &str, failure: Option<&Error>) -> HttpResponse {
+fn form(request: &PageRequest, next: &str, failure: Option<&Error>) -> HttpResponse {
     let content = html! {
         form #sign-in .card.padded.stack.narrow method="post" action=(SIGN_IN) {
             h1 { "Sign in" }
             p.muted { "Read what your agents built, approve it, and watch it run." }
-            (refusal(failure))
+            (error_notice(failure))
             (hidden("next", next))
             (hidden("ticket", ""))
             (field("API key", "", html! { input type="password" name="key" required autofocus autocomplete="current-password"; }))
@@ -41,30 +41,30 @@ fn form(visit: &Visit, next: &str, failure: Option<&Error>) -> HttpResponse {
             }
         }
     };
-    layout::page(visit, "Sign in", failure, content)
+    layout::page(request, "Sign in", failure, content)
 }
 
-pub async fn submit(visit: &Visit) -> Result<HttpResponse> {
-    let key = match visit.field("ticket") {
-        Some(ticket) => LINK.open(visit.gateway.store.keyring()?, ticket).ok_or_else(|| {
+pub async fn submit(request: &PageRequest) -> Result<HttpResponse> {
+    let key = match request.field("ticket") {
+        Some(ticket) => LINK.open(request.gateway.store.keyring()?, ticket).ok_or_else(|| {
             unauthorized("This link has expired or was cut short. Sign in with the key instead.")
         })?,
-        None => visit.field("key").unwrap_or_default().to_owned(),
+        None => request.field("key").unwrap_or_default().to_owned(),
     };
-    let next = match session::open(visit, &key).await?.caller {
-        Some(_) => visit.field("next").filter(|next| is_own_path(next)).unwrap_or("/"),
+    let next = match session::open(request, &key).await?.caller {
+        Some(_) => request.field("next").filter(|next| is_own_path(next)).unwrap_or("/"),
         None => fleet::PATH,
     };
-    with_cookie(visit, next, Some(&key))
+    with_cookie(request, next, Some(&key))
 }
 
-pub async fn leave(visit: &Visit) -> Result<HttpResponse> {
-    with_cookie(visit, SIGN_IN, None)
+pub async fn sign_out(request: &PageRequest) -> Result<HttpResponse> {
+    with_cookie(request, SIGN_IN, None)
 }
 
-fn with_cookie(visit: &Visit, next: &str, key: Option<&str>) -> Result<HttpResponse> {
+fn with_cookie(request: &PageRequest, next: &str, key: Option<&str>) -> Result<HttpResponse> {
     let mut response = redirect(next);
-    response.add_cookie(&session::cookie(visit, key)?).map_err(Error::internal)?;
+    response.add_cookie(&session::cookie(request, key)?).map_err(Error::internal)?;
     Ok(response)
 }
 

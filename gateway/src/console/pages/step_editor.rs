@@ -8,19 +8,19 @@ use flumen_store::RevisionEntry;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::step_fields::{self, Field, Place};
+use super::step_fields::{self, Field, Section};
 use super::workflow;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::forms::{field, hidden};
-use crate::console::components::widgets::refusal;
+use crate::console::components::widgets::error_notice;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
-/// Before a field's name, the hidden copy of what the field first held.
-const WAS: &str = "was:";
+/// Prefixes the name of the hidden input that holds a field's original value.
+const ORIGINAL_PREFIX: &str = "was:";
 
 pub(super) async fn form(
-    visit: &Visit,
+    request: &PageRequest,
     workflow: &Workflow,
     id: &str,
     warnings: &[Warning],
@@ -28,38 +28,40 @@ pub(super) async fn form(
 ) -> Result<Markup> {
     let step = workflow.definition.find(id);
     let fields = step.map(step_fields::of).unwrap_or_default();
-    let stale = seen_revision(visit).filter(|seen| failure.is_some() && *seen != workflow.revision);
-    let trouble = match stale {
-        Some(seen) => conflict(visit, seen, &fields).await?,
-        None => refusal(failure),
+    let stale =
+        seen_revision(request).filter(|seen| failure.is_some() && *seen != workflow.revision);
+    let notice = match stale {
+        Some(seen) => conflict(request, seen, &fields).await?,
+        None => error_notice(failure),
     };
-    let close = html! { a.button.small href=(visit.in_workflow("")) data-swap { "Close" } };
+    let close = html! { a.button.small href=(request.workflow_path("")) data-swap { "Close" } };
     let Some(step) = step else {
         return Ok(
-            html! { header.spread { h2 { "There is no step " code { (id) } " now" } (close) } (trouble) },
+            html! { header.spread { h2 { "There is no step " code { (id) } " now" } (close) } (notice) },
         );
     };
-    let here = visit.in_workflow(format_args!("?step={}", step.id));
-    let placed = |place| html! { @for each in fields.iter().filter(|each| each.place == place) { (entry(visit, each)) } };
-    let is_own_changed =
-        fields.iter().any(|each| each.place == Place::Step && typed(visit, &each.name()).is_some());
+    let here = request.workflow_path(format_args!("?step={}", step.id));
+    let fields_in = |section| html! { @for each in fields.iter().filter(|each| each.section == section) { (entry(request, each)) } };
+    let is_own_changed = fields
+        .iter()
+        .any(|each| each.section == Section::Step && edited_text(request, &each.name()).is_some());
     Ok(html! {
         header.spread {
             div { h2 { (step.name.as_deref().unwrap_or(id)) } small { (step.step_type) " · " code { "steps." (id) } } }
             (close)
         }
-        (trouble)
+        (notice)
         @for warning in warnings.iter().filter(|warning| warning.node_id.as_ref() == Some(&step.id)) {
             p.notice.warning { (warning.message) }
         }
         form.stack method="post" action=(here) data-unsaved=[failure.map(|_| "")] {
             (hidden("step", id))
             (hidden("revision", workflow.revision))
-            (placed(Place::Options))
+            (fields_in(Section::Options))
             @for (index, branch) in step.branches.iter().enumerate() {
-                fieldset.stack { legend { "Branch " (index + 1) @if branch.fallback { ", the fallback" } } (placed(Place::Branch(index))) }
+                fieldset.stack { legend { "Branch " (index + 1) @if branch.fallback { ", the fallback" } } (fields_in(Section::Branch(index))) }
             }
-            details open[is_own_changed] { summary { "Name and failure handling" } div.stack { (placed(Place::Step)) } }
+            details open[is_own_changed] { summary { "Name and failure handling" } div.stack { (fields_in(Section::Step)) } }
             footer.actions.pinned {
                 @if stale.is_some() {
                     button.primary { "Save mine on top" }
@@ -73,23 +75,23 @@ pub(super) async fn form(
     })
 }
 
-fn entry(visit: &Visit, each: &Field) -> Markup {
+fn entry(request: &PageRequest, each: &Field) -> Markup {
     let name = each.name();
-    let (typed, was) = (typed(visit, &name), format!("{WAS}{name}"));
+    let (edited_text, was) = (edited_text(request, &name), format!("{ORIGINAL_PREFIX}{name}"));
     html! {
         (hidden(&was, &each.stored))
-        (field(&each.label(), &each.hint, each.control(typed.unwrap_or(&each.stored))))
-        @if typed.is_some() && visit.sent(&was) != Some(&each.stored) {
+        (field(&each.label(), &each.hint, each.control(edited_text.unwrap_or(&each.stored))))
+        @if edited_text.is_some() && request.raw_field(&was) != Some(&each.stored) {
             div.notice.warning { "They changed this too. Saving replaces their value:" pre { (each.stored) } }
         }
     }
 }
 
-async fn conflict(visit: &Visit, seen: Revision, fields: &[Field]) -> Result<Markup> {
+async fn conflict(request: &PageRequest, seen: Revision, fields: &[Field]) -> Result<Markup> {
     let newest: Page<RevisionEntry> =
-        visit.call("rai_list_revisions", json!({ "limit": 5 })).await?;
-    let homeless =
-        changes(visit).filter(|(name, _)| fields.iter().all(|each| each.name() != *name));
+        request.call("rai_list_revisions", json!({ "limit": 5 })).await?;
+    let orphaned =
+        changes(request).filter(|(name, _)| fields.iter().all(|each| each.name() != *name));
     Ok(html! {
         div.notice.warning role="alert" {
             strong { "The workflow changed while you were editing" }
@@ -99,58 +101,59 @@ async fn conflict(visit: &Visit, seen: Revision, fields: &[Field]) -> Result<Mar
                 }
             }
             p { "Nothing of yours is saved yet, and nothing is lost: your changes are below." }
-            @for (name, text) in homeless { p { "The field " code { (name) } " is gone. You wrote:" } pre { (text) } }
+            @for (name, text) in orphaned { p { "The field " code { (name) } " is gone. You wrote:" } pre { (text) } }
         }
     })
 }
 
-fn seen_revision(visit: &Visit) -> Option<Revision> {
-    visit.field("revision")?.parse().ok()
+fn seen_revision(request: &PageRequest) -> Option<Revision> {
+    request.field("revision")?.parse().ok()
 }
 
 /// What the person wrote in a field, if they changed it.
-fn typed<'a>(visit: &'a Visit, name: &str) -> Option<&'a str> {
-    let (now, was) = (visit.sent(name)?, visit.sent(&format!("{WAS}{name}"))?);
-    (visit.is_post() && now != was).then_some(now)
+fn edited_text<'a>(request: &'a PageRequest, name: &str) -> Option<&'a str> {
+    let (now, was) =
+        (request.raw_field(name)?, request.raw_field(&format!("{ORIGINAL_PREFIX}{name}"))?);
+    (request.is_post() && now != was).then_some(now)
 }
 
-fn changes(visit: &Visit) -> impl Iterator<Item = (&str, &str)> {
-    let names = visit.fields.keys().filter_map(|name| name.strip_prefix(WAS));
-    names.filter_map(|name| Some((name, typed(visit, name)?)))
+fn changes(request: &PageRequest) -> impl Iterator<Item = (&str, &str)> {
+    let names = request.fields.keys().filter_map(|name| name.strip_prefix(ORIGINAL_PREFIX));
+    names.filter_map(|name| Some((name, edited_text(request, name)?)))
 }
 
-pub async fn save(visit: &Visit) -> Result<HttpResponse> {
-    match apply(visit).await {
+pub async fn save(request: &PageRequest) -> Result<HttpResponse> {
+    match apply(request).await {
         Ok(address) => Ok(redirect(address)),
-        Err(error) => workflow::render(visit, Some(&error)).await,
+        Err(error) => workflow::render(request, Some(&error)).await,
     }
 }
 
-/// Gives the address to go to next.
-async fn apply(visit: &Visit) -> Result<String> {
-    let workflow = Workflow::read(visit).await?;
-    if seen_revision(visit) != Some(workflow.revision) {
+/// Saves the edits, and returns the path to redirect to.
+async fn apply(request: &PageRequest) -> Result<String> {
+    let workflow = Workflow::read(request).await?;
+    if seen_revision(request) != Some(workflow.revision) {
         return Err(Error::version_conflict(workflow.revision));
     }
-    let step = visit.field("step").and_then(|id| workflow.definition.find(id));
+    let step = request.field("step").and_then(|id| workflow.definition.find(id));
     let step = step.ok_or_else(|| Error::not_found("such step"))?;
-    let edits = edits(visit, step)?;
+    let edits = edits(request, step)?;
     let done = if edits.is_empty() { "unchanged" } else { "saved" };
     if !edits.is_empty() {
-        visit
+        request
             .perform("rai_apply_edits", json!({ "revision": workflow.revision, "edits": edits }))
             .await?;
     }
-    Ok(visit.in_workflow(format_args!("?step={}&done={done}", step.id)))
+    Ok(request.workflow_path(format_args!("?step={}&done={done}", step.id)))
 }
 
-fn edits(visit: &Visit, step: &Step) -> Result<Vec<Value>> {
+fn edits(request: &PageRequest, step: &Step) -> Result<Vec<Value>> {
     let mut edits: Vec<Value> = Vec::new();
     for each in step_fields::of(step) {
-        let Some(text) = typed(visit, &each.name()) else { continue };
-        let (tool, mut arguments) = each.edit(visit, step, text)?;
-        // Options are checked together: swapping `json` for `form` is sound only as one edit.
-        match edits.first_mut().filter(|_| each.place == Place::Options) {
+        let Some(text) = edited_text(request, &each.name()) else { continue };
+        let (tool, mut arguments) = each.edit(request, step, text)?;
+        // Options are validated together: swapping `json` for `form` is valid only as one edit.
+        match edits.first_mut().filter(|_| each.section == Section::Options) {
             Some(first) => {
                 first["arguments"]["options"][&each.key] = arguments["options"][&each.key].take()
             }

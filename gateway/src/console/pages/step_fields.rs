@@ -5,19 +5,19 @@ use flumen_model::workflow::{Step, StepType};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::forms::text_area;
 
 pub struct Field {
-    pub place: Place,
+    pub section: Section,
     pub key: String,
     pub hint: String,
     pub stored: String,
-    form: Form,
+    format: Format,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Section {
     Options,
     Branch(usize),
     /// The step's own fields, which every type has.
@@ -25,7 +25,7 @@ pub enum Place {
 }
 
 /// How a value is written in its field.
-enum Form {
+enum Format {
     Text,
     Choice(Vec<String>),
     Json,
@@ -37,14 +37,14 @@ pub fn of(step: &Step) -> Vec<Field> {
     let mut fields = Vec::new();
     let properties = step.step_type.options_schema()["properties"].as_object();
     for (key, schema) in properties.into_iter().flatten() {
-        fields.push(Field::new(Place::Options, key, schema, step.options.get(key)));
+        fields.push(Field::new(Section::Options, key, schema, step.options.get(key)));
     }
     let text = |hint: &str| json!({ "type": "string", "description": hint });
     for (index, branch) in step.branches.iter().enumerate() {
-        let place = Place::Branch(index);
-        fields.push(Field::new(place, "name", &text(""), Some(&json!(branch.name))));
+        let section = Section::Branch(index);
+        fields.push(Field::new(section, "name", &text(""), Some(&json!(branch.name))));
         let when = branch.when.as_ref().map(|when| json!(when));
-        fields.extend(when.map(|when| Field::new(place, "when", &json!({}), Some(&when))));
+        fields.extend(when.map(|when| Field::new(section, "when", &json!({}), Some(&when))));
     }
     let mut own = vec![("name", text("Shown in the diagram."))];
     if !matches!(step.step_type, StepType::Router | StepType::Loop) {
@@ -57,46 +57,46 @@ pub fn of(step: &Step) -> Vec<Field> {
     own.push(("onError", json!({ "enum": ["fail", "continue"] })));
     let whole = json!(step);
     fields.extend(
-        own.iter().map(|(key, schema)| Field::new(Place::Step, key, schema, whole.get(key))),
+        own.iter().map(|(key, schema)| Field::new(Section::Step, key, schema, whole.get(key))),
     );
     fields
 }
 
 impl Field {
-    fn new(place: Place, key: &str, schema: &Value, value: Option<&Value>) -> Self {
+    fn new(section: Section, key: &str, schema: &Value, value: Option<&Value>) -> Self {
         let is_text = schema["type"] == "string" || schema["type"] == json!(["string", "null"]);
         let source = value.filter(|_| key == "sourceCode").and_then(|value| value["code"].as_str());
         let text = value.map_or(Some(""), Value::as_str);
-        let (form, stored) = match (source, text, schema["enum"].as_array()) {
-            (Some(source), ..) => (Form::Source, source.to_owned()),
+        let (format, stored) = match (source, text, schema["enum"].as_array()) {
+            (Some(source), ..) => (Format::Source, source.to_owned()),
             (_, Some(text), Some(choices)) if text.is_empty() || choices.contains(&text.into()) => {
                 let choices = choices.iter().filter_map(Value::as_str).map(str::to_owned);
-                (Form::Choice(choices.collect()), text.to_owned())
+                (Format::Choice(choices.collect()), text.to_owned())
             }
-            (_, Some(text), _) if is_text => (Form::Text, text.to_owned()),
-            _ => (Form::Json, value.map(|value| format!("{value:#}")).unwrap_or_default()),
+            (_, Some(text), _) if is_text => (Format::Text, text.to_owned()),
+            _ => (Format::Json, value.map(|value| format!("{value:#}")).unwrap_or_default()),
         };
         let hint = schema["description"].as_str().unwrap_or_default().to_owned();
-        Self { place, key: key.to_owned(), hint, stored, form }
+        Self { section, key: key.to_owned(), hint, stored, format }
     }
 
     pub fn name(&self) -> String {
-        match self.place {
-            Place::Options => format!("options.{}", self.key),
-            Place::Branch(index) => format!("branches[{index}].{}", self.key),
-            Place::Step => self.key.clone(),
+        match self.section {
+            Section::Options => format!("options.{}", self.key),
+            Section::Branch(index) => format!("branches[{index}].{}", self.key),
+            Section::Step => self.key.clone(),
         }
     }
 
     pub fn label(&self) -> String {
-        match self.form {
-            Form::Json => format!("{} (JSON)", self.key),
+        match self.format {
+            Format::Json => format!("{} (JSON)", self.key),
             _ => self.key.clone(),
         }
     }
 
     pub fn control(&self, text: &str) -> Markup {
-        let Form::Choice(choices) = &self.form else { return text_area(&self.name(), text) };
+        let Format::Choice(choices) = &self.format else { return text_area(&self.name(), text) };
         html! {
             select name=(self.name()) {
                 option value="" { "(not set)" }
@@ -106,20 +106,25 @@ impl Field {
     }
 
     /// One of `rai_apply_edits`' edits. A blank field removes its value.
-    pub fn edit(&self, visit: &Visit, step: &Step, text: &str) -> Result<(&'static str, Value)> {
-        let value = match self.form {
-            Form::Json => visit.parse_json(&self.name(), text)?,
-            Form::Source => json!({ "code": text }),
+    pub fn edit(
+        &self,
+        request: &PageRequest,
+        step: &Step,
+        text: &str,
+    ) -> Result<(&'static str, Value)> {
+        let value = match self.format {
+            Format::Json => request.parse_json(&self.name(), text)?,
+            Format::Source => json!({ "code": text }),
             _ if text.is_empty() => Value::Null,
             _ => text.into(),
         };
         let (id, key) = (&step.id, &self.key);
-        Ok(match self.place {
-            Place::Options => {
+        Ok(match self.section {
+            Section::Options => {
                 ("rai_update_node", json!({ "nodeId": id, "options": { key: value } }))
             }
-            Place::Step => ("rai_update_node", json!({ "nodeId": id, key: value })),
-            Place::Branch(index) => {
+            Section::Step => ("rai_update_node", json!({ "nodeId": id, key: value })),
+            Section::Branch(index) => {
                 ("rai_update_branch", json!({ "nodeId": id, "branchIndex": index, key: value }))
             }
         })

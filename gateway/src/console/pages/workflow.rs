@@ -9,35 +9,35 @@ use serde_json::json;
 
 use super::settings::{agents, secrets};
 use super::step_editor;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::diagram::{Diagram, TRIGGER};
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::{self, counted, shorten};
 use crate::console::components::widgets::copyable;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
 #[derive(Deserialize)]
 struct Validation {
     warnings: Vec<Warning>,
 }
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    render(visit, None).await
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    render(request, None).await
 }
 
-/// `failure` is why the edit that this visit posted was not saved.
-pub(super) async fn render(visit: &Visit, failure: Option<&Error>) -> Result<HttpResponse> {
-    let workflow = Workflow::read(visit).await?;
-    let Validation { warnings } = visit.call("rai_validate_workflow", json!({})).await?;
-    let selected = visit.field("step");
+/// `failure` is why the posted edit was not saved.
+pub(super) async fn render(request: &PageRequest, failure: Option<&Error>) -> Result<HttpResponse> {
+    let workflow = Workflow::read(request).await?;
+    let Validation { warnings } = request.call("rai_validate_workflow", json!({})).await?;
+    let selected = request.field("step");
     let inspector = match selected {
-        None => summary(visit, &workflow, &warnings),
-        Some(TRIGGER) => trigger(visit, &workflow),
-        Some(id) => step_editor::form(visit, &workflow, id, &warnings, failure).await?,
+        None => summary(request, &workflow, &warnings),
+        Some(TRIGGER) => trigger(request, &workflow),
+        Some(id) => step_editor::form(request, &workflow, id, &warnings, failure).await?,
     };
     let diagram =
-        Diagram { visit, workflow: &workflow, selected, warnings: &warnings, trace: None };
+        Diagram { request, workflow: &workflow, selected, warnings: &warnings, trace: None };
     let content = html! {
         div.split {
             (diagram.draw())
@@ -45,10 +45,10 @@ pub(super) async fn render(visit: &Visit, failure: Option<&Error>) -> Result<Htt
             aside #inspector .card.padded.stack tabindex="-1" data-region data-refresh=[selected.is_none().then_some(5)] { (inspector) }
         }
     };
-    Ok(workflow.page(visit, failure, content))
+    Ok(workflow.page(request, failure, content))
 }
 
-fn summary(visit: &Visit, workflow: &Workflow, warnings: &[Warning]) -> Markup {
+fn summary(request: &PageRequest, workflow: &Workflow, warnings: &[Warning]) -> Markup {
     let definition = &workflow.definition;
     let mut settings = json!(definition.settings);
     let others = settings.as_object_mut().map_or(0, |settings| {
@@ -67,25 +67,25 @@ fn summary(visit: &Visit, workflow: &Workflow, warnings: &[Warning]) -> Markup {
         }
         section {
             h2 { "Checks" }
-            @if warnings.is_empty() { p.muted { "No warnings. Next, " a href=(visit.in_workflow("/test")) { "try a dry run" } "." } }
+            @if warnings.is_empty() { p.muted { "No warnings. Next, " a href=(request.workflow_path("/test")) { "try a dry run" } "." } }
             @for warning in warnings {
                 p.notice.warning {
-                    @if let Some(id) = &warning.node_id { a href=(visit.link(&[("step", id.as_str())])) data-swap { (id) } ": " }
+                    @if let Some(id) = &warning.node_id { a href=(request.link(&[("step", id.as_str())])) data-swap { (id) } ": " }
                     (warning.message)
                     @if warning.code == WarningCode::MissingSecret { " " a href=(secrets::PATH) { "Open Secrets" } }
                 }
             }
         }
-        (exposure(visit, workflow))
+        (exposure(request, workflow))
         @if others > 0 { section { h2 { "Settings" } (values::json(&settings)) } }
     }
 }
 
-fn exposure(visit: &Visit, workflow: &Workflow) -> Markup {
+fn exposure(request: &PageRequest, workflow: &Workflow) -> Markup {
     html! {
         section {
             h2 { "Agents" }
-            form.stack.loose method="post" action=(visit.in_workflow("/switch")) {
+            form.stack.loose method="post" action=(request.workflow_path("/switch")) {
                 (hidden("revision", workflow.revision))
                 @if workflow.definition.settings.expose_to_agents {
                     p.muted {
@@ -105,9 +105,9 @@ fn exposure(visit: &Visit, workflow: &Workflow) -> Markup {
     }
 }
 
-fn trigger(visit: &Visit, workflow: &Workflow) -> Markup {
+fn trigger(request: &PageRequest, workflow: &Workflow) -> Markup {
     html! {
-        header.spread { h2 { "Trigger" } a.button.small href=(visit.in_workflow("")) data-swap { "Close" } }
+        header.spread { h2 { "Trigger" } a.button.small href=(request.workflow_path("")) data-swap { "Close" } }
         @if let Some(trigger) = &workflow.trigger {
             @if let Some(url) = &trigger.url { section { h3 { "Senders post to" } (copyable("the URL", url)) } }
             section { h3 { "Options of this " (trigger.kind) " trigger" } (values::json(&trigger.options)) }
@@ -117,10 +117,10 @@ fn trigger(visit: &Visit, workflow: &Workflow) -> Markup {
     }
 }
 
-pub async fn switch(visit: &Visit) -> Result<HttpResponse> {
-    // What goes live must be the revision that the person saw. Stopping needs no such care.
-    let revision = visit.field("revision");
-    let switch = visit.field("switch").unwrap_or_default();
+pub async fn switch(request: &PageRequest) -> Result<HttpResponse> {
+    // Deploy or expose only the revision that the person saw. Stopping is safe at any revision.
+    let revision = request.field("revision");
+    let switch = request.field("switch").unwrap_or_default();
     let (operation, arguments) = match switch {
         "deploy" => ("rai_deploy_workflow", json!({ "revision": revision })),
         "undeploy" => ("rai_undeploy_workflow", json!({})),
@@ -134,6 +134,6 @@ pub async fn switch(visit: &Visit) -> Result<HttpResponse> {
             return Err(Error::invalid("switch", "Use one of the buttons on the workflow's page."));
         }
     };
-    visit.perform(operation, arguments).await?;
-    Ok(redirect(visit.in_workflow(format_args!("?done={switch}"))))
+    request.perform(operation, arguments).await?;
+    Ok(redirect(request.workflow_path(format_args!("?done={switch}"))))
 }

@@ -6,22 +6,22 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::settings::agents;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::forms::hidden;
 use crate::console::components::icon::icon;
 use crate::console::components::layout;
 use crate::console::components::values::{count, duration};
-use crate::console::components::widgets::{choices, empty, failure_rate, pager, standing};
+use crate::console::components::widgets::{choices, empty, failure_rate, pager, workflow_status};
 use crate::operations::Overview;
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    let (status, search) = (visit.field("status"), visit.field("search"));
-    let filter = json!({ "status": status, "search": search, "cursor": visit.field("cursor") });
-    let page: Page<Overview> = visit.call("list_overviews", filter).await?;
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    let (status, search) = (request.field("status"), request.field("search"));
+    let filter = json!({ "status": status, "search": search, "cursor": request.field("cursor") });
+    let page: Page<Overview> = request.call("list_overviews", filter).await?;
     let content = html! {
         header.heading { h1 { "Workflows" } }
         div.toolbar {
-            (choices(visit, "status", &[("", "All"), ("deployed", "Deployed"), ("draft", "Drafts")]))
+            (choices(request, "status", &[("", "All"), ("deployed", "Deployed"), ("draft", "Drafts")]))
             form role="search" {
                 @if let Some(status) = status { (hidden("status", status)) }
                 input type="search" name="search" value=[search] placeholder="Search by name" aria-label="Search by name";
@@ -39,10 +39,10 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
                     }))
                 }
             }
-            (pager(visit, page.next_cursor.as_deref()))
+            (pager(request, page.next_cursor.as_deref()))
         }
     };
-    Ok(layout::page(visit, "Workflows", None, content))
+    Ok(layout::page(request, "Workflows", None, content))
 }
 
 fn table(workflows: &[Overview]) -> Markup {
@@ -63,7 +63,7 @@ fn table(workflows: &[Overview]) -> Markup {
                                 }
                             }
                         }
-                        td { (standing(workflow.status, workflow.paused)) }
+                        td { (workflow_status(workflow.status, workflow.paused)) }
                         td.number {
                             (count(counts.queued))
                             @if counts.queued > 0 { small { "oldest " (duration(workflow.stats.oldest_wait_ms)) } }

@@ -1,4 +1,4 @@
-//! An upload that has passed every check on the whole, and its records as runs to start.
+//! An upload that has been validated as a whole, and its records as runs to start.
 
 use flumen_model::limits::Limits;
 use flumen_model::protocol::{Error, Result};
@@ -10,8 +10,8 @@ use super::identity::{Identities, read_id};
 use super::records::{Entry, Format};
 use super::text::Text;
 use super::upload::Upload;
-use crate::fit;
 use crate::triggers::media;
+use crate::truncate;
 
 /// Records are handed to the store this many at a time, or fewer if they are large.
 const CHUNK_RECORDS: usize = 512;
@@ -44,7 +44,7 @@ pub(super) struct Rejection {
 }
 
 impl Batch {
-    /// Blocks.
+    /// This blocks the thread.
     pub fn open(
         upload: Upload,
         given_id: Option<String>,
@@ -57,7 +57,7 @@ impl Batch {
         let id_field = options.record_id_path.as_ref().and_then(FieldPath::first_key);
         let mut wanted = definition.record_fields();
         wanted.extend(id_field.map(str::to_owned));
-        let mut format = Format::survey(&text, media_type.as_ref(), &wanted, limits)?;
+        let mut format = Format::detect(&text, media_type.as_ref(), &wanted, limits)?;
 
         let mut warnings = Vec::from_iter(text.guessed.map(|encoding| {
             format!(
@@ -110,7 +110,8 @@ impl Batch {
         Ok(Self { id, is_unnamed, metadata: metadata.into(), warnings, text, format })
     }
 
-    /// Blocks. Gives `store` the sound records in order, and returns the others and a warning.
+    /// Passes the valid records to `store` in order, and returns the rejected ones and a warning.
+    /// It blocks the thread.
     pub fn read(
         &self,
         options: &EventIngestOptions,
@@ -118,7 +119,7 @@ impl Batch {
         mut store: impl FnMut(Vec<Record>) -> Result<()>,
     ) -> Result<(Vec<Rejection>, Option<String>)> {
         let mut identities = Identities::new(options, &self.id);
-        let metadata_bytes = fit::size(&self.metadata);
+        let metadata_bytes = truncate::json_size(&self.metadata);
         let (mut chunk, mut chunk_bytes, mut rejected, mut index) = (Vec::new(), 0, Vec::new(), 0);
         self.format.read(&self.text, limits, &mut |Entry { line, bytes, parse }| {
             match parse().and_then(|value| Ok((identities.of(&value)?, value))) {
@@ -141,8 +142,8 @@ impl Batch {
 }
 
 fn checked_id(path: &str, value: Option<&Value>) -> Result<String> {
-    read_id(value).map_err(|fault| {
-        let message = format!("The batch's id {fault}. Give it in the message or as ?batchId=.");
+    read_id(value).map_err(|problem| {
+        let message = format!("The batch's id {problem}. Give it in the message or as ?batchId=.");
         Error::invalid(path, message)
     })
 }

@@ -1,4 +1,4 @@
-//! What names a batch and each of its records, and so decides what is a duplicate.
+//! The ids of a batch and its records, which decide what is a duplicate.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -8,11 +8,11 @@ use flumen_model::protocol::arguments::quote;
 use flumen_model::workflow::{DedupeBy, EventIngestOptions, scalar};
 use serde_json::Value;
 
-use super::table::fold;
+use super::table::normalize_name;
 use crate::triggers::media::has_lost_digits;
 
 /// An id is stored with each run.
-const LONGEST_ID: usize = 512;
+const MAX_ID_BYTES: usize = 512;
 
 pub(super) struct Identities<'a> {
     options: &'a EventIngestOptions,
@@ -22,12 +22,18 @@ pub(super) struct Identities<'a> {
     /// By the hash of each id in this upload, the hash of its first record.
     contents: HashMap<u64, u64>,
     /// The first id that came again with other content, and how many records did so.
-    clashes: Option<(String, usize)>,
+    conflicts: Option<(String, usize)>,
 }
 
 impl<'a> Identities<'a> {
     pub fn new(options: &'a EventIngestOptions, batch_id: &'a str) -> Self {
-        Self { options, batch_id, copies: HashMap::new(), contents: HashMap::new(), clashes: None }
+        Self {
+            options,
+            batch_id,
+            copies: HashMap::new(),
+            contents: HashMap::new(),
+            conflicts: None,
+        }
     }
 
     /// The record's id and its dedupe key, or why it is rejected.
@@ -41,7 +47,7 @@ impl<'a> Identities<'a> {
             return Ok((None, format!("content {content} {copy} {batch}")));
         };
         let id = read_id(path.find(record))
-            .map_err(|fault| format!("The record's id, {path}, {fault}."))?;
+            .map_err(|problem| format!("The record's id, {path}, {problem}."))?;
         let key = match self.options.dedupe {
             DedupeBy::Batch => format!("batch {} {batch} {id}", batch.len()),
             DedupeBy::Record => format!("record {id}"),
@@ -49,13 +55,13 @@ impl<'a> Identities<'a> {
         let hasher = self.contents.hasher();
         let (id_hash, content) = (hasher.hash_one(&id), hasher.hash_one(record));
         if *self.contents.entry(id_hash).or_insert(content) != content {
-            self.clashes.get_or_insert_with(|| (id.clone(), 0)).1 += 1;
+            self.conflicts.get_or_insert_with(|| (id.clone(), 0)).1 += 1;
         }
         Ok((Some(id), key))
     }
 
     pub fn warning(self) -> Option<String> {
-        let (id, count) = self.clashes?;
+        let (id, count) = self.conflicts?;
         Some(format!(
             "Records that differ share an id, first {}. Only the first with each id runs, so \
              {count} counted as duplicates. Check the ids and recordIdPath.",
@@ -77,7 +83,7 @@ pub(super) fn read_id(value: Option<&Value>) -> Result<String, String> {
     };
     match id.trim() {
         "" => Err("is empty".into()),
-        id if id.len() > LONGEST_ID => Err(format!("is longer than {LONGEST_ID} bytes")),
+        id if id.len() > MAX_ID_BYTES => Err(format!("is longer than {MAX_ID_BYTES} bytes")),
         id if id.contains("E+") && id.replace(',', ".").parse::<f64>().is_ok() => {
             Err(format!("is {id}, which a spreadsheet has rounded; format the column as text"))
         }
@@ -91,7 +97,8 @@ pub(super) fn read_id(value: Option<&Value>) -> Result<String, String> {
 /// An edit to the workflow can respell a CSV record's keys, which must not make it a new record.
 fn content_hash(record: &Value) -> String {
     let fields = record.as_object().into_iter().flatten();
-    let mut fields: Vec<_> = fields.map(|(name, value)| [fold(name), value.to_string()]).collect();
+    let mut fields: Vec<_> =
+        fields.map(|(name, value)| [normalize_name(name), value.to_string()]).collect();
     fields.sort();
     fingerprint(fields.as_flattened())
 }

@@ -10,7 +10,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::BLOCK;
+use super::BLOCK_BYTES;
 use super::records::{Entry, Visitor, parse_json};
 use super::text::Text;
 use crate::triggers::media::invalid;
@@ -25,7 +25,7 @@ pub(super) enum Shape {
 }
 
 pub(super) fn read(text: &Text, limits: &Limits, visit: Visitor) -> Result<Shape> {
-    let reader = BufReader::with_capacity(BLOCK, text.reader_at(0)?);
+    let reader = BufReader::with_capacity(BLOCK_BYTES, text.reader_at(0)?);
     let mut parser = serde_json::Deserializer::from_reader(reader);
     let mut walk = Walk { limits, visit, stopped: None, in_message: false };
     let shape = parser.deserialize_any(&mut walk).and_then(|shape| parser.end().map(|()| shape));

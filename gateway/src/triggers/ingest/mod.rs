@@ -32,7 +32,7 @@ use tokio::task::spawn_blocking;
 
 use self::batch::{Batch, Record, Rejection};
 use self::upload::Upload;
-use super::start::{MOST_TRIES, changing_too_fast, find_workflow, require_deployed};
+use super::start::{MAX_ATTEMPTS, find_workflow, require_deployed, too_many_concurrent_edits};
 use super::webhook::query;
 use crate::auth::Caller;
 use crate::request::parse_id;
@@ -40,7 +40,7 @@ use crate::respond::Response;
 use crate::{Gateway, State};
 
 /// How much of a file is held at a time.
-const BLOCK: usize = 64 * 1024;
+const BLOCK_BYTES: usize = 64 * 1024;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -110,24 +110,25 @@ pub(super) async fn receive(
         ..Receipt::default()
     };
     let window = options.dedupe_window.0;
-    let mut intake = Intake { gateway: &gateway, workflow, batch: batch.clone(), window, receipt };
+    let mut writer =
+        BatchWriter { gateway: &gateway, workflow, batch: batch.clone(), window, receipt };
 
-    // The next chunk is read while this one is with Redis.
+    // The next chunk is read while this one is being stored.
     let (sender, mut chunks) = mpsc::channel(1);
     let reading = spawn_blocking(move || {
         batch.read(&options, &limits, |chunk| sender.blocking_send(chunk).map_err(Error::internal))
     });
     while let Some(chunk) = chunks.recv().await {
-        intake.store(chunk).await.map_err(|error| intake.receipt.cut_short(error))?;
+        writer.store(chunk).await.map_err(|error| writer.receipt.add_progress_to(error))?;
     }
-    let mut receipt = intake.receipt;
+    let mut receipt = writer.receipt;
     let (rejected, warning) = reading.await.map_err(Error::internal)??;
     receipt.rejected = rejected;
     receipt.warnings.extend(warning);
     Ok(HttpResponse::Accepted().json(receipt))
 }
 
-/// Refuses where records that have been paid would pass for new ones.
+/// Rejects a redo in which records that have already run would be taken for new ones.
 fn check_redo(
     batch: &Batch,
     earlier: Option<BatchProgress>,
@@ -167,7 +168,7 @@ fn disk_error(cause: io::Error) -> Error {
     ))
 }
 
-struct Intake<'a> {
+struct BatchWriter<'a> {
     gateway: &'a Gateway,
     workflow: Arc<Workflow>,
     batch: Arc<Batch>,
@@ -175,12 +176,12 @@ struct Intake<'a> {
     receipt: Receipt,
 }
 
-impl Intake<'_> {
+impl BatchWriter<'_> {
     async fn store(&mut self, mut records: Vec<Record>) -> Result<()> {
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_ATTEMPTS {
             let runs = records.iter().map(|record| self.new_run(record)).collect();
             let admissions = self.gateway.store.accept_all(&self.workflow, runs).await?;
-            let (mut stale, mut refusal) = (Vec::new(), None);
+            let (mut stale, mut rejection) = (Vec::new(), None);
             for (record, admission) in records.into_iter().zip(admissions) {
                 match admission {
                     Admission::Accepted(_) => self.receipt.accepted += 1,
@@ -190,17 +191,17 @@ impl Intake<'_> {
                         *self.receipt.redone.get_or_insert(0) += 1;
                     }
                     Admission::Stale => stale.push(record),
-                    Admission::Refused(error) => refusal = Some(error),
+                    Admission::Refused(error) => rejection = Some(error),
                 }
             }
-            if refusal.is_some() || stale.is_empty() {
-                return refusal.map_or(Ok(()), Err);
+            if rejection.is_some() || stale.is_empty() {
+                return rejection.map_or(Ok(()), Err);
             }
             self.workflow = find_workflow(self.gateway, self.workflow.id).await?;
             options(&self.workflow)?;
             records = stale;
         }
-        Err(changing_too_fast())
+        Err(too_many_concurrent_edits())
     }
 
     fn new_run(&self, record: &Record) -> NewRun {
@@ -217,7 +218,7 @@ impl Intake<'_> {
 }
 
 impl Receipt {
-    fn cut_short(&self, mut error: Error) -> Error {
+    fn add_progress_to(&self, mut error: Error) -> Error {
         error.message += &format!(
             " By then {} records of batch {} were accepted and {} were duplicates. Send the whole \
              batch again: what is stored will count as duplicates.",

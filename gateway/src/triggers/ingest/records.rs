@@ -13,14 +13,14 @@ use serde_json::{Map, Value};
 use super::rows::Rows;
 use super::table::Table;
 use super::text::Text;
-use super::{BLOCK, disk_error, message};
+use super::{BLOCK_BYTES, disk_error, message};
 use crate::triggers::media::{self, invalid};
 
 pub(super) const NOT_TEXT: &str =
     "The record holds bytes that are not in the rest of the file's encoding. Save it as UTF-8.";
 
-/// How files that are none of ours begin.
-const FOREIGN: [(&str, &str); 6] = [
+/// How files of unsupported formats begin, and what to tell their sender.
+const UNSUPPORTED_FORMATS: [(&str, &str); 6] = [
     ("PK\u{3}\u{4}", "is an Excel workbook or a zip archive. Save the sheet as CSV"),
     ("%PDF", "is a PDF. Send CSV, JSON Lines or JSON"),
     ("<?xml", "is XML. Send CSV, JSON Lines or JSON"),
@@ -48,17 +48,17 @@ pub(super) enum Format {
 
 impl Format {
     /// Reads the whole upload once, so that one refused as a whole has stored nothing.
-    pub fn survey(
+    pub fn detect(
         text: &Text,
         declared: Option<&Mime>,
         wanted: &BTreeSet<String>,
         limits: &Limits,
     ) -> Result<Self> {
-        let start = text.excerpt(0, limits.max_body + BLOCK)?;
+        let start = text.excerpt(0, limits.max_body + BLOCK_BYTES)?;
         let lines: Vec<&str> =
             start.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
         let first = lines.first().copied().unwrap_or_default();
-        refuse_foreign(first, text)?;
+        reject_unsupported(first, text)?;
 
         let says_json = declared.is_some_and(media::is_json);
         let says_lines = declared.is_some_and(|declared| {
@@ -68,7 +68,8 @@ impl Format {
         let opens_list = first
             .strip_prefix('[')
             .is_some_and(|rest| says_json || !rest.trim_start().starts_with(char::is_alphabetic));
-        // A broken line of JSON Lines costs no other, but a broken document is refused whole.
+        // A broken line of JSON Lines rejects only that line, but a broken document is rejected
+        // whole.
         let opens_document = first == "{" || lines.iter().any(|line| line.contains("\"data\""));
 
         let format = if (lines.len() > 1 || says_lines) && is_object(first) {
@@ -149,10 +150,11 @@ fn without_comma(line: &str) -> &str {
     line.trim_end().trim_end_matches(',')
 }
 
-fn refuse_foreign(first_line: &str, text: &Text) -> Result<()> {
-    let fault = match FOREIGN.iter().find(|(start, _)| first_line.starts_with(start)) {
-        Some((_, fault)) => fault,
-        None if first_line.is_empty() && text.size <= BLOCK as u64 => {
+fn reject_unsupported(first_line: &str, text: &Text) -> Result<()> {
+    let problem = match UNSUPPORTED_FORMATS.iter().find(|(start, _)| first_line.starts_with(start))
+    {
+        Some((_, problem)) => problem,
+        None if first_line.is_empty() && text.size <= BLOCK_BYTES as u64 => {
             "is empty. Send {\"metadata\": {…}, \"data\": [records]}, CSV or JSON Lines"
         }
         None if first_line.contains('\0') => {
@@ -161,7 +163,7 @@ fn refuse_foreign(first_line: &str, text: &Text) -> Result<()> {
         }
         None => return Ok(()),
     };
-    Err(invalid(format!("The upload {fault}.")))
+    Err(invalid(format!("The upload {problem}.")))
 }
 
 fn counter(limits: &Limits) -> impl FnMut(Entry) -> Result<()> {
@@ -179,7 +181,7 @@ fn counter(limits: &Limits) -> impl FnMut(Entry) -> Result<()> {
 }
 
 fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
-    let mut reader = BufReader::with_capacity(BLOCK, text.reader_at(0)?);
+    let mut reader = BufReader::with_capacity(BLOCK_BYTES, text.reader_at(0)?);
     let mut bytes = Vec::new();
     for line in 1.. {
         bytes.clear();
@@ -199,7 +201,7 @@ fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
             let text = str::from_utf8(&bytes).map_err(|_| NOT_TEXT)?.trim_start_matches('\u{feff}');
             // The parser saw this line alone, and the rejection has its number in the file.
             let record = parse_json(without_comma(text), limits)
-                .map_err(|fault| fault.replace(" at line 1 column ", " at column "))?;
+                .map_err(|problem| problem.replace(" at line 1 column ", " at column "))?;
             if record["data"].is_array() && record["metadata"].is_object() {
                 return Err("The line is a whole message. Send each one by itself.".to_owned());
             }

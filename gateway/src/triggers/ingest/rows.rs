@@ -1,4 +1,4 @@
-//! The rows of a CSV file. A quote that is never closed costs its own line and no other.
+//! The rows of a CSV file. A quote that is never closed rejects only its own line.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Take};
@@ -9,11 +9,11 @@ use flumen_model::protocol::Result;
 
 use super::records::{NOT_TEXT, too_large};
 use super::text::Text;
-use super::{BLOCK, disk_error};
+use super::{BLOCK_BYTES, disk_error};
 use crate::triggers::media::invalid;
 
 /// As many as a spreadsheet has columns. A cell takes far more memory than its separator.
-const MOST_CELLS: usize = 16_384;
+const MAX_CELLS: usize = 16_384;
 const BROKEN_QUOTE: &str = "A cell opens with a quote that is not closed. Close it, and write \
                             a quote inside a cell as two.";
 
@@ -58,7 +58,7 @@ impl<'a> Rows<'a> {
     fn read(&mut self) -> Result<Option<Row>> {
         let before = self.reader.position().clone();
         // The reader takes its limit for the end of the file, which bounds a row's memory.
-        self.reader.get_mut().set_limit((self.limits.max_body + BLOCK) as u64);
+        self.reader.get_mut().set_limit((self.limits.max_body + BLOCK_BYTES) as u64);
         let found = self.reader.read_byte_record(&mut self.record);
         let found = found.map_err(|error| disk_error(error.into()))?;
         let after = self.reader.position().clone();
@@ -82,7 +82,7 @@ impl<'a> Rows<'a> {
             self.restart(end, line - 1)?;
             return Ok(Some(Row { line, bytes, cells: Ok(Vec::new()) }));
         }
-        let fault = if self.has_misread(&raw, |cell| cell.contains('\n')) {
+        let problem = if self.has_misread(&raw, |cell| cell.contains('\n')) {
             BROKEN_QUOTE.to_owned()
         } else if bytes > self.limits.max_body {
             too_large(self.limits)
@@ -91,15 +91,16 @@ impl<'a> Rows<'a> {
             return Ok(Some(Row { line, bytes, cells: cells(&self.record) }));
         };
         self.rereads_left = self.rereads_left.checked_sub(bytes as u64).ok_or_else(|| {
-            invalid(format!("Line {line} and many before it cannot be read as CSV. {fault}"))
+            invalid(format!("Line {line} and many before it cannot be read as CSV. {problem}"))
         })?;
         let mut rest = BufReader::new(self.text.reader_at(start + blank_lines)?);
         let skipped = rest.skip_until(b'\n').map_err(disk_error)? as u64;
         self.restart(start + blank_lines + skipped, line)?;
-        Ok(Some(Row { line, bytes: 0, cells: Err(fault) }))
+        Ok(Some(Row { line, bytes: 0, cells: Err(problem) }))
     }
 
-    /// The parser never refuses, so a cell that needs quotes is checked against how it is written.
+    /// The CSV parser reports no quoting errors, so a cell that needs quotes is compared with the
+    /// raw text.
     fn has_misread(&self, raw: &str, needs_quotes: impl Fn(&str) -> bool) -> bool {
         let mut rest = raw;
         let cells = self.record.iter().map(String::from_utf8_lossy);
@@ -136,8 +137,8 @@ fn cells(record: &ByteRecord) -> Result<Vec<String>, String> {
     if record.as_slice().trim_ascii().is_empty() {
         return Ok(Vec::new());
     }
-    if record.len() > MOST_CELLS {
-        return Err(format!("The row has more than {MOST_CELLS} cells."));
+    if record.len() > MAX_CELLS {
+        return Err(format!("The row has more than {MAX_CELLS} cells."));
     }
     let cell = |bytes| str::from_utf8(bytes).map(|text| text.trim().to_owned());
     record.iter().map(cell).collect::<Result<_, _>>().map_err(|_| NOT_TEXT.to_owned())

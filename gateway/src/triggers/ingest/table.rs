@@ -35,19 +35,19 @@ impl Table {
             Some([separator, b'\n', ..] | [separator @ (b',' | b';'), ..]) => Some(*separator),
             _ => None,
         };
-        let folded: HashSet<String> = wanted.iter().map(|name| fold(name)).collect();
+        let normalized: HashSet<String> = wanted.iter().map(|name| normalize_name(name)).collect();
         let mut candidates = Vec::new();
         for separator in stated.map_or(SEPARATORS.to_vec(), |separator| vec![separator]) {
             let mut rows = sample(text, separator, limits)?;
             rows.retain(|(line, _)| stated.is_none() || *line > 1);
-            if let Some((matches, index)) = choose_header(&rows, &folded) {
+            if let Some((matches, index)) = choose_header(&rows, &normalized) {
                 let (line, header) = rows[index].clone();
                 let fitting = rows[index..].iter().filter(|(_, cells)| cells.len() == header.len());
-                let merit = (matches, header.len() > 1, fitting.count(), header.len());
-                candidates.push((merit, separator, line, header));
+                let score = (matches, header.len() > 1, fitting.count(), header.len());
+                candidates.push((score, separator, line, header));
             }
         }
-        let best = candidates.into_iter().min_by_key(|(merit, ..)| Reverse(*merit));
+        let best = candidates.into_iter().min_by_key(|(score, ..)| Reverse(*score));
         let (_, separator, header_line, header) = best.ok_or_else(|| {
             invalid("The file has no row that can be read as a CSV header. Name the columns first.")
         })?;
@@ -91,7 +91,7 @@ impl Table {
 }
 
 /// What `Trade ID`, `tradeId` and `trade_id` have in common.
-pub(super) fn fold(name: &str) -> String {
+pub(super) fn normalize_name(name: &str) -> String {
     let is_spacing = |letter: &char| letter.is_whitespace() || matches!(letter, '_' | '-');
     name.chars().filter(|letter| !is_spacing(letter)).flat_map(char::to_lowercase).collect()
 }
@@ -111,7 +111,7 @@ fn sample(text: &Text, separator: u8, limits: &Limits) -> Result<Sample> {
 fn choose_header(rows: &Sample, wanted: &HashSet<String>) -> Option<(usize, usize)> {
     let first = first_of_table(rows)?;
     let matches = |index: usize| {
-        let names = rows[index].1.iter().map(|cell| fold(cell));
+        let names = rows[index].1.iter().map(|cell| normalize_name(cell));
         names.filter(|name| wanted.contains(name)).collect::<HashSet<_>>().len()
     };
     // A row of data can hold a field's name too, as when a channel is "email".
@@ -140,14 +140,15 @@ fn first_of_table(rows: &Sample) -> Option<usize> {
 }
 
 fn name_columns(header: &[String], wanted: &BTreeSet<String>) -> Result<Vec<(String, usize)>> {
-    let folded: Vec<String> = header.iter().map(|name| fold(name)).collect();
+    let normalized: Vec<String> = header.iter().map(|name| normalize_name(name)).collect();
     let mut keys = Vec::new();
     for name in wanted {
         let positions = |names: &[String], name: &str| {
             (0..names.len()).filter(|&column| names[column] == name).collect::<Vec<_>>()
         };
         let exact = positions(header, name);
-        match *if exact.is_empty() { positions(&folded, &fold(name)) } else { exact } {
+        match *if exact.is_empty() { positions(&normalized, &normalize_name(name)) } else { exact }
+        {
             [] => {}
             [column] => keys.push((name.clone(), column)),
             [first, second, ..] => {
@@ -181,6 +182,8 @@ fn span(cells: &[String]) -> usize {
 fn is_totals(cells: &[String]) -> bool {
     let mut filled = cells.iter().filter(|cell| !cell.is_empty());
     cells.iter().any(String::is_empty)
-        && filled.next().is_some_and(|label| TOTAL_LABELS.contains(&fold(label).trim_matches(':')))
+        && filled
+            .next()
+            .is_some_and(|label| TOTAL_LABELS.contains(&normalize_name(label).trim_matches(':')))
         && filled.all(|cell| !cell.contains(char::is_alphabetic))
 }

@@ -10,9 +10,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flumen_model::protocol::Result;
 use sha2::{Digest, Sha256};
 
-use super::{BLOCK, disk_error};
+use super::{BLOCK_BYTES, disk_error};
 
-/// Leans the detector towards Windows-1252. Unaided, it takes a lone £ for a Polish Ł.
+/// Biases the detector towards Windows-1252. Without it, a lone £ is taken for a Polish Ł.
 const WESTERN_DOMAIN: &[u8] = b"uk";
 
 pub(super) struct Text {
@@ -28,7 +28,7 @@ impl Text {
     pub fn decode(upload: &File, declared: Option<&'static Encoding>) -> Result<Self> {
         let decode = || {
             let (hash, guessed) = examine(upload)?;
-            // Many clients say UTF-8 of whatever they are given.
+            // Many clients declare UTF-8 whatever the file holds.
             let declared = declared.filter(|declared| *declared != UTF_8);
             let guessed = guessed.filter(|_| declared.is_none());
             let file = transcode(upload, declared.or(guessed))?;
@@ -56,15 +56,15 @@ fn examine(mut upload: &File) -> io::Result<(String, Option<&'static Encoding>)>
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     // The detector is slow, so it gets only the first blocks that can tell it anything.
     let mut blocks_wanted = 2;
-    let mut block = Vec::with_capacity(BLOCK);
+    let mut block = Vec::with_capacity(BLOCK_BYTES);
     upload.rewind()?;
     let mut reader = BufReader::new(upload);
     if Encoding::for_bom(reader.fill_buf()?).is_some() {
         blocks_wanted = 0;
     }
-    while (&mut reader).take(BLOCK as u64).read_to_end(&mut block)? > 0 {
+    while (&mut reader).take(BLOCK_BYTES as u64).read_to_end(&mut block)? > 0 {
         // Ending on a line's end keeps a character whole.
-        (&mut reader).take(BLOCK as u64).read_until(b'\n', &mut block)?;
+        (&mut reader).take(BLOCK_BYTES as u64).read_until(b'\n', &mut block)?;
         hash.update(&block);
         if blocks_wanted > 0 && !block.is_ascii() {
             detector.feed(&block, false);
@@ -86,9 +86,9 @@ fn transcode(mut upload: &File, encoding: Option<&'static Encoding>) -> io::Resu
         .utf8_passthru(true)
         .strip_bom(true)
         .build(upload);
-    let mut spool = BufWriter::with_capacity(BLOCK, tempfile::tempfile()?);
-    let (mut block, mut previous) = (Vec::with_capacity(BLOCK), b'\n');
-    while (&mut decoded).take(BLOCK as u64).read_to_end(&mut block)? > 0 {
+    let mut spool = BufWriter::with_capacity(BLOCK_BYTES, tempfile::tempfile()?);
+    let (mut block, mut previous) = (Vec::with_capacity(BLOCK_BYTES), b'\n');
+    while (&mut decoded).take(BLOCK_BYTES as u64).read_to_end(&mut block)? > 0 {
         block.retain_mut(|byte| {
             let ends_crlf = previous == b'\r' && *byte == b'\n';
             previous = *byte;

@@ -16,7 +16,7 @@ use mime::Mime;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use super::{BLOCK, disk_error};
+use super::{BLOCK_BYTES, disk_error};
 use crate::body;
 use crate::request::header;
 use crate::triggers::media::{self, invalid};
@@ -43,7 +43,7 @@ impl Upload {
         let declared = header(request, CONTENT_LENGTH).and_then(|length| length.parse().ok());
         check_size(declared.unwrap_or(0), limits)?;
         let file = tokio::fs::File::from_std(tempfile::tempfile().map_err(disk_error)?);
-        let mut spool = tokio::io::BufWriter::with_capacity(BLOCK, file);
+        let mut spool = tokio::io::BufWriter::with_capacity(BLOCK_BYTES, file);
         let mut size = 0;
         while let Some(chunk) = payload.next().await {
             let chunk = chunk
@@ -61,7 +61,7 @@ impl Upload {
         Self { file, media_type, metadata: None, batch_id: None, gzipped: false }
     }
 
-    /// Blocks.
+    /// This blocks the thread.
     pub fn unpack(self, limits: &Limits) -> Result<Self> {
         let whole = self.inflate(limits)?;
         match whole.media_type.as_ref().and_then(|declared| multer::parse_boundary(declared).ok()) {
@@ -83,7 +83,7 @@ impl Upload {
         }
         let mut decoder = MultiGzDecoder::new(&self.file);
         let mut file = tempfile::tempfile().map_err(disk_error)?;
-        let (mut block, mut size) = (vec![0; BLOCK], 0);
+        let (mut block, mut size) = (vec![0; BLOCK_BYTES], 0);
         loop {
             let count = decoder.read(&mut block).map_err(|error| {
                 invalid(format!("The upload is not whole, valid gzip ({error})."))
@@ -144,8 +144,8 @@ fn blocks(mut file: File) -> impl Stream<Item = io::Result<Vec<u8>>> {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let mut block = Vec::with_capacity(BLOCK);
-        let count = (&mut file).take(BLOCK as u64).read_to_end(&mut block);
+        let mut block = Vec::with_capacity(BLOCK_BYTES);
+        let count = (&mut file).take(BLOCK_BYTES as u64).read_to_end(&mut block);
         Poll::Ready(count.map(|count| (count > 0).then_some(block)).transpose())
     })
 }

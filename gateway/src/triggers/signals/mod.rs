@@ -23,7 +23,7 @@ pub(super) async fn show(gateway: State, link: Link) -> HttpResponse {
     let state = async { gateway.store.signal_link_state(run_id(run)?, signal, signature).await };
     match state.await.and_then(workflow_name) {
         Ok(workflow) => page::question(&workflow, signal, run),
-        Err(error) => page::refusal(&error),
+        Err(error) => page::error_page(&error),
     }
 }
 
@@ -38,8 +38,8 @@ pub(super) async fn decide(
     let outcome = send_signal(&gateway, &request, &link, payload).await;
     if header(&request, ACCEPT).is_some_and(|accepted| accepted.contains("text/html")) {
         return Ok(match outcome {
-            Ok((workflow, approved)) => page::receipt(&workflow, signal, run, approved),
-            Err(error) => page::refusal(&error),
+            Ok((workflow, approved)) => page::confirmation(&workflow, signal, run, approved),
+            Err(error) => page::error_page(&error),
         });
     }
     outcome?;

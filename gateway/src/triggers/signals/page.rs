@@ -23,7 +23,7 @@ pub(super) fn question(workflow: &str, signal: &str, run: &str) -> HttpResponse 
     page(StatusCode::OK, "Approval requested", workflow, content)
 }
 
-pub(super) fn receipt(
+pub(super) fn confirmation(
     workflow: &str,
     signal: &str,
     run: &str,
@@ -37,7 +37,7 @@ pub(super) fn receipt(
     page(StatusCode::OK, workflow, title, content)
 }
 
-pub(super) fn refusal(error: &Error) -> HttpResponse {
+pub(super) fn error_page(error: &Error) -> HttpResponse {
     let status = http_status(error.code);
     let (title, advice) = match error.code {
         ErrorCode::NotFound => ("Nothing to answer", error.message.as_str()),

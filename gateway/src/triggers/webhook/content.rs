@@ -35,7 +35,7 @@ pub async fn parse(content_type: Option<&str>, body: &Bytes, limits: &Limits) ->
         Some(declared) if declared.subtype() == mime::FORM_DATA => multipart(declared, body).await,
         Some(declared) if declared.type_() == mime::TEXT => Ok(decode(body, charset)?.into()),
         Some(declared) if declared.subtype() == mime::WWW_FORM_URLENCODED => {
-            // `curl -d` calls everything a form.
+            // `curl -d` labels every body as a form.
             let text = decode(body, charset)?;
             if looks_like_json(&text) {
                 json::parse(&text, SUBJECT, limits)

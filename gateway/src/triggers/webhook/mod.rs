@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::start::{require_deployed, start};
-use super::status::Poller;
+use super::status::StatusAuth;
 use crate::auth::unauthorized;
 use crate::request::{header, parse_id, presented_key};
 use crate::respond::Response;
@@ -42,8 +42,8 @@ pub(super) async fn deliver(
     let raw = body::read_raw(request, payload, gateway.store.limits()).await?;
     let delivery = Delivery { gateway, request, query, raw, has_key: Cell::default() };
     let started = start(gateway, id, wait, |workflow| delivery.admit(workflow)).await?;
-    let poller = if delivery.has_key.get() { Poller::HasKey } else { Poller::OnlySigns };
-    started.answer(gateway, wait, poller).await
+    let status_auth = if delivery.has_key.get() { StatusAuth::Key } else { StatusAuth::Token };
+    started.answer(gateway, wait, status_auth).await
 }
 
 pub(super) fn options(workflow: &Workflow) -> Option<&WebhookOptions> {
@@ -65,7 +65,7 @@ pub(super) fn query(request: &HttpRequest) -> Result<Object> {
     content::form(request.query_string().as_bytes(), encoding_rs::UTF_8)
 }
 
-/// Takes `wait` out of a query, since it is meant for us.
+/// Removes `wait` from a query, because it is for the gateway and not for the workflow.
 pub(super) fn wants_wait(query: &mut Object) -> Result<bool> {
     let Some(wait) = query.shift_remove("wait") else { return Ok(false) };
     match wait.as_str().map(str::to_ascii_lowercase).as_deref() {
@@ -80,7 +80,7 @@ struct Delivery<'a> {
     request: &'a HttpRequest,
     query: Object,
     raw: Bytes,
-    /// Under the revision that was checked last.
+    /// Whether the request has the webhook's key, according to the revision that was checked last.
     has_key: Cell<bool>,
 }
 
@@ -133,10 +133,11 @@ impl Delivery<'_> {
         };
         match verify(&self.raw) {
             // An HTTP client may compress a body after it was signed.
-            Err(refusal) if body::is_gzipped(self.request) == Ok(true) => verify(
-                &body::inflate(self.request, self.raw.clone(), store.limits()).or(Err(refusal))?,
+            Err(rejection) if body::is_gzipped(self.request) == Ok(true) => verify(
+                &body::inflate(self.request, self.raw.clone(), store.limits())
+                    .or(Err(rejection))?,
             ),
-            verdict => verdict,
+            outcome => outcome,
         }
     }
 
@@ -156,7 +157,7 @@ impl Delivery<'_> {
     }
 }
 
-/// An event without the value is nobody's duplicate.
+/// The event's id at the dedupe path. An event without one is never a duplicate.
 fn event_id(path: &FieldPath, trigger: &Value) -> Result<Option<String>> {
     match path.find(trigger) {
         None | Some(Value::Null) => Ok(None),

@@ -21,18 +21,18 @@ pub(super) fn verify(
     body: &[u8],
     now: Timestamp,
 ) -> Result<()> {
-    let claim = match scheme {
+    let signed = match scheme {
         SignatureScheme::Github => github(secret, request)?,
         SignatureScheme::Stripe => stripe(secret, request)?,
         SignatureScheme::Standard => standard(secret, request)?,
     };
-    if claim.key.is_empty() {
-        return Err(refused("The trigger's signing secret is not set. Set signature.secret."));
+    if signed.key.is_empty() {
+        return Err(unauthorized("The trigger's signing secret is not set. Set signature.secret."));
     }
-    let mac = Hmac::<Sha256>::new_from_slice(&claim.key).expect("HMAC takes a key of any length");
-    let mac = mac.chain_update(&claim.prefix).chain_update(body);
-    if !claim.signatures.iter().any(|signature| mac.clone().verify_slice(signature).is_ok()) {
-        return Err(refused(
+    let mac = Hmac::<Sha256>::new_from_slice(&signed.key).expect("HMAC takes a key of any length");
+    let mac = mac.chain_update(&signed.prefix).chain_update(body);
+    if !signed.signatures.iter().any(|signature| mac.clone().verify_slice(signature).is_ok()) {
+        return Err(unauthorized(
             "The signature does not match the body. Check that the sender and the trigger have \
              the same secret, and that nothing between them rewrites the body.",
         ));
@@ -40,8 +40,8 @@ pub(super) fn verify(
     let is_recent = |time: &str| {
         time.parse().is_ok_and(|time| now.as_second().abs_diff(time) <= TOLERANCE_SECONDS)
     };
-    if !claim.signed_at.is_none_or(is_recent) {
-        return Err(refused(format!(
+    if !signed.signed_at.is_none_or(is_recent) {
+        return Err(unauthorized(format!(
             "The signed timestamp is not within {TOLERANCE_SECONDS} seconds of now. Sign each \
              attempt anew, with the Unix time in seconds."
         )));
@@ -50,7 +50,7 @@ pub(super) fn verify(
 }
 
 /// All three schemes are an HMAC-SHA256 of a prefix and the body.
-struct Claim<'a> {
+struct SignedParts<'a> {
     key: Vec<u8>,
     prefix: String,
     /// More than one while the sender rotates its secret.
@@ -58,9 +58,9 @@ struct Claim<'a> {
     signed_at: Option<&'a str>,
 }
 
-fn github<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
+fn github<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
     let signature = required(request, "x-hub-signature-256")?.strip_prefix("sha256=");
-    Ok(Claim {
+    Ok(SignedParts {
         key: secret.into(),
         prefix: String::new(),
         signatures: signature.into_iter().flat_map(hex::decode).collect(),
@@ -68,11 +68,11 @@ fn github<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
     })
 }
 
-fn stripe<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
+fn stripe<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
     let items = required(request, "stripe-signature")?;
     let values = |label| items.split(',').filter_map(move |item| item.trim().strip_prefix(label));
     let time = values("t=").next().unwrap_or_default();
-    Ok(Claim {
+    Ok(SignedParts {
         key: secret.into(),
         prefix: format!("{time}."),
         signatures: values("v1=").flat_map(hex::decode).collect(),
@@ -80,17 +80,17 @@ fn stripe<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
     })
 }
 
-fn standard<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
+fn standard<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
     // Svix sends the same three headers under its own name.
     let part = |name, svix| header(request, svix).map_or_else(|| required(request, name), Ok);
     let items = part("webhook-signature", "svix-signature")?.split(' ');
     let id = part("webhook-id", "svix-id")?;
     let time = part("webhook-timestamp", "svix-timestamp")?;
     let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).map_err(|_| {
-        refused("The trigger's signing secret is not base64. Set the sender's whsec_… value.")
+        unauthorized("The trigger's signing secret is not base64. Set the sender's whsec_… value.")
     })?;
     let signatures = items.filter_map(|item| STANDARD.decode(item.strip_prefix("v1,")?).ok());
-    Ok(Claim {
+    Ok(SignedParts {
         key,
         prefix: format!("{id}.{time}."),
         signatures: signatures.collect(),
@@ -100,11 +100,11 @@ fn standard<'a>(secret: &str, request: &'a HttpRequest) -> Result<Claim<'a>> {
 
 fn required<'a>(request: &'a HttpRequest, name: &str) -> Result<&'a str> {
     header(request, name).ok_or_else(|| {
-        refused(format!("The request has neither this webhook's key nor a {name} header."))
+        unauthorized(format!("The request has neither this webhook's key nor a {name} header."))
     })
 }
 
-fn refused(message: impl Into<String>) -> Error {
+fn unauthorized(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::Unauthorized, message)
 }
 

@@ -6,28 +6,28 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::keys::KEYS;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::widgets::{choices, copyable};
 
 pub const PATH: &str = "/settings/agents";
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    let builds = visit.field("tools") != Some("run");
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    let builds = request.field("tools") != Some("run");
     let permission = if builds { Permission::WorkflowBuilder } else { Permission::AgentRunner };
     let content = html! {
         div.split {
             section.card.padded.stack {
                 header.spread {
                     h2 { "Connect an agent" }
-                    (choices(visit, "tools", &[("", "To build workflows"), ("run", "To run them")]))
+                    (choices(request, "tools", &[("", "To build workflows"), ("run", "To run them")]))
                 }
                 p.muted { "In place of " code { "YOUR_KEY" } ", put " a href=(KEYS) { "a key" } " that has the " code { (permission) } " permission." }
-                @for (client, instruction, setup) in setups(visit, builds) {
+                @for (client, instruction, setup) in setups(request, builds) {
                     section { h3 { (client) } p.hint { (instruction) } (copyable(&format!("the set-up for {client}"), &setup)) }
                 }
             }
             aside.card.padded.stack {
-                (access(visit).await)
+                (access(request).await)
                 section {
                     h2 { "On your own machine" }
                     p.muted { "Beside " code { "flumen dev" } ", this prints set-ups that hold no key." }
@@ -36,11 +36,11 @@ pub async fn show(visit: &Visit) -> Result<HttpResponse> {
             }
         }
     };
-    Ok(super::page(visit, None, Ok(content)))
+    Ok(super::page(request, None, Ok(content)))
 }
 
-async fn access(visit: &Visit) -> Markup {
-    let tenant = visit.perform("get_tenant", json!({})).await;
+async fn access(request: &PageRequest) -> Markup {
+    let tenant = request.perform("get_tenant", json!({})).await;
     html! {
         form.stack.loose method="post" {
             h2 { "Workflows as tools" }
@@ -60,7 +60,7 @@ async fn access(visit: &Visit) -> Markup {
 }
 
 /// Each client's name, where its set-up goes, and the set-up.
-fn setups(visit: &Visit, builds: bool) -> [(&'static str, &'static str, String); 5] {
+fn setups(request: &PageRequest, builds: bool) -> [(&'static str, &'static str, String); 5] {
     let (name, path, arguments) = match builds {
         true => (
             "flumen-builder",
@@ -69,8 +69,9 @@ fn setups(visit: &Visit, builds: bool) -> [(&'static str, &'static str, String);
         ),
         false => ("flumen", "/v1/agents/mcp", json!(["mcp"])),
     };
-    let (url, headers) = (visit.gateway.url(path), json!({ "Authorization": "Bearer YOUR_KEY" }));
-    let environment = json!({ "FLUMEN_URL": visit.gateway.url(""), "FLUMEN_API_KEY": "YOUR_KEY" });
+    let (url, headers) = (request.gateway.url(path), json!({ "Authorization": "Bearer YOUR_KEY" }));
+    let environment =
+        json!({ "FLUMEN_URL": request.gateway.url(""), "FLUMEN_API_KEY": "YOUR_KEY" });
     let file = |list: &str, server| format!("{:#}", json!({ list: { name: server } }));
     [
         (
@@ -108,12 +109,12 @@ fn setups(visit: &Visit, builds: bool) -> [(&'static str, &'static str, String);
     ]
 }
 
-pub async fn switch(visit: &Visit) -> Result<HttpResponse> {
-    visit
+pub async fn switch(request: &PageRequest) -> Result<HttpResponse> {
+    request
         .perform(
             "update_tenant",
-            json!({ "agentsEnabled": visit.field("enabled") == Some("true") }),
+            json!({ "agentsEnabled": request.field("enabled") == Some("true") }),
         )
         .await?;
-    Ok(super::finished(visit))
+    Ok(super::finished(request))
 }

@@ -7,10 +7,10 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use crate::auth::join_permissions;
-use crate::console::Visit;
-use crate::console::components::forms::{field, hidden, remover};
+use crate::console::PageRequest;
+use crate::console::components::forms::{field, hidden, remove_button};
 use crate::console::components::values::time;
-use crate::console::components::widgets::{copyable, empty, pager, refusal};
+use crate::console::components::widgets::{copyable, empty, error_notice, pager};
 
 pub const KEYS: &str = "/settings/keys";
 pub const TOKENS: &str = "/settings/tokens";
@@ -23,18 +23,23 @@ const GRANTS: [(Permission, &str); 5] = [
     (Permission::Admin, "Manage keys, secrets and the tenant"),
 ];
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    Ok(super::page(visit, None, content(visit, None, None).await))
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    Ok(super::page(request, None, content(request, None, None).await))
 }
 
-fn is_for_tokens(visit: &Visit) -> bool {
-    visit.request.path() == TOKENS
+fn is_for_tokens(request: &PageRequest) -> bool {
+    request.http.path() == TOKENS
 }
 
-async fn content(visit: &Visit, minted: Option<&str>, failure: Option<&Error>) -> Result<Markup> {
-    let mut page: Page<ApiKey> =
-        visit.call("list_keys", json!({ "limit": 100, "cursor": visit.field("cursor") })).await?;
-    let tokens = is_for_tokens(visit);
+async fn content(
+    request: &PageRequest,
+    minted: Option<&str>,
+    failure: Option<&Error>,
+) -> Result<Markup> {
+    let mut page: Page<ApiKey> = request
+        .call("list_keys", json!({ "limit": 100, "cursor": request.field("cursor") }))
+        .await?;
+    let tokens = is_for_tokens(request);
     page.items.retain(|key| (key.permissions == [Permission::ApiDocs]) == tokens);
     let noun = if tokens { "token" } else { "key" };
     Ok(html! {
@@ -46,19 +51,19 @@ async fn content(visit: &Visit, minted: Option<&str>, failure: Option<&Error>) -
                 div.card {
                     @if page.items.is_empty() {
                         (empty(&format!("No {noun}s here"), html! { p { "Give each agent or program its own, so that you can revoke it alone." } }))
-                    } @else { (table(visit, &page.items)) }
+                    } @else { (table(request, &page.items)) }
                 }
-                (pager(visit, page.next_cursor.as_deref()))
+                (pager(request, page.next_cursor.as_deref()))
             }
             form.card.padded.stack method="post" {
                 h2 { "New " (noun) }
-                (refusal(failure))
+                (error_notice(failure))
                 (hidden("once", RequestId::mint().to_string()))
-                (field("Name", "Who or what will use it.", html! { input name="name" required value=[failure.and(visit.field("name"))]; }))
+                (field("Name", "Who or what will use it.", html! { input name="name" required value=[failure.and(request.field("name"))]; }))
                 @if tokens {
                     (hidden(&Permission::ApiDocs.to_string(), "on"))
                     p.muted { "A token lets an agent search the manual and the API reference at this MCP address, and do nothing else." }
-                    (copyable("the address", &visit.gateway.url("/v1/docs/mcp")))
+                    (copyable("the address", &request.gateway.url("/v1/docs/mcp")))
                 } @else {
                     fieldset.stack {
                         legend { "Permissions" }
@@ -73,8 +78,8 @@ async fn content(visit: &Visit, minted: Option<&str>, failure: Option<&Error>) -
     })
 }
 
-fn table(visit: &Visit, keys: &[ApiKey]) -> Markup {
-    let own = visit.session.caller.as_ref().map(|caller| caller.key.id);
+fn table(request: &PageRequest, keys: &[ApiKey]) -> Markup {
+    let own = request.session.caller.as_ref().map(|caller| caller.key.id);
     html! {
         table {
             thead { tr { th { "Name" } th { "Permissions" } th.wide { "Created" } th { span.unseen { "Revoke" } } } }
@@ -88,7 +93,7 @@ fn table(visit: &Visit, keys: &[ApiKey]) -> Markup {
                         td { strong { (key.name) } small.mono.unbroken { "…" (key.hint) } }
                         td { (join_permissions(&key.permissions, ", ")) }
                         td.wide { (time(key.created_at)) }
-                        td.number { (remover(row, "Revoke", &key.name, &key.id.to_string(), consequence)) }
+                        td.number { (remove_button(row, "Revoke", &key.name, &key.id.to_string(), consequence)) }
                     }
                 }
             }
@@ -96,17 +101,17 @@ fn table(visit: &Visit, keys: &[ApiKey]) -> Markup {
     }
 }
 
-pub async fn change(visit: &Visit) -> Result<HttpResponse> {
-    if let Some(id) = visit.field("remove") {
-        visit.perform("revoke_key", json!({ "id": id })).await?;
-        return Ok(super::finished(visit));
+pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
+    if let Some(id) = request.field("remove") {
+        request.perform("revoke_key", json!({ "id": id })).await?;
+        return Ok(super::finished(request));
     }
-    let is_ticked = |permission: &Permission| visit.field(&permission.to_string()).is_some();
+    let is_ticked = |permission: &Permission| request.field(&permission.to_string()).is_some();
     let permissions: Vec<_> = Permission::ALL.into_iter().filter(is_ticked).collect();
-    // The answer is this page, so reloading it must not mint another key.
-    let grant = json!({ "name": visit.field("name"), "permissions": permissions, "idempotencyKey": visit.field("once") });
-    let outcome = visit.perform("create_key", grant).await;
+    // The response is this page, so the idempotency key keeps a reload from creating another key.
+    let grant = json!({ "name": request.field("name"), "permissions": permissions, "idempotencyKey": request.field("once") });
+    let outcome = request.perform("create_key", grant).await;
     let minted = outcome.as_ref().ok().and_then(|answer| answer["key"].as_str());
     let failure = outcome.as_ref().err();
-    Ok(super::page(visit, failure, content(visit, minted, failure).await))
+    Ok(super::page(request, failure, content(request, minted, failure).await))
 }

@@ -6,22 +6,22 @@ use flumen_store::Member;
 use maud::{Markup, html};
 use serde_json::json;
 
-use crate::console::Visit;
-use crate::console::components::forms::{field, remover, text_area};
+use crate::console::PageRequest;
+use crate::console::components::forms::{field, remove_button, text_area};
 use crate::console::components::values::{plain, shorten};
-use crate::console::components::widgets::{empty, pager, refusal};
+use crate::console::components::widgets::{empty, error_notice, pager};
 
 pub const PATH: &str = "/settings/members";
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    Ok(super::page(visit, None, content(visit, None).await))
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    Ok(super::page(request, None, content(request, None).await))
 }
 
-async fn read(visit: &Visit) -> Result<Page<Member>> {
-    let Some(member) = visit.field("search") else {
-        return visit.call("list_members", json!({ "cursor": visit.field("cursor") })).await;
+async fn read(request: &PageRequest) -> Result<Page<Member>> {
+    let Some(member) = request.field("search") else {
+        return request.call("list_members", json!({ "cursor": request.field("cursor") })).await;
     };
-    let items = match visit.call("get_member", json!({ "member": member })).await {
+    let items = match request.call("get_member", json!({ "member": member })).await {
         Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::ValidationFailed) => {
             Vec::new()
         }
@@ -30,9 +30,9 @@ async fn read(visit: &Visit) -> Result<Page<Member>> {
     Ok(Page { items, next_cursor: None })
 }
 
-async fn content(visit: &Visit, failure: Option<&Error>) -> Result<Markup> {
-    let (page, search) = (read(visit).await?, visit.field("search"));
-    let sent = |name| failure.and(visit.sent(name));
+async fn content(request: &PageRequest, failure: Option<&Error>) -> Result<Markup> {
+    let (page, search) = (read(request).await?, request.field("search"));
+    let raw_field = |name| failure.and(request.raw_field(name));
     Ok(html! {
         div.split {
             div.stack {
@@ -42,13 +42,13 @@ async fn content(visit: &Visit, failure: Option<&Error>) -> Result<Markup> {
                     @else if search.is_some() { (empty("No such member", html! { a.button href=(PATH) { "Show all members" } })) }
                     @else { (empty("No members yet", html! { p { "Workflows read and reward members. Add one here, or send them to " code { "PUT /v1/members/{email}" } "." } })) }
                 }
-                (pager(visit, page.next_cursor.as_deref()))
+                (pager(request, page.next_cursor.as_deref()))
             }
             form.card.padded.stack method="post" {
                 h2 { "Add or update a member" }
-                (refusal(failure))
-                (field("Email", "", html! { input type="email" name="member" required value=[sent("member")]; }))
-                (field("Fields (JSON)", r#"Such as {"total_xp": 150}. Fields that you leave out stay as they are."#, text_area("fields", sent("fields").unwrap_or_default())))
+                (error_notice(failure))
+                (field("Email", "", html! { input type="email" name="member" required value=[raw_field("member")]; }))
+                (field("Fields (JSON)", r#"Such as {"total_xp": 150}. Fields that you leave out stay as they are."#, text_area("fields", raw_field("fields").unwrap_or_default())))
                 div.actions { button.primary { "Save member" } }
             }
         }
@@ -64,7 +64,7 @@ fn table(members: &[Member]) -> Markup {
                     tr {
                         td { strong { (member.email) } }
                         td { @for (key, value) in &member.fields { p { span.muted { (key) } " " (shorten(&plain(value), 80)) } } }
-                        td.number { (remover(row, "Delete", &member.email, &member.id.to_string(), "Their fields and scores are deleted too.")) }
+                        td.number { (remove_button(row, "Delete", &member.email, &member.id.to_string(), "Their fields and scores are deleted too.")) }
                     }
                 }
             }
@@ -72,17 +72,17 @@ fn table(members: &[Member]) -> Markup {
     }
 }
 
-pub async fn change(visit: &Visit) -> Result<HttpResponse> {
+pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
     let outcome = async {
-        if let Some(member) = visit.field("remove") {
-            return visit.perform("delete_member", json!({ "member": member })).await;
+        if let Some(member) = request.field("remove") {
+            return request.perform("delete_member", json!({ "member": member })).await;
         }
-        let fields =
-            visit.parse_json("The text under Fields", visit.field("fields").unwrap_or_default())?;
-        visit.perform("put_member", json!({ "fields": fields })).await
+        let fields = request
+            .parse_json("The text under Fields", request.field("fields").unwrap_or_default())?;
+        request.perform("put_member", json!({ "fields": fields })).await
     };
     Ok(match &outcome.await {
-        Ok(_) => super::finished(visit),
-        Err(error) => super::page(visit, Some(error), content(visit, Some(error)).await),
+        Ok(_) => super::finished(request),
+        Err(error) => super::page(request, Some(error), content(request, Some(error)).await),
     })
 }

@@ -10,9 +10,9 @@ use flumen_model::protocol::{Error, Permission, Result};
 use maud::{Markup, html};
 
 use super::problem;
-use crate::console::Visit;
+use crate::console::PageRequest;
 use crate::console::components::layout::{self, tab};
-use crate::console::visit::redirect;
+use crate::console::request::redirect;
 
 const TABS: [(&str, &str); 5] = [
     (keys::KEYS, "Keys"),
@@ -23,8 +23,8 @@ const TABS: [(&str, &str); 5] = [
 ];
 
 /// The first tab that is of use to this key.
-pub fn first_for(visit: &Visit) -> &'static str {
-    match (visit.may(Permission::Admin), visit.may(Permission::Members)) {
+pub fn first_settings_tab(request: &PageRequest) -> &'static str {
+    match (request.has_permission(Permission::Admin), request.has_permission(Permission::Members)) {
         (true, _) => keys::KEYS,
         (false, true) => members::PATH,
         (false, false) => agents::PATH,
@@ -32,21 +32,21 @@ pub fn first_for(visit: &Visit) -> &'static str {
 }
 
 /// The tabs stay when one of them is refused, since the key may be good for another.
-fn page(visit: &Visit, failure: Option<&Error>, content: Result<Markup>) -> HttpResponse {
+fn page(request: &PageRequest, failure: Option<&Error>, content: Result<Markup>) -> HttpResponse {
     let framed = html! {
         header.heading { h1 { "Settings" } }
         nav.tabs aria-label="Settings" {
-            @for (href, label) in TABS { (tab(href, label, href == visit.request.path())) }
+            @for (href, label) in TABS { (tab(href, label, href == request.http.path())) }
         }
         @match &content {
             Ok(content) => (content),
-            Err(error) => (problem::explain(visit, error)),
+            Err(error) => (problem::explain(request, error)),
         }
     };
-    layout::page(visit, "Settings", content.as_ref().err().or(failure), framed)
+    layout::page(request, "Settings", content.as_ref().err().or(failure), framed)
 }
 
-/// Back to the tab that a form was posted from.
-fn finished(visit: &Visit) -> HttpResponse {
-    redirect(visit.link(&[("done", visit.field("remove").map_or("saved", |_| "removed"))]))
+/// Redirects to the tab that a form was posted from.
+fn finished(request: &PageRequest) -> HttpResponse {
+    redirect(request.link(&[("done", request.field("remove").map_or("saved", |_| "removed"))]))
 }

@@ -6,19 +6,19 @@ use flumen_store::SecretName;
 use maud::{Markup, html};
 use serde_json::json;
 
-use crate::console::Visit;
-use crate::console::components::forms::{field, remover};
-use crate::console::components::widgets::{empty, pager, refusal};
+use crate::console::PageRequest;
+use crate::console::components::forms::{field, remove_button};
+use crate::console::components::widgets::{empty, error_notice, pager};
 
 pub const PATH: &str = "/settings/secrets";
 
-pub async fn show(visit: &Visit) -> Result<HttpResponse> {
-    Ok(super::page(visit, None, content(visit, None).await))
+pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
+    Ok(super::page(request, None, content(request, None).await))
 }
 
-async fn content(visit: &Visit, failure: Option<&Error>) -> Result<Markup> {
+async fn content(request: &PageRequest, failure: Option<&Error>) -> Result<Markup> {
     let page: Page<SecretName> =
-        visit.call("list_secrets", json!({ "cursor": visit.field("cursor") })).await?;
+        request.call("list_secrets", json!({ "cursor": request.field("cursor") })).await?;
     Ok(html! {
         div.split {
             div {
@@ -33,19 +33,19 @@ async fn content(visit: &Visit, failure: Option<&Error>) -> Result<Markup> {
                                     tr {
                                         td { strong { (name) } }
                                         td.wide { code { "{{secrets." (name) "}}" } }
-                                        td.number { (remover(row, "Delete", name, name, "Steps that use it will fail.")) }
+                                        td.number { (remove_button(row, "Delete", name, name, "Steps that use it will fail.")) }
                                     }
                                 }
                             }
                         }
                     }
                 }
-                (pager(visit, page.next_cursor.as_deref()))
+                (pager(request, page.next_cursor.as_deref()))
             }
             form.card.padded.stack method="post" autocomplete="off" {
                 h2 { "Add or replace a secret" }
-                (refusal(failure))
-                (field("Name", "", html! { input name="name" required placeholder="STRIPE_API_KEY" value=[failure.and(visit.field("name"))]; }))
+                (error_notice(failure))
+                (field("Name", "", html! { input name="name" required placeholder="STRIPE_API_KEY" value=[failure.and(request.field("name"))]; }))
                 (field("Value", "It is encrypted, and nobody can read it back.", html! { textarea name="value" required rows="2" spellcheck="false" {} }))
                 div.actions { button.primary { "Save secret" } }
             }
@@ -53,13 +53,13 @@ async fn content(visit: &Visit, failure: Option<&Error>) -> Result<Markup> {
     })
 }
 
-pub async fn change(visit: &Visit) -> Result<HttpResponse> {
-    let outcome = match visit.field("remove") {
-        Some(name) => visit.perform("delete_secret", json!({ "name": name })).await,
-        None => visit.perform("put_secret", json!({ "value": visit.sent("value") })).await,
+pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
+    let outcome = match request.field("remove") {
+        Some(name) => request.perform("delete_secret", json!({ "name": name })).await,
+        None => request.perform("put_secret", json!({ "value": request.raw_field("value") })).await,
     };
     Ok(match &outcome {
-        Ok(_) => super::finished(visit),
-        Err(error) => super::page(visit, Some(error), content(visit, Some(error)).await),
+        Ok(_) => super::finished(request),
+        Err(error) => super::page(request, Some(error), content(request, Some(error)).await),
     })
 }

@@ -6,7 +6,7 @@ use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;
-use crate::operations::{self, Effect, Face, IDEMPOTENCY_KEY, Operation};
+use crate::operations::{self, Effect, IDEMPOTENCY_KEY, Interface, Operation};
 use crate::request::header;
 use crate::respond::Response;
 use crate::routes::{Routes, path_parameters};
@@ -15,13 +15,13 @@ use crate::{State, body};
 pub(super) fn routes(routes: &mut Routes) {
     for operation in operations::all() {
         let handler = move |gateway, request, path, payload| {
-            answer(operation, gateway, request, path, payload)
+            handle(operation, gateway, request, path, payload)
         };
         routes.add(operation.method.clone(), operation.path, handler);
     }
 }
 
-async fn answer(
+async fn handle(
     operation: &'static Operation,
     gateway: State,
     request: HttpRequest,
@@ -29,7 +29,7 @@ async fn answer(
     payload: Payload,
 ) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
-    // Before the body is read: a key that may not call this costs us nothing.
+    // Check the permission before reading the body, so that a rejected call is cheap.
     caller.require_any(operation.permissions)?;
 
     let limits = gateway.store.limits();
@@ -41,7 +41,7 @@ async fn answer(
     for (name, text) in path_parameters(operation.path).zip(path.into_inner()) {
         add(&mut arguments, name, &text)?;
     }
-    // On every method: to drop `?mode=dry-run` from a POST in silence would run it live.
+    // The query counts for every method: ignoring `?mode=dry-run` on a POST would run it live.
     for (name, text) in form_urlencoded::parse(request.query_string().as_bytes()) {
         add(&mut arguments, &name, &text)?;
     }
@@ -51,8 +51,9 @@ async fn answer(
         add(&mut arguments, IDEMPOTENCY_KEY, key)?;
     }
 
-    let answer = operations::call(&gateway, &caller, Face::Rest, operation.name, arguments.into());
-    Ok(HttpResponse::Ok().json(answer.await?))
+    let reply =
+        operations::call(&gateway, &caller, Interface::Rest, operation.name, arguments.into());
+    Ok(HttpResponse::Ok().json(reply.await?))
 }
 
 fn object(body: Value) -> Result<Map<String, Value>> {

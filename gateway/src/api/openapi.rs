@@ -93,7 +93,7 @@ fn describe(operation: &Operation, tag: &str, generator: &mut SchemaGenerator) -
         "responses": { "200": json_content("Done.", (operation.describe_result)(generator)) },
     });
 
-    let schema = closed(operation.input_schema());
+    let schema = deny_unknown_keys(operation.input_schema());
     let mut arguments = schema["properties"].as_object().cloned().unwrap_or_default();
     let mut required = schema["required"].as_array().cloned().unwrap_or_default();
     let mut parameters = Vec::new();
@@ -114,8 +114,8 @@ fn describe(operation: &Operation, tag: &str, generator: &mut SchemaGenerator) -
     entry
 }
 
-/// Says outright what the check of arguments takes as given: no undeclared keys, at any depth.
-fn closed(schema: &Value) -> Value {
+/// States in the schema what the argument check assumes: no undeclared keys, at any depth.
+fn deny_unknown_keys(schema: &Value) -> Value {
     let mut schema = Schema::try_from(schema.clone()).unwrap_or_default();
     let close = |schema: &mut Schema| {
         if schema.get("properties").is_some() && schema.get("additionalProperties").is_none() {
@@ -132,14 +132,14 @@ fn request_body(properties: Map<String, Value>, required: Vec<Value>) -> Value {
     json!({ "required": is_required, "content": { "application/json": { "schema": schema } } })
 }
 
-/// A URL has no way to write null: there, an argument is left out.
-pub(super) fn parameter(place: &str, name: &str, mut schema: Value) -> Value {
+/// A URL cannot express null, so null is removed from a parameter's schema.
+pub(super) fn parameter(location: &str, name: &str, mut schema: Value) -> Value {
     for keyword in ["type", "enum"] {
         if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
             choices.retain(|choice| !choice.is_null() && choice != "null");
         }
     }
-    json!({ "in": place, "name": name, "required": place == "path", "schema": schema })
+    json!({ "in": location, "name": name, "required": location == "path", "schema": schema })
 }
 
 pub(super) fn idempotency_header() -> Value {

@@ -1,4 +1,4 @@
-//! The four faces of the table of operations.
+//! The public API: the operations as REST routes, MCP tools, OpenAPI and the reference.
 
 mod builder_tools;
 pub(crate) mod openapi;

@@ -1,4 +1,4 @@
-//! Cutting a reply down to what a model can read, while it stays JSON of the same shape.
+//! Truncates JSON to a size that a model can read, and keeps its shape.
 
 use std::io;
 
@@ -6,18 +6,19 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 /// Leaves room for a note under the 25,000 characters that MCP clients show in full.
-pub(crate) const REPLY_BYTES: usize = 24_000;
+pub(crate) const MAX_REPLY_BYTES: usize = 24_000;
 
-/// Items are dropped rather than cut below this, which holds a step's record with short payloads.
-const SMALLEST_ITEM: usize = 600;
-/// Holds an id, or any marker.
-const SMALLEST_FIELD: usize = 48;
+/// List items are dropped rather than truncated below this size, which fits a short step record.
+const MIN_ITEM_BYTES: usize = 600;
+/// This is enough for an id or a truncation marker.
+const MIN_FIELD_BYTES: usize = 48;
 
-/// Cuts an object that is too long, and says in its `note` how to get the `rest`.
-pub(crate) fn reply(reply: &mut Value, rest: &str) {
-    if size(reply) > REPLY_BYTES {
-        cut(reply, REPLY_BYTES);
-        add_note(reply, &format!("This reply is cut short wherever it says \"[cut:\". {rest}"));
+/// Truncates a reply that is too long, and adds `hint`, which says how to get the rest, to its
+/// `note`.
+pub(crate) fn reply(reply: &mut Value, hint: &str) {
+    if json_size(reply) > MAX_REPLY_BYTES {
+        value(reply, MAX_REPLY_BYTES);
+        add_note(reply, &format!("This reply is cut short wherever it says \"[cut:\". {hint}"));
     }
 }
 
@@ -29,7 +30,7 @@ fn add_note(reply: &mut Value, note: &str) {
 }
 
 /// The length of a value's JSON text, in bytes.
-pub(crate) fn size(value: &(impl Serialize + ?Sized)) -> usize {
+pub(crate) fn json_size(value: &(impl Serialize + ?Sized)) -> usize {
     struct Counter(usize);
     impl io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -45,38 +46,40 @@ pub(crate) fn size(value: &(impl Serialize + ?Sized)) -> usize {
     serde_json::to_writer(&mut counter, value).map_or(usize::MAX, |()| counter.0)
 }
 
-/// Small parts stay whole, and the large ones share what is left of `budget`.
-pub(crate) fn cut(value: &mut Value, budget: usize) {
-    if size(value) <= budget {
+/// Truncates `target` to `budget` bytes. Small parts stay whole, and the large ones share what is
+/// left.
+pub(crate) fn value(target: &mut Value, budget: usize) {
+    if json_size(target) <= budget {
         return;
     }
-    let room = budget.saturating_sub(SMALLEST_FIELD);
-    match value {
-        Value::String(text) => cut_text(text, room),
-        Value::Array(items) => cut_items(items, room),
-        Value::Object(fields) => cut_fields(fields, room),
+    let available = budget.saturating_sub(MIN_FIELD_BYTES);
+    match target {
+        Value::String(text) => truncate_text(text, available),
+        Value::Array(items) => truncate_items(items, available),
+        Value::Object(fields) => truncate_fields(fields, available),
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
 }
 
-fn cut_text(text: &mut String, room: usize) {
+fn truncate_text(text: &mut String, available: usize) {
     let mut used = 0;
     let overflow = text.char_indices().find(|(_, character)| {
-        used += size(character) - "\"\"".len();
-        used > room
+        used += json_size(character) - "\"\"".len();
+        used > available
     });
     let kept = overflow.map_or(text.len(), |(index, _)| index);
     *text = format!("{}…[cut: {} more bytes]", &text[..kept], text.len() - kept);
 }
 
 /// Keeps both ends: the step at which a run failed is its last.
-fn cut_items(items: &mut Vec<Value>, room: usize) {
+fn truncate_items(items: &mut Vec<Value>, available: usize) {
     let (mut front, mut back, mut used) = (0, items.len(), 0);
     while front < back {
         let from_front = front <= items.len() - back;
-        let needed = size(&items[if from_front { front } else { back - 1 }]).min(SMALLEST_ITEM) + 1;
-        // A lone item is worth keeping in whatever room there is.
-        if used + needed > room && (front > 0 || room <= 2 * SMALLEST_FIELD) {
+        let needed =
+            json_size(&items[if from_front { front } else { back - 1 }]).min(MIN_ITEM_BYTES) + 1;
+        // Keep at least one item, unless there is almost no space.
+        if used + needed > available && (front > 0 || available <= 2 * MIN_FIELD_BYTES) {
             break;
         }
         used += needed;
@@ -85,33 +88,33 @@ fn cut_items(items: &mut Vec<Value>, room: usize) {
     let holds_objects = items.iter().all(Value::is_object);
     items.drain(front..back);
     let commas = items.len();
-    share(items.iter_mut(), room - commas);
+    share_budget(items.iter_mut(), available - commas);
     if front < back {
         let marker = format!("[cut: {} more items]", back - front);
         items.insert(front, if holds_objects { json!({ "…": marker }) } else { marker.into() });
     }
 }
 
-fn cut_fields(fields: &mut Map<String, Value>, room: usize) {
+fn truncate_fields(fields: &mut Map<String, Value>, available: usize) {
     let (count, mut used, mut names) = (fields.len(), 0, 0);
     fields.retain(|name, value| {
-        let name = size(name) + ":,".len();
-        used += name + size(value).min(SMALLEST_FIELD);
-        names += if used <= room { name } else { 0 };
-        used <= room
+        let name = json_size(name) + ":,".len();
+        used += name + json_size(value).min(MIN_FIELD_BYTES);
+        names += if used <= available { name } else { 0 };
+        used <= available
     });
-    share(fields.values_mut(), room - names);
+    share_budget(fields.values_mut(), available - names);
     if fields.len() < count {
         fields.insert("…".into(), format!("[cut: {} more keys]", count - fields.len()).into());
     }
 }
 
-fn share<'a>(parts: impl Iterator<Item = &'a mut Value>, mut room: usize) {
-    let mut parts: Vec<_> = parts.map(|part| (size(part), part)).collect();
+fn share_budget<'a>(parts: impl Iterator<Item = &'a mut Value>, mut available: usize) {
+    let mut parts: Vec<_> = parts.map(|part| (json_size(part), part)).collect();
     parts.sort_by_key(|(size, _)| *size);
     for (left, (_, part)) in (1..=parts.len()).rev().zip(parts) {
-        cut(part, room / left);
-        room = room.saturating_sub(size(part));
+        value(part, available / left);
+        available = available.saturating_sub(json_size(part));
     }
 }
 
@@ -137,9 +140,9 @@ mod tests {
         let mut random = StdRng::seed_from_u64(7);
         for _ in 0..200 {
             let mut value = arbitrary(&mut random, 3);
-            let budget = random.random_range(SMALLEST_FIELD..4000);
-            cut(&mut value, budget);
-            assert!(size(&value) <= budget, "{} is over {budget}: {value}", size(&value));
+            let budget = random.random_range(MIN_FIELD_BYTES..4000);
+            super::value(&mut value, budget);
+            assert!(json_size(&value) <= budget, "{} is over {budget}: {value}", json_size(&value));
         }
     }
 

@@ -14,7 +14,7 @@ pub(super) struct OtherRoute {
     pub name: &'static str,
     pub method: Method,
     pub path: &'static str,
-    /// What admits a caller; `None` if no key is needed.
+    /// The key that a caller needs, or `None` if the route is public.
     pub key: Option<&'static str>,
     pub description: &'static str,
     pub parameters: Vec<Value>,

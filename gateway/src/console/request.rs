@@ -1,4 +1,4 @@
-//! One request for a page: who asks, what they sent, and their way to the operations.
+//! One request to the console: who is signed in, what they sent, and how it calls operations.
 
 use std::collections::BTreeMap;
 
@@ -11,27 +11,27 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::session::Session;
-use crate::operations::{self, Face};
+use crate::operations::{self, Interface};
 use crate::routes::path_parameters;
 use crate::{State, body};
 
-pub(super) struct Visit {
+pub(super) struct PageRequest {
     pub gateway: State,
-    pub request: HttpRequest,
+    pub http: HttpRequest,
     pub session: Session,
     /// The query of a GET, or the form of a POST.
     pub fields: BTreeMap<String, String>,
 }
 
-impl Visit {
-    pub fn new(gateway: State, request: HttpRequest) -> Self {
-        Self { gateway, request, session: Session::default(), fields: BTreeMap::new() }
+impl PageRequest {
+    pub fn new(gateway: State, http: HttpRequest) -> Self {
+        Self { gateway, http, session: Session::default(), fields: BTreeMap::new() }
     }
 
     pub async fn read_fields(&mut self, form: Payload) -> Result<()> {
         let encoded = match self.is_post() {
-            true => body::read(&self.request, form, self.gateway.store.limits()).await?,
-            false => self.request.query_string().to_owned().into(),
+            true => body::read(&self.http, form, self.gateway.store.limits()).await?,
+            false => self.http.query_string().to_owned().into(),
         };
         // Browsers send each line break as CRLF, whatever was stored.
         self.fields = form_urlencoded::parse(&encoded)
@@ -41,20 +41,20 @@ impl Visit {
     }
 
     pub fn is_post(&self) -> bool {
-        self.request.method() == Method::POST
+        self.http.method() == Method::POST
     }
 
-    /// A part of the path or a field, as it was sent.
-    pub fn sent(&self, name: &str) -> Option<&str> {
-        self.request.match_info().get(name).or_else(|| self.fields.get(name).map(String::as_str))
+    /// A path parameter or a field, exactly as it was sent.
+    pub fn raw_field(&self, name: &str) -> Option<&str> {
+        self.http.match_info().get(name).or_else(|| self.fields.get(name).map(String::as_str))
     }
 
-    /// Trimmed, and absent if blank.
+    /// A path parameter or a field, trimmed. It is `None` if blank.
     pub fn field(&self, name: &str) -> Option<&str> {
-        self.sent(name).map(str::trim).filter(|text| !text.is_empty())
+        self.raw_field(name).map(str::trim).filter(|text| !text.is_empty())
     }
 
-    /// Null if `text` is blank.
+    /// Parses a field's text as JSON. Blank text gives null.
     pub fn parse_json(&self, label: &str, text: &str) -> Result<Value> {
         match text.trim() {
             "" => Ok(Value::Null),
@@ -79,27 +79,27 @@ impl Visit {
                 arguments[parameter] = self.field(parameter).unwrap_or_default().into();
             }
         }
-        operations::call(&self.gateway, caller, Face::Console, name, arguments).await
+        operations::call(&self.gateway, caller, Interface::Console, name, arguments).await
     }
 
-    pub fn may(&self, permission: Permission) -> bool {
+    pub fn has_permission(&self, permission: Permission) -> bool {
         self.session.caller.as_ref().is_some_and(|caller| caller.require(permission).is_ok())
     }
 
     /// This page's address with some of its query changed. An empty value takes a name out.
     pub fn link(&self, changes: &[(&str, &str)]) -> String {
         let is_kept = |name: &str| name != "done" && changes.iter().all(|(each, _)| *each != name);
-        let query = form_urlencoded::parse(self.request.query_string().as_bytes());
+        let query = form_urlencoded::parse(self.http.query_string().as_bytes());
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(query.filter(|(name, _)| is_kept(name)))
             .extend_pairs(changes.iter().filter(|(_, value)| !value.is_empty()))
             .finish();
-        let path = self.request.path();
+        let path = self.http.path();
         if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
     }
 
-    /// The address of `rest` under the workflow that this visit is about.
-    pub fn in_workflow(&self, rest: impl std::fmt::Display) -> String {
+    /// The path of `rest` under the workflow that this request is about.
+    pub fn workflow_path(&self, rest: impl std::fmt::Display) -> String {
         format!("/workflows/{}{rest}", self.field("workflowId").unwrap_or_default())
     }
 }

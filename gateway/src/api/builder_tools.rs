@@ -12,17 +12,17 @@ use serde_json::Value;
 use crate::State;
 use crate::auth::Caller;
 use crate::mcp::{self, Tools};
-use crate::operations::{self, Effect, Face, Operation, Toolset};
+use crate::operations::{self, Effect, Interface, Operation, Toolset};
 use crate::respond::Response;
 use crate::routes::Routes;
 
 pub(super) const PATH: &str = "/v1/workflow-builder/data-workflows/mcp";
 
 pub(super) fn routes(routes: &mut Routes) {
-    routes.add(Method::POST, PATH, answer);
+    routes.add(Method::POST, PATH, handle);
 }
 
-async fn answer(gateway: State, request: HttpRequest, payload: Payload) -> Response {
+async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::WorkflowBuilder)?;
     let tools = Builder { gateway: gateway.clone(), caller, toolset: toolset(&request)? };
@@ -65,8 +65,14 @@ impl Tools for Builder {
     async fn call(&self, name: &str, arguments: Value) -> Result<Value> {
         let message = match operations::find(name).map(|operation| operation.toolset) {
             Some(toolset) if toolset <= self.toolset => {
-                return operations::call(&self.gateway, &self.caller, Face::Mcp, name, arguments)
-                    .await;
+                return operations::call(
+                    &self.gateway,
+                    &self.caller,
+                    Interface::Mcp,
+                    name,
+                    arguments,
+                )
+                .await;
             }
             Some(Toolset::Full) => {
                 format!("{name} is served only with ?toolset=full at the end of this server's URL.")
