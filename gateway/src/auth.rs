@@ -7,8 +7,8 @@ use actix_web::http::header::{FORWARDED, X_FORWARDED_FOR};
 use flumen_model::protocol::{Error, ErrorCode, Permission, Result};
 use flumen_store::{ApiKey, Identity, Tenant};
 
-use crate::Gateway;
 use crate::request::presented_key;
+use crate::state::Gateway;
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -75,4 +75,34 @@ fn is_from_loopback(request: &HttpRequest) -> bool {
     let is_proxied =
         [FORWARDED, X_FORWARDED_FOR].iter().any(|name| request.headers().contains_key(name));
     !is_proxied && request.peer_addr().is_some_and(|peer| peer.ip().to_canonical().is_loopback())
+}
+
+/// Who calls an operation. Under `flumen dev`, one key is both a tenant's and the operator's.
+#[derive(Clone, Default)]
+pub(crate) struct Principal {
+    pub caller: Option<Caller>,
+    pub is_operator: bool,
+}
+
+impl From<Caller> for Principal {
+    fn from(caller: Caller) -> Self {
+        Self { caller: Some(caller), is_operator: false }
+    }
+}
+
+impl Principal {
+    pub fn require_tenant(&self) -> Result<&Caller> {
+        self.caller.as_ref().ok_or_else(|| {
+            let message = "The operator's key opens only the fleet. Sign in with a tenant's key.";
+            Error::new(ErrorCode::ApiKeyPermissionDenied, message)
+        })
+    }
+
+    pub fn require_operator(&self) -> Result<()> {
+        if self.is_operator {
+            return Ok(());
+        }
+        let message = "The fleet needs the operator's key, FLUMEN_OPERATOR_KEY. No tenant's permission opens it.";
+        Err(Error::new(ErrorCode::ApiKeyPermissionDenied, message))
+    }
 }

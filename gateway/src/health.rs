@@ -6,9 +6,10 @@ use flumen_model::protocol::{Error, ErrorCode};
 use flumen_telemetry::metrics::CONTENT_TYPE;
 use serde_json::json;
 
+use crate::metrics;
 use crate::respond::Response;
 use crate::routes::Routes;
-use crate::{State, metrics};
+use crate::state::State;
 
 const ALIVE: &str = "/healthz";
 const READY: &str = "/readyz";

@@ -1,18 +1,18 @@
 //! Flumen's stateless HTTP front: REST, MCP, triggers and the console.
 
-mod agents;
 mod api;
 mod auth;
 mod body;
 mod console;
 mod docs_tools;
-mod fleet;
 mod health;
 mod mcp;
 mod metrics;
 mod operations;
+pub mod paths;
 mod request;
 mod respond;
+mod router;
 mod routes;
 mod server;
 mod settings;
@@ -23,7 +23,6 @@ mod truncate;
 
 pub use api::reference::reference;
 pub use console::sign_in_link;
-pub use fleet::Fleet;
+pub use operations::fleet::Fleet;
 pub use server::{own_url, run};
 pub use settings::Settings;
-use state::{Gateway, State};

@@ -8,7 +8,7 @@ use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use flumen_model::limits::{self, Limits};
-use flumen_model::protocol::{Error, ErrorCode, Page, Result, arguments};
+use flumen_model::protocol::{Error, ErrorCode, Page, Result};
 use http_body_util::{BodyExt, Full};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -24,9 +24,10 @@ use serde_json::{Value, json};
 use tracing::{Instrument, Span};
 use url::{Host, Url};
 
+use crate::body;
 use crate::request::header;
 use crate::respond::{Response, error_text};
-use crate::{Gateway, body};
+use crate::state::Gateway;
 
 /// A tool's arguments are nested two levels deep: in the JSON-RPC message, and in its `params`.
 const ENVELOPE_DEPTH: usize = 2;
@@ -209,13 +210,4 @@ pub(crate) fn tool(name: &str, description: &str, schema: Value, read_only: bool
     let Value::Object(schema) = schema else { unreachable!("an input schema is an object") };
     Tool::new(name.to_owned(), description.to_owned(), schema)
         .with_annotations(ToolAnnotations::new().read_only(read_only))
-}
-
-/// Reads arguments strictly, against their type's schema.
-pub(crate) fn read<T>(mut given: Value, limits: &Limits) -> Result<T>
-where
-    T: schemars::JsonSchema + serde::de::DeserializeOwned,
-{
-    arguments::check(&arguments::schema_of::<T>(), &mut given, limits)?;
-    arguments::decode(given)
 }

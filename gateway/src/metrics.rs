@@ -14,12 +14,14 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::paths;
+
 /// A request's `route` label is that of the first prefix that its path has.
 const ROUTES: [(&str, &str); 9] = [
     ("/v1/hooks/", "webhook"),
     ("/v1/ingest/", "ingest"),
     ("/v1/signals/", "signal"),
-    ("/v1/workflow-builder/data-workflows/mcp", "builder_mcp"),
+    (paths::BUILDER_MCP, "builder_mcp"),
     ("/v1/workflow-builder/", "builder"),
     ("/v1/agents/", "agents"),
     ("/v1/docs/", "docs"),

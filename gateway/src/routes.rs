@@ -1,4 +1,4 @@
-//! Every route, and the error object for a path or a method that has none.
+//! A list of routes, and the error object for a path or a method that has none.
 
 use std::future::ready;
 
@@ -9,19 +9,6 @@ use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, Rout
 use flumen_model::protocol::{Error, ErrorCode};
 
 use crate::respond::error_response;
-use crate::{agents, api, console, docs_tools, fleet, triggers};
-
-/// What the public address serves.
-pub(crate) fn public() -> Routes {
-    let mut routes = Routes::default();
-    triggers::routes(&mut routes);
-    api::routes(&mut routes);
-    fleet::routes(&mut routes);
-    console::routes(&mut routes);
-    agents::routes(&mut routes);
-    docs_tools::routes(&mut routes);
-    routes
-}
 
 /// Routes by path. Several modules may add methods to one path.
 #[derive(Default)]

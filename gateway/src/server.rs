@@ -15,8 +15,10 @@ use tracing::Instrument;
 use url::Url;
 
 use crate::metrics::Metrics;
-use crate::routes::{self, Routes};
-use crate::{Gateway, Settings, State, health, trace, triggers};
+use crate::routes::Routes;
+use crate::settings::Settings;
+use crate::state::{Gateway, State};
+use crate::{health, router, trace, triggers};
 
 /// Longer than the idle timeout of common load balancers, so that they close a connection first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -64,7 +66,7 @@ fn serve(
 ) -> io::Result<Server> {
     let drain = gateway.settings.gateway_drain.0.as_secs();
     let application = move || {
-        let mut routes = routes::public();
+        let mut routes = router::public();
         if gateway.settings.metrics_listen.is_none() {
             health::routes(&mut routes);
         }

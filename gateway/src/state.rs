@@ -8,8 +8,8 @@ use flumen_store::Store;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::Settings;
 use crate::metrics::Metrics;
+use crate::settings::Settings;
 
 pub(crate) type State = Data<Gateway>;
 

@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::output;
 
-pub const WORKFLOWS: &str = "/v1/workflow-builder/data-workflows";
+pub const WORKFLOWS: &str = flumen_gateway::paths::BUILDER;
 
 const LARGEST_PAGE: usize = 1000;
 /// Well past the time for which a gateway holds a caller who waits for a run.

@@ -8,6 +8,7 @@ use flumen_model::workflow::{TriggerOptions, Workflow, WorkflowStatus};
 use serde_json::json;
 
 use crate::data_dir::{DEV_JSON, DataDir, DevInfo};
+use flumen_gateway::paths::BUILDER_MCP;
 
 const ORDER_BODY: &str = r#"{"id":"A-1","items":[{"price":45,"qty":3}]}"#;
 
@@ -22,7 +23,7 @@ pub fn compose(
     let mut text = format!(
         "Flumen is ready at {url}\n\n  \
          API key      apiKey in {}\n  \
-         Builder MCP  {url}/v1/workflow-builder/data-workflows/mcp\n\n",
+         Builder MCP  {url}{BUILDER_MCP}\n\n",
         data.join(DEV_JSON).display()
     );
     writeln!(text, "Open the console (this link signs you in for the next hour):\n  {link}\n")?;

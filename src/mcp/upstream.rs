@@ -11,9 +11,9 @@ use url::Url;
 use crate::agents::{access_is_off, not_running, read_token};
 use crate::data_dir::{DEV_JSON, DataDir, DevInfo};
 
-pub const RUNNER: &str = "/v1/agents/mcp";
-pub const BUILDER: &str = "/v1/workflow-builder/data-workflows/mcp";
-pub const BUILDER_FULL: &str = "/v1/workflow-builder/data-workflows/mcp?toolset=full";
+pub const RUNNER: &str = flumen_gateway::paths::AGENTS_MCP;
+pub const BUILDER: &str = flumen_gateway::paths::BUILDER_MCP;
+pub const BUILDER_FULL: &str = flumen_gateway::paths::BUILDER_MCP_FULL;
 
 /// A rotation ends the old token a moment before the new one is in its file.
 const REREAD_AFTER: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(750)];

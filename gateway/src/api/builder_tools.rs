@@ -9,23 +9,26 @@ use flumen_model::protocol::{Error, ErrorCode, Page, Permission, Result};
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::Value;
 
-use crate::State;
 use crate::auth::Caller;
 use crate::mcp::{self, Tools};
-use crate::operations::{self, Effect, Interface, Operation, Toolset};
+use crate::operations::context::Interface;
+use crate::operations::dispatch::Dispatcher;
+use crate::operations::operation::{Effect, Entry, Toolset};
+use crate::operations::table;
+use crate::paths;
 use crate::respond::Response;
 use crate::routes::Routes;
-
-pub(super) const PATH: &str = "/v1/workflow-builder/data-workflows/mcp";
+use crate::state::State;
 
 pub(super) fn routes(routes: &mut Routes) {
-    routes.add(Method::POST, PATH, handle);
+    routes.add(Method::POST, paths::BUILDER_MCP, handle);
 }
 
 async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::WorkflowBuilder)?;
-    let tools = Builder { gateway: gateway.clone(), caller, toolset: toolset(&request)? };
+    let dispatcher = Dispatcher::new(&gateway, caller, Interface::Mcp);
+    let tools = Builder { dispatcher, toolset: toolset(&request)? };
     mcp::serve(&gateway, &request, payload, tools).await
 }
 
@@ -42,8 +45,7 @@ fn toolset(request: &HttpRequest) -> Result<Toolset> {
 }
 
 struct Builder {
-    gateway: State,
-    caller: Caller,
+    dispatcher: Dispatcher,
     toolset: Toolset,
 }
 
@@ -53,7 +55,7 @@ impl Tools for Builder {
 
     async fn list(&self, _cursor: Option<String>) -> Result<Page<Tool>> {
         static TOOLS: LazyLock<Vec<(Toolset, Tool)>> = LazyLock::new(|| {
-            let mut tools: Vec<_> = operations::all().collect();
+            let mut tools: Vec<_> = table::all().collect();
             tools
                 .sort_by_key(|operation| (operation.toolset, operation.effect != Effect::ReadOnly));
             tools.into_iter().map(|operation| (operation.toolset, tool(operation))).collect()
@@ -63,18 +65,11 @@ impl Tools for Builder {
     }
 
     async fn call(&self, name: &str, arguments: Value) -> Result<Value> {
-        let message = match operations::find(name).map(|operation| operation.toolset) {
-            Some(toolset) if toolset <= self.toolset => {
-                return operations::call(
-                    &self.gateway,
-                    &self.caller,
-                    Interface::Mcp,
-                    name,
-                    arguments,
-                )
-                .await;
+        let message = match table::find(name) {
+            Some(entry) if entry.toolset <= self.toolset => {
+                return self.dispatcher.call_json(entry, arguments).await;
             }
-            Some(Toolset::Full) => {
+            Some(entry) if entry.toolset == Toolset::Full => {
                 format!("{name} is served only with ?toolset=full at the end of this server's URL.")
             }
             _ => format!("There is no tool {name:.64}. tools/list has their names."),
@@ -83,7 +78,7 @@ impl Tools for Builder {
     }
 }
 
-fn tool(operation: &Operation) -> Tool {
+fn tool(operation: &Entry) -> Tool {
     let annotations = ToolAnnotations::new()
         .read_only(operation.effect == Effect::ReadOnly)
         .destructive(operation.effect == Effect::Destructive);

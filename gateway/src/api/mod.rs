@@ -1,7 +1,10 @@
 //! The public API: the operations as REST routes, MCP tools, OpenAPI and the reference.
 
+mod agent_tools;
 mod builder_tools;
+mod fleet;
 pub(crate) mod openapi;
+mod openapi_parts;
 mod other_routes;
 pub(crate) mod reference;
 mod rest;
@@ -12,4 +15,6 @@ pub(crate) fn routes(routes: &mut Routes) {
     builder_tools::routes(routes);
     rest::routes(routes);
     openapi::routes(routes);
+    fleet::routes(routes);
+    agent_tools::routes(routes);
 }

@@ -10,11 +10,13 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::openapi_parts::{idempotency_header, json_content, parameter};
 use super::other_routes;
 use crate::auth::join_permissions;
-use crate::operations::{Effect, Operation, SECTIONS};
+use crate::operations::operation::{Effect, Entry};
+use crate::operations::table::SECTIONS;
 use crate::routes::{Routes, path_parameters};
-use crate::{Gateway, State};
+use crate::state::{Gateway, State};
 
 pub(super) fn routes(routes: &mut Routes) {
     let serve = |gateway: State| async move { HttpResponse::Ok().json(document(&gateway)) };
@@ -84,7 +86,7 @@ pub(super) fn generator() -> SchemaGenerator {
         .into_generator()
 }
 
-fn describe(operation: &Operation, tag: &str, generator: &mut SchemaGenerator) -> Value {
+fn describe(operation: &Entry, tag: &str, generator: &mut SchemaGenerator) -> Value {
     let permissions = join_permissions(operation.permissions, "` or `");
     let mut entry = json!({
         "operationId": operation.name,
@@ -130,23 +132,4 @@ fn request_body(properties: Map<String, Value>, required: Vec<Value>) -> Value {
     let is_required = !required.is_empty();
     let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
     json!({ "required": is_required, "content": { "application/json": { "schema": schema } } })
-}
-
-/// A URL cannot express null, so null is removed from a parameter's schema.
-pub(super) fn parameter(location: &str, name: &str, mut schema: Value) -> Value {
-    for keyword in ["type", "enum"] {
-        if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
-            choices.retain(|choice| !choice.is_null() && choice != "null");
-        }
-    }
-    json!({ "in": location, "name": name, "required": location == "path", "schema": schema })
-}
-
-pub(super) fn idempotency_header() -> Value {
-    let description = "A repeat with the same key gives the first answer and does nothing more.";
-    parameter("header", "Idempotency-Key", json!({ "type": "string", "description": description }))
-}
-
-pub(super) fn json_content(description: &str, schema: impl Into<Value>) -> Value {
-    json!({ "description": description, "content": { "application/json": { "schema": schema.into() } } })
 }

@@ -5,9 +5,9 @@ use flumen_model::protocol::RunResult;
 use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
-use super::builder_tools;
-use super::openapi::{idempotency_header, json_content, parameter};
-use crate::fleet::{self, Fleet};
+use super::openapi_parts::{idempotency_header, json_content, parameter};
+use crate::operations::fleet::{Fleet, GET_FLEET};
+use crate::paths;
 use crate::routes::path_parameters;
 
 pub(super) struct OtherRoute {
@@ -121,7 +121,7 @@ pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
         OtherRoute {
             name: "start_run",
             method: Method::POST,
-            path: "/v1/workflow-builder/data-workflows/{workflowId}/runs",
+            path: paths::START_RUN,
             key: Some("`workflowBuilder` or `eventIngest`"),
             description: "Starts a run of any deployed workflow, with `payload` as its trigger's output. It answers as a webhook does.",
             parameters: vec![idempotency_header()],
@@ -153,28 +153,28 @@ pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
         },
         mcp(
             "builder_mcp",
-            builder_tools::PATH,
+            paths::BUILDER_MCP,
             "`workflowBuilder`",
             "The builder's tools, over stateless MCP. `?toolset=full` adds the operating tools.",
         ),
         mcp(
             "agents_mcp",
-            "/v1/agents/mcp",
+            paths::AGENTS_MCP,
             "`agentRunner`",
             "Exposed workflows as tools, over stateless MCP.",
         ),
         mcp(
             "docs_mcp",
-            "/v1/docs/mcp",
+            paths::DOCS_MCP,
             "`apiDocs`",
             "Tools that search and read this manual, over stateless MCP.",
         ),
         OtherRoute {
-            name: "get_fleet",
+            name: GET_FLEET.entry().name,
             method: Method::GET,
-            path: fleet::PATH,
+            path: paths::FLEET,
             key: Some("`FLUMEN_OPERATOR_KEY`"),
-            description: "The workers and their load, the backlog, and Redis's health with any unsafe setting.",
+            description: GET_FLEET.entry().description,
             parameters: Vec::new(),
             bodies: Vec::new(),
             responses: json!({ "200": json_content("The fleet.", generator.subschema_for::<Fleet>()) }),

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{openapi, other_routes};
 use crate::auth::join_permissions;
-use crate::operations::{Effect, IDEMPOTENCY_KEY, Operation, SECTIONS, Toolset};
-
-const BASE: &str = "/v1/workflow-builder/data-workflows";
+use crate::operations::arguments::IDEMPOTENCY_KEY;
+use crate::operations::operation::{Effect, Entry, Toolset};
+use crate::operations::table::SECTIONS;
+use crate::paths::BUILDER;
 
 /// The text of `docs/reference.md`.
 pub fn reference() -> String {
@@ -16,12 +17,12 @@ pub fn reference() -> String {
          Every operation, route, step type and trigger type. [api.md](api.md) has the rules that they \
          share, and a gateway's `/openapi.json` has their results too. This page is made from the \
          code: `UPDATE_DOCS=1 cargo test --test it api::reference` writes it again.\n\n\
-         `B` stands for `{BASE}`. Arguments that are not in the path go in a JSON body, or in the query \
+         `B` stands for `{BUILDER}`. Arguments that are not in the path go in a JSON body, or in the query \
          for GET and DELETE. Those in bold are required. Every write also takes `{IDEMPOTENCY_KEY}`."
     )];
     for section in SECTIONS.iter() {
         blocks.push(format!("## {}", section.title));
-        blocks.extend(section.operations.iter().flat_map(operation));
+        blocks.extend(section.operations.iter().copied().flat_map(operation));
     }
     blocks.extend(["## Triggers and endpoints".into(), routes()]);
     for (title, entries) in
@@ -33,7 +34,7 @@ pub fn reference() -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn operation(operation: &Operation) -> Vec<String> {
+fn operation(operation: &Entry) -> Vec<String> {
     let effect = match operation.effect {
         Effect::ReadOnly => "Read-only",
         Effect::Write => "A write",
@@ -44,7 +45,7 @@ fn operation(operation: &Operation) -> Vec<String> {
         Toolset::Full => "an MCP tool with `?toolset=full`",
         Toolset::RestOnly => "REST only",
     };
-    let (method, path) = (&operation.method, operation.path.replace(BASE, "B"));
+    let (method, path) = (&operation.method, operation.path.replace(BUILDER, "B"));
     let permissions = join_permissions(operation.permissions, "` or `");
     let mut blocks = vec![
         format!("### `{}`", operation.name),
@@ -57,7 +58,7 @@ fn operation(operation: &Operation) -> Vec<String> {
 
 fn routes() -> String {
     let row = |route: other_routes::OtherRoute| {
-        let (path, key) = (route.path.replace(BASE, "B"), route.key.unwrap_or("none"));
+        let (path, key) = (route.path.replace(BUILDER, "B"), route.key.unwrap_or("none"));
         format!("\n| `{} {path}` | {key} | {} |", route.method, route.description)
     };
     let rows: String = other_routes::all(&mut openapi::generator()).into_iter().map(row).collect();

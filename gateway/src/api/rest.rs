@@ -6,14 +6,19 @@ use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;
-use crate::operations::{self, Effect, IDEMPOTENCY_KEY, Interface, Operation};
+use crate::body;
+use crate::operations::arguments::IDEMPOTENCY_KEY;
+use crate::operations::context::Interface;
+use crate::operations::dispatch::Dispatcher;
+use crate::operations::operation::{Effect, Entry};
+use crate::operations::table;
 use crate::request::header;
 use crate::respond::Response;
 use crate::routes::{Routes, path_parameters};
-use crate::{State, body};
+use crate::state::State;
 
 pub(super) fn routes(routes: &mut Routes) {
-    for operation in operations::all() {
+    for operation in table::all() {
         let handler = move |gateway, request, path, payload| {
             handle(operation, gateway, request, path, payload)
         };
@@ -22,7 +27,7 @@ pub(super) fn routes(routes: &mut Routes) {
 }
 
 async fn handle(
-    operation: &'static Operation,
+    operation: &'static Entry,
     gateway: State,
     request: HttpRequest,
     path: Path<Vec<String>>,
@@ -51,8 +56,8 @@ async fn handle(
         add(&mut arguments, IDEMPOTENCY_KEY, key)?;
     }
 
-    let reply =
-        operations::call(&gateway, &caller, Interface::Rest, operation.name, arguments.into());
+    let dispatcher = Dispatcher::new(&gateway, caller, Interface::Rest);
+    let reply = dispatcher.call_json(operation, arguments.into());
     Ok(HttpResponse::Ok().json(reply.await?))
 }
 

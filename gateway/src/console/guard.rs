@@ -5,7 +5,7 @@ use actix_web::http::Method;
 use actix_web::http::header::{self as names, HeaderValue};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 
-use super::PageRequest;
+use super::request::PageRequest;
 use crate::request::header;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -3,7 +3,9 @@
 mod assets;
 mod components;
 mod guard;
+mod json_name;
 mod pages;
+mod paths;
 mod request;
 mod session;
 
@@ -13,24 +15,23 @@ use actix_web::{HttpRequest, HttpResponse};
 use flumen_model::protocol::{ErrorCode, Result};
 
 use self::pages::settings::{agents, keys, members, secrets};
-use self::pages::{
-    fleet, problem, revisions, run, runs, sign_in, step_editor, test, workflow, workflows,
-};
+use self::pages::{fleet, problem, revisions, run, runs, sign_in, test, workflow, workflows};
+use self::paths::{AGENTS, FLEET, KEYS, MEMBERS, SECRETS, SIGN_IN, TOKENS};
 use self::request::PageRequest;
 pub use self::session::sign_in_link;
-use crate::State;
 use crate::routes::Routes;
+use crate::state::State;
 
 pub(crate) fn routes(routes: &mut Routes) {
     assets::routes(routes);
     let mut console = ConsoleRoutes(routes);
-    console.add(Method::GET, session::SIGN_IN, Access::Public, sign_in::show);
-    console.add(Method::POST, session::SIGN_IN, Access::Public, sign_in::submit);
+    console.add(Method::GET, SIGN_IN, Access::Public, sign_in::show);
+    console.add(Method::POST, SIGN_IN, Access::Public, sign_in::submit);
     console.add(Method::POST, "/sign-out", Access::Public, sign_in::sign_out);
 
     console.page("/", workflows::show);
     console.page("/workflows/{workflowId}", workflow::show);
-    console.form("/workflows/{workflowId}", step_editor::save);
+    console.form("/workflows/{workflowId}", workflow::save_step);
     console.form("/workflows/{workflowId}/switch", workflow::switch);
     console.page("/workflows/{workflowId}/test", test::show);
     console.form("/workflows/{workflowId}/test", test::start);
@@ -44,17 +45,17 @@ pub(crate) fn routes(routes: &mut Routes) {
     console.form("/workflows/{workflowId}/runs/{runId}/cancel", run::cancel);
     console.form("/workflows/{workflowId}/runs/{runId}/signal", run::signal);
 
-    for path in [keys::KEYS, keys::TOKENS] {
+    for path in [KEYS, TOKENS] {
         console.page(path, keys::show);
         console.form(path, keys::change);
     }
-    console.page(secrets::PATH, secrets::show);
-    console.form(secrets::PATH, secrets::change);
-    console.page(members::PATH, members::show);
-    console.form(members::PATH, members::change);
-    console.page(agents::PATH, agents::show);
-    console.form(agents::PATH, agents::switch);
-    console.page(fleet::PATH, fleet::show);
+    console.page(SECRETS, secrets::show);
+    console.form(SECRETS, secrets::change);
+    console.page(MEMBERS, members::show);
+    console.form(MEMBERS, members::change);
+    console.page(AGENTS, agents::show);
+    console.form(AGENTS, agents::switch);
+    console.page(FLEET, fleet::show);
 }
 
 trait Handler: AsyncFn(&PageRequest) -> Result<HttpResponse> + Copy + 'static {}
@@ -94,7 +95,7 @@ async fn handle(
     let outcome = async {
         guard::require_same_origin(&request)?;
         if access == Access::SignedIn {
-            request.session = session::resume(&request).await?;
+            request.session = session::resume(&request.gateway, &request.http).await?;
         }
         request.read_fields(body).await?;
         handler(&request).await

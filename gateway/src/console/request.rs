@@ -6,26 +6,33 @@ use actix_web::http::Method;
 use actix_web::http::header::LOCATION;
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_model::protocol::{Error, ErrorCode, Permission, Result};
+use flumen_model::protocol::{Permission, Result, arguments};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::session::Session;
-use crate::operations::{self, Interface};
-use crate::routes::path_parameters;
-use crate::{State, body};
+use crate::auth::Principal;
+use crate::body;
+use crate::operations::arguments::{
+    AtRevision, ChangeWorkflow, Encode, FromCursor, Limited, OnRun, OnWorkflow, Paged,
+};
+use crate::operations::context::Interface;
+use crate::operations::dispatch::Dispatcher;
+use crate::operations::operation::Operation;
+use crate::request::parse_id;
+use crate::state::State;
 
 pub(super) struct PageRequest {
     pub gateway: State,
     pub http: HttpRequest,
-    pub session: Session,
+    pub session: Principal,
     /// The query of a GET, or the form of a POST.
     pub fields: BTreeMap<String, String>,
 }
 
 impl PageRequest {
     pub fn new(gateway: State, http: HttpRequest) -> Self {
-        Self { gateway, http, session: Session::default(), fields: BTreeMap::new() }
+        Self { gateway, http, session: Principal::default(), fields: BTreeMap::new() }
     }
 
     pub async fn read_fields(&mut self, form: Payload) -> Result<()> {
@@ -62,24 +69,59 @@ impl PageRequest {
         }
     }
 
-    /// Calls an operation as the signed-in key. The arguments in the operation's path default to
-    /// the visit's parts and fields of the same names.
-    pub async fn call<T: DeserializeOwned>(&self, name: &str, arguments: Value) -> Result<T> {
-        serde_json::from_value(self.perform(name, arguments).await?).map_err(Error::internal)
+    /// Reads a field as an argument of type `T`. A blank field is null.
+    pub fn argument<T: JsonSchema + DeserializeOwned>(&self, name: &str) -> Result<T> {
+        self.decode(name, self.field(name).into())
     }
 
-    pub async fn perform(&self, name: &str, mut arguments: Value) -> Result<Value> {
-        let caller = self.session.caller.as_ref().ok_or_else(|| {
-            let message = "The operator's key opens only the fleet. Sign in with a tenant's key.";
-            Error::new(ErrorCode::ApiKeyPermissionDenied, message)
-        })?;
-        for parameter in operations::find(name).iter().flat_map(|found| path_parameters(found.path))
-        {
-            if arguments[parameter].is_null() {
-                arguments[parameter] = self.field(parameter).unwrap_or_default().into();
-            }
-        }
-        operations::call(&self.gateway, caller, Interface::Console, name, arguments).await
+    /// Reads `value` as the argument `name`, with the same errors as the API gives.
+    pub fn decode<T: JsonSchema + DeserializeOwned>(
+        &self,
+        name: &str,
+        mut value: Value,
+    ) -> Result<T> {
+        arguments::check(&arguments::schema_of::<T>(), &mut value, self.gateway.store.limits())
+            .and_then(|()| arguments::decode(value))
+            .map_err(|error| error.within(name))
+    }
+
+    /// A field's text, which is empty if the field is absent.
+    pub fn text(&self, name: &str) -> String {
+        self.field(name).unwrap_or_default().to_owned()
+    }
+
+    /// Adds the workflow in this request's path to `rest`.
+    pub fn on_workflow<T>(&self, rest: T) -> Result<OnWorkflow<T>> {
+        Ok(OnWorkflow(parse_id("workflow", &self.text("workflowId"))?, rest))
+    }
+
+    /// Adds the workflow and the run in this request's path to `rest`.
+    pub fn on_run<T>(&self, rest: T) -> Result<OnWorkflow<OnRun<T>>> {
+        let OnWorkflow(workflow, ()) = self.on_workflow(())?;
+        Ok(OnWorkflow(workflow, OnRun(parse_id("run", &self.text("runId"))?, rest)))
+    }
+
+    /// Adds the workflow, and the revision that the posted form was made from, to `rest`.
+    pub fn on_seen_revision<T>(&self, rest: T) -> Result<ChangeWorkflow<T>> {
+        self.on_workflow(AtRevision(self.argument("revision")?, rest))
+    }
+
+    /// Adds this request's cursor to `filter`.
+    pub fn paged<T>(&self, limit: Option<usize>, filter: T) -> Paged<T> {
+        Limited(limit, FromCursor(self.field("cursor").map(str::to_owned), filter))
+    }
+
+    /// Calls an operation as the signed-in key.
+    pub async fn call<In: Encode, Out: 'static>(
+        &self,
+        operation: &Operation<In, Out>,
+        arguments: impl FnOnce() -> Result<In>,
+    ) -> Result<Out> {
+        self.dispatcher().call(operation, arguments()).await
+    }
+
+    pub fn dispatcher(&self) -> Dispatcher {
+        Dispatcher::new(&self.gateway, self.session.clone(), Interface::Console)
     }
 
     pub fn has_permission(&self, permission: Permission) -> bool {

@@ -1,5 +1,6 @@
 //! Who is signed in. The key is encrypted into a cookie or a link, so no gateway stores sessions.
 
+use actix_web::HttpRequest;
 use actix_web::cookie::{Cookie, SameSite};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
@@ -7,10 +8,9 @@ use flumen_model::crypto::{Keyring, same_secret};
 use flumen_model::protocol::Result;
 use jiff::Timestamp;
 
-use super::PageRequest;
-use crate::auth::{Caller, unauthorized};
-
-pub(super) const SIGN_IN: &str = "/sign-in";
+use super::paths::SIGN_IN;
+use crate::auth::{Caller, Principal, unauthorized};
+use crate::state::Gateway;
 
 /// A kind of token that holds an encrypted key. A token of one kind is not valid as another.
 pub(super) struct TokenKind {
@@ -27,48 +27,42 @@ pub fn sign_in_link(url: &str, keyring: &Keyring, key: &str) -> String {
     format!("{url}{SIGN_IN}#{}", LINK.seal(keyring, key))
 }
 
-/// Under `flumen dev`, one key is both a tenant's and the operator's.
-#[derive(Default)]
-pub(super) struct Session {
-    pub caller: Option<Caller>,
-    pub is_operator: bool,
-}
-
-pub(super) async fn resume(request: &PageRequest) -> Result<Session> {
-    let keyring = request.gateway.store.keyring()?;
-    let cookie = request.http.cookie(COOKIE.name);
+pub(super) async fn resume(gateway: &Gateway, http: &HttpRequest) -> Result<Principal> {
+    let keyring = gateway.store.keyring()?;
+    let cookie = http.cookie(COOKIE.name);
     let key = cookie.and_then(|cookie| COOKIE.open(keyring, cookie.value()));
-    open(request, &key.ok_or_else(|| unauthorized("Your session has ended. Sign in again."))?).await
+    open(gateway, http, &key.ok_or_else(|| unauthorized("Your session has ended. Sign in again."))?)
+        .await
 }
 
-pub(super) async fn open(request: &PageRequest, key: &str) -> Result<Session> {
-    let operator_key = request.gateway.settings.operator_key.as_ref();
+pub(super) async fn open(gateway: &Gateway, http: &HttpRequest, key: &str) -> Result<Principal> {
+    let operator_key = gateway.settings.operator_key.as_ref();
     let is_operator = operator_key.is_some_and(|operator_key| same_secret(key, operator_key));
-    match Caller::from_token(&request.gateway, &request.http, key).await {
-        Ok(caller) => Ok(Session { caller: Some(caller), is_operator }),
+    match Caller::from_token(gateway, http, key).await {
+        Ok(caller) => Ok(Principal { caller: Some(caller), is_operator }),
         // The operator needs the fleet's page most when Redis is down.
-        Err(_) if is_operator => Ok(Session { caller: None, is_operator }),
+        Err(_) if is_operator => Ok(Principal { caller: None, is_operator }),
         Err(error) => Err(error),
     }
 }
 
 /// Builds the session cookie. Without a key, it builds the one that signs out.
-pub(super) fn cookie(request: &PageRequest, key: Option<&str>) -> Result<Cookie<'static>> {
+pub(super) fn cookie(gateway: &Gateway, key: Option<&str>) -> Result<Cookie<'static>> {
     let mut cookie = Cookie::build(COOKIE.name, "")
         .path("/")
         .http_only(true)
         .same_site(SameSite::Lax)
-        .secure(request.gateway.public_url.scheme() == "https")
+        .secure(gateway.public_url.scheme() == "https")
         .finish();
     match key {
-        Some(key) => cookie.set_value(COOKIE.seal(request.gateway.store.keyring()?, key)),
+        Some(key) => cookie.set_value(COOKIE.seal(gateway.store.keyring()?, key)),
         None => cookie.make_removal(),
     }
     Ok(cookie)
 }
 
-pub(super) fn has_cookie(request: &PageRequest) -> bool {
-    request.http.cookie(COOKIE.name).is_some()
+pub(super) fn has_cookie(http: &HttpRequest) -> bool {
+    http.cookie(COOKIE.name).is_some()
 }
 
 impl TokenKind {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use actix_web::HttpRequest;
 use actix_web::http::Method;
 use actix_web::web::Payload;
-use flumen_model::protocol::arguments::{did_you_mean, quote, schema_of};
+use flumen_model::protocol::arguments::{did_you_mean, quote};
 use flumen_model::protocol::{Error, ErrorCode, Page, Permission, Result};
 use rmcp::model::Tool;
 use schemars::JsonSchema;
@@ -15,29 +15,47 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::library::{Document, OPENAPI};
-use crate::State;
 use crate::api::openapi;
 use crate::auth::Caller;
 use crate::mcp::{self, Tools};
+use crate::operations::context::{Context, Interface};
+use crate::operations::dispatch::Dispatcher;
+use crate::operations::operation::{Entry, Operation, operations};
+use crate::paths;
 use crate::respond::Response;
 use crate::routes::Routes;
+use crate::state::State;
 
 /// Escaped as JSON, this much text still fits a reply that clients show whole.
 const READ_BYTES: usize = 16_000;
 
 pub(crate) fn routes(routes: &mut Routes) {
-    routes.add(Method::POST, "/v1/docs/mcp", handle);
+    routes.add(Method::POST, paths::DOCS_MCP, handle);
 }
 
 async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::ApiDocs)?;
-    mcp::serve(&gateway, &request, payload, Manual { gateway: gateway.clone(), caller }).await
+    let manual = Manual(Dispatcher::new(&gateway, caller, Interface::Mcp));
+    mcp::serve(&gateway, &request, payload, manual).await
 }
 
-struct Manual {
-    gateway: State,
-    caller: Caller,
+struct Manual(Dispatcher);
+
+const ENDPOINT: (&str, &[Permission]) = (paths::DOCS_MCP, &[Permission::ApiDocs]);
+
+operations! {
+    SEARCH_DOCS: Search => Value =
+        Operation::tool("search_docs", ENDPOINT, search,
+            "Finds sections of the manual and the OpenAPI document, best first. \
+             Pass a result's page and section to read_doc.");
+
+    READ_DOC: Read => Value =
+        Operation::tool("read_doc", ENDPOINT, read,
+            "Reads a page, or one section of it. While nextOffset is not null, send it as offset for more.");
+
+    LIST_DOCS: List => Value =
+        Operation::tool("list_docs", ENDPOINT, list, "Lists the pages and their sections.");
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,54 +88,45 @@ impl Tools for Manual {
         this server runs. Start with search_docs, then read_doc. Nothing here builds or runs a workflow.";
 
     async fn list(&self, _cursor: Option<String>) -> Result<Page<Tool>> {
-        let search = "Finds sections of the manual and the OpenAPI document, best first. \
-                      Pass a result's page and section to read_doc.";
-        let read = "Reads a page, or one section of it. While nextOffset is not null, send it \
-                    as offset for more.";
-        let items = vec![
-            mcp::tool("search_docs", search, schema_of::<Search>(), true),
-            mcp::tool("read_doc", read, schema_of::<Read>(), true),
-            mcp::tool(
-                "list_docs",
-                "Lists the pages and their sections.",
-                schema_of::<List>(),
-                true,
-            ),
-        ];
-        Ok(Page { items, next_cursor: None })
+        Ok(Page { items: entries().into_iter().map(Entry::as_tool).collect(), next_cursor: None })
     }
 
     async fn call(&self, name: &str, given: Value) -> Result<Value> {
-        static DOCUMENTS: OnceLock<Vec<Document>> = OnceLock::new();
-
-        self.caller.check_rate_limit(&self.gateway).await?;
-        let documents = DOCUMENTS.get_or_init(|| library::load(&openapi::document(&self.gateway)));
-        let limits = self.gateway.store.limits();
-        match name {
-            "search_docs" => Ok(search(documents, mcp::read(given, limits)?)),
-            "read_doc" => read(documents, mcp::read(given, limits)?),
-            "list_docs" => mcp::read(given, limits).map(|List {}| list(documents)),
-            _ => Err(missing("tool", name, &["search_docs", "read_doc", "list_docs"])),
+        if let Some(entry) = entries().into_iter().find(|entry| entry.name == name) {
+            return self.0.call_json(entry, given).await;
         }
+        let names: Vec<_> = entries().iter().map(|entry| entry.name).collect();
+        self.0.reject_unknown_tool(missing("tool", name, &names)).await
     }
 }
 
-fn list(documents: &[Document]) -> Value {
-    let entry =
-        |document: &Document| json!({ "page": document.name, "sections": headings(document) });
-    json!({ "items": documents.iter().map(entry).collect::<Value>(), "nextCursor": null })
+fn documents(context: &Context) -> &'static [Document] {
+    static DOCUMENTS: OnceLock<Vec<Document>> = OnceLock::new();
+    DOCUMENTS.get_or_init(|| library::load(&openapi::document(&context.gateway)))
 }
 
-fn search(documents: &[Document], Search { query, limit }: Search) -> Value {
+async fn list(context: Context, _: List) -> Result<Value> {
+    let documents = documents(&context);
+
+    let entry =
+        |document: &Document| json!({ "page": document.name, "sections": headings(document) });
+    Ok(json!({ "items": documents.iter().map(entry).collect::<Value>(), "nextCursor": null }))
+}
+
+async fn search(context: Context, Search { query, limit }: Search) -> Result<Value> {
+    let documents = documents(&context);
+
     let words = library::words(&query);
     let found = library::search(documents, &words).into_iter().take(limit.unwrap_or(8));
     let results = found.map(|(document, section)| {
         json!({ "page": document.name, "section": section.heading, "excerpt": section.excerpt(&words) })
     });
-    json!({ "results": results.collect::<Value>() })
+    Ok(json!({ "results": results.collect::<Value>() }))
 }
 
-fn read(documents: &[Document], Read { page, section, offset }: Read) -> Result<Value> {
+async fn read(context: Context, Read { page, section, offset }: Read) -> Result<Value> {
+    let documents = documents(&context);
+
     // Accept a link from the manual as the name of a page.
     let name = page.rsplit('/').next().unwrap_or_default().to_lowercase();
     let name = if name == "openapi" { OPENAPI } else { name.trim_end_matches(".md") };

@@ -4,16 +4,16 @@ use flumen_model::protocol::{
     Error, ErrorCode, Result, Revision, RunId, StepId, WorkflowId, arguments,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::call::{Context, Interface};
+use super::context::{Context, Interface};
 use crate::request::parse_id;
 
 /// An operation's arguments, which are sent as one flat JSON object. Each wrapper below decodes its
 /// own field, because serde's `flatten` would lose the path of an error.
-pub(super) trait Arguments: Sized {
+pub(crate) trait Arguments: Sized {
     fn schema() -> Value;
 
     fn decode(object: Map<String, Value>) -> Result<Self>;
@@ -27,6 +27,17 @@ impl<T: JsonSchema + DeserializeOwned> Arguments for T {
 
     fn decode(object: Map<String, Value>) -> Result<Self> {
         arguments::decode(Value::Object(object))
+    }
+}
+
+/// Turns typed arguments into the object that `Arguments::decode` reads, so they can be checked.
+pub(crate) trait Encode {
+    fn encode(self) -> Result<Map<String, Value>>;
+}
+
+impl<T: Serialize> Encode for T {
+    fn encode(self) -> Result<Map<String, Value>> {
+        into_object(serde_json::to_value(self).map_err(Error::internal)?)
     }
 }
 
@@ -50,14 +61,14 @@ pub(super) fn into_object(arguments: Value) -> Result<Map<String, Value>> {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct NoArguments {}
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct NoArguments {}
 
 /// Declares a wrapper that adds one argument, of type `$wire`, to those of `T`.
 macro_rules! wrapper {
     ($(#[$doc:meta])* $name:ident($kept:ty), $(#[$field:meta])* $key:literal: $wire:ty, $convert:expr) => {
         $(#[$doc])*
-        pub(super) struct $name<T = NoArguments>(pub $kept, pub T);
+        pub(crate) struct $name<T = NoArguments>(pub $kept, pub T);
 
         const _: () = {
             #[derive(Deserialize, JsonSchema)]
@@ -65,6 +76,14 @@ macro_rules! wrapper {
                 $(#[$field])*
                 #[serde(rename = $key)]
                 value: $wire,
+            }
+
+            impl<T: Encode> Encode for $name<T> {
+                fn encode(self) -> Result<Map<String, Value>> {
+                    let mut object = self.1.encode()?;
+                    object.insert($key.into(), json!(self.0));
+                    Ok(object)
+                }
             }
 
             impl<T: Arguments> Arguments for $name<T> {
@@ -112,10 +131,10 @@ wrapper!(
 );
 
 /// The arguments of a change to a workflow, with the revision that the caller expects it to have.
-pub(super) type ChangeWorkflow<T = NoArguments> = OnWorkflow<AtRevision<T>>;
+pub(crate) type ChangeWorkflow<T = NoArguments> = OnWorkflow<AtRevision<T>>;
 
 /// One page of a list.
-pub(super) type Paged<T = NoArguments> = Limited<FromCursor<T>>;
+pub(crate) type Paged<T = NoArguments> = Limited<FromCursor<T>>;
 
 fn as_given<T>(value: T) -> Result<T> {
     Ok(value)
@@ -136,4 +155,12 @@ impl<T> Paged<T> {
     pub fn filter(&self) -> &T {
         &self.1.1
     }
+}
+
+pub(crate) const IDEMPOTENCY_KEY: &str = "idempotencyKey";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct IdempotencyArgument {
+    pub idempotency_key: Option<String>,
 }

@@ -9,24 +9,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::NoArguments;
-use super::call::Context;
-use super::operation::{LongReply, Operation, route};
+use super::context::Context;
+use super::operation::{LongReply, Operation, operations, route};
 use crate::request::parse_id;
 
 const MAX_LEADERBOARDS: usize = 100;
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
+operations! {
+    LIST_NODE_TYPES: NoArguments => Catalog =
         Operation::new("rai_list_node_types", route!(GET B "/node-types"), list,
             "Start here, once: every step and trigger type with its options' schema and a working example, how to \
              write references, the limits, and this tenant's member fields. About 14 KB.")
-            .long_reply(LongReply::Keep),
+            .long_reply(LongReply::Keep);
+
+    pub(crate) GET_NODE_SCHEMA: SchemaQuery => NodeSchema =
         Operation::new("rai_get_node_schema", route!(GET B "/node-types/{type}"), get,
             "Gives one step or trigger type's schema and example; for platform-action the field keys, for leaderboard \
              the ids. With `workflowId` it adds `triggerOutput`: the paths that {{trigger.…}} can use, from the \
              newest real payload, else from an example.")
-            .long_reply(LongReply::Truncate { hint: "The REST API gives the whole sample.", unless: &[] }),
-    ]
+            .long_reply(LongReply::Truncate { hint: "The REST API gives the whole sample.", unless: &[] });
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -49,28 +50,28 @@ async fn list(context: Context, _: NoArguments) -> Result<Catalog> {
     })
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct SchemaQuery {
+pub(crate) struct SchemaQuery {
     /// Such as http or webhook.
     #[serde(rename = "type")]
-    name: String,
-    workflow_id: Option<String>,
+    pub name: String,
+    pub workflow_id: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct NodeSchema {
+pub(crate) struct NodeSchema {
     #[serde(flatten)]
-    entry: TypeEntry,
+    pub entry: TypeEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
-    platform_action_fields: Option<PlatformActionFields>,
+    pub platform_action_fields: Option<PlatformActionFields>,
     /// The first hundred, by name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    leaderboards: Option<Vec<LeaderboardSummary>>,
+    pub leaderboards: Option<Vec<LeaderboardSummary>>,
     /// Absent unless a workflow is given and has a trigger.
     #[serde(skip_serializing_if = "Option::is_none")]
-    trigger_output: Option<TriggerOutput>,
+    pub trigger_output: Option<TriggerOutput>,
 }
 
 async fn get(

@@ -3,64 +3,90 @@
 use flumen_model::protocol::{
     Action, Change, Error, Preview, Reply, Result, Revision, WorkflowId, arguments,
 };
-use flumen_model::workflow::{AddNode, Edit, Object, Settings, Step};
+use flumen_model::workflow::{
+    AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, Edit, MoveNode, Object, Rename,
+    SetTrigger, Settings, Step, UpdateBranch, UpdateNode, UpdateSettings,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{Arguments, AtRevision, ChangeWorkflow, OnWorkflow, into_object};
-use super::call::{Context, unexpected_reply};
-use super::operation::{EditReader, LongReply, OnRepeat, Operation, Route, route};
+use super::context::{Context, unexpected_reply};
+use super::operation::{EditReader, LongReply, OnRepeat, Operation, Route, operations, route};
 use super::view::{Saved, TriggerView, redact_webhook_key};
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
+operations! {
+    RENAME_WORKFLOW: ChangeWorkflow<Rename> => Revised =
         edit("rai_rename_workflow", route!(PATCH W), Edit::Rename, revised,
-            "Changes a workflow's name or description. Its URL, and its name as an agent's tool, stay."),
+            "Changes a workflow's name or description. Its URL, and its name as an agent's tool, stay.");
+
+    SET_TRIGGER: ChangeWorkflow<SetTrigger> => RevisedTrigger =
         edit("rai_set_trigger", route!(PUT W "/trigger"), Edit::SetTrigger, with_trigger,
             "Sets what starts the workflow, replacing the trigger and its options. A new webhook's key is in this \
              reply and never shown again; setting webhook again keeps the key, and setting another type ends it. \
-             Next: rai_get_node_schema with workflowId, for the fields that steps can refer to."),
+             Next: rai_get_node_schema with workflowId, for the fields that steps can refer to.");
+
+    ADD_NODE: ChangeWorkflow<NewNode> => RevisedNode =
         edit("rai_add_node", route!(POST W "/nodes"), |NewNode(node)| Edit::AddNode(node), with_node,
             "Adds a step, by default last at the top level. For a place inside a loop give `parentId`; inside a \
              router, `branchIndex` too. rai_list_node_types has each type's options. Later steps read its output \
-             as {{steps.ID}}, with the id in the reply."),
+             as {{steps.ID}}, with the id in the reply.");
+
+    pub(crate) UPDATE_NODE: ChangeWorkflow<UpdateNode> => RevisedNode =
         edit("rai_update_node", route!(PATCH N), Edit::UpdateNode, with_node,
             "Changes the given fields of a step. `options` merges by top-level key, and null removes a key or a \
-             field. To keep a stored credential, leave it out or send its marker back."),
+             field. To keep a stored credential, leave it out or send its marker back.");
+
+    DELETE_NODE: ChangeWorkflow<DeleteNode> => Revised =
         edit("rai_delete_node", route!(DELETE N), Edit::DeleteNode, revised,
-            "Deletes a step and every step inside it. Next: rai_validate_workflow, for references to it."),
+            "Deletes a step and every step inside it. Next: rai_validate_workflow, for references to it.");
+
+    MOVE_NODE: ChangeWorkflow<MoveNode> => RevisedNode =
         edit("rai_move_node", route!(POST N "/move"), Edit::MoveNode, with_node,
             "Moves a step, with all inside it, to the top level, into a loop or into a router's branch. \
-             A step can refer only to steps that run before it."),
+             A step can refer only to steps that run before it.");
+
+    DUPLICATE_NODE: ChangeWorkflow<DuplicateNode> => RevisedNode =
         edit("rai_duplicate_node", route!(POST N "/duplicate"), Edit::DuplicateNode, with_node,
             "Copies a step, with all inside it, to just after itself. References within the copy follow it. \
-             A copied side effect happens twice until you change it."),
+             A copied side effect happens twice until you change it.");
+
+    ADD_BRANCH: ChangeWorkflow<AddBranch> => RevisedNode =
         edit("rai_add_branch", route!(POST N "/branches"), Edit::AddBranch, with_node,
             "Adds a branch to the router `nodeId`. The first branch whose `when` is true runs, else the fallback; \
-             then the steps after the router. Fill it with `steps`, `nodeIds` or rai_add_node."),
+             then the steps after the router. Fill it with `steps`, `nodeIds` or rai_add_node.");
+
+    pub(crate) UPDATE_BRANCH: ChangeWorkflow<UpdateBranch> => RevisedNode =
         edit("rai_update_branch", route!(PATCH N "/branches/{branchIndex}"), Edit::UpdateBranch, with_node,
-            "Changes the given fields of a router's branch. Branches count from 0."),
+            "Changes the given fields of a router's branch. Branches count from 0.");
+
+    DELETE_BRANCH: ChangeWorkflow<DeleteBranch> => RevisedNode =
         edit("rai_delete_branch", route!(DELETE N "/branches/{branchIndex}"), Edit::DeleteBranch, with_node,
             "Deletes a router's branch and its steps; later branches move down one index. \
-             To keep a step, move it out first with rai_move_node."),
+             To keep a step, move it out first with rai_move_node.");
+
+    pub(crate) UPDATE_SETTINGS: ChangeWorkflow<UpdateSettings> => RevisedSettings =
         edit("rai_update_settings", route!(PATCH W "/settings"), Edit::UpdateSettings, with_settings,
             "Merges the given settings into the workflow's; null removes one. With `exposeToAgents`, any key with \
              the agentRunner permission can run it once it is deployed.")
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    pub(crate) APPLY_EDITS: ChangeWorkflow<Apply> => RevisedTrigger =
         Operation::new("rai_apply_edits", route!(POST W "/edits"), apply,
             "Applies several edits in order as one revision: all or none, so a deployed workflow is never half \
              edited. Give a new step an `id` if a later edit names it. rai_preview_edits shows their effect first.")
             .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    PREVIEW_EDITS: OnWorkflow<PreviewArguments> => Preview =
         Operation::new("rai_preview_edits", route!(POST W "/preview"), preview,
             "Shows what edits would have done: replays the last runs against the edited workflow, from their \
              recorded results, and reports which would take another branch, or send or pay something else. \
              It saves and sends nothing. Next: rai_apply_edits with the same edits and the reply's `revision`.")
             .long_reply(LongReply::Truncate { hint: "Preview fewer runs with `last`, or use the REST API.", unless: &[] })
             .read_only()
-            .full_toolset_only(),
-    ]
+            .full_toolset_only();
 }
 
 /// An operation that makes one edit. It can also be named in the `edits` of `rai_apply_edits`.
@@ -70,10 +96,10 @@ fn edit<Fields, Out>(
     into_edit: fn(Fields) -> Edit,
     show: fn(&Context, Saved) -> Out,
     description: &'static str,
-) -> Operation
+) -> Operation<ChangeWorkflow<Fields>, Out>
 where
     Fields: Arguments + Send + 'static,
-    Out: Serialize + JsonSchema + 'static,
+    Out: Serialize + JsonSchema + Send + Sync + 'static,
 {
     let handler =
         move |context: Context,
@@ -120,7 +146,7 @@ fn revised(_: &Context, saved: Saved) -> Revised {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct RevisedTrigger {
+pub(crate) struct RevisedTrigger {
     revision: Revision,
     trigger: Option<TriggerView>,
 }
@@ -130,7 +156,7 @@ fn with_trigger(context: &Context, saved: Saved) -> RevisedTrigger {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct RevisedNode {
+pub(crate) struct RevisedNode {
     revision: Revision,
     node: Option<Step>,
 }
@@ -141,7 +167,7 @@ fn with_node(_: &Context, saved: Saved) -> RevisedNode {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct RevisedSettings {
+pub(crate) struct RevisedSettings {
     revision: Revision,
     settings: Settings,
 }
@@ -150,18 +176,18 @@ fn with_settings(_: &Context, saved: Saved) -> RevisedSettings {
     RevisedSettings { revision: saved.revision, settings: saved.redacted.definition.settings }
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct NamedEdit {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct NamedEdit {
     /// A tool that edits a definition, such as rai_add_node or rai_update_settings.
-    tool: String,
+    pub tool: String,
     /// That tool's arguments, without workflowId, revision and idempotencyKey.
-    arguments: Object,
+    pub arguments: Object,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Apply {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Apply {
     #[schemars(length(min = 1, max = MAX_EDITS))]
-    edits: Vec<NamedEdit>,
+    pub edits: Vec<NamedEdit>,
 }
 
 /// Enough to replace every step of a workflow of the default size.
@@ -202,7 +228,10 @@ async fn preview(
 
 fn read_edits(context: &Context, id: WorkflowId, edits: Vec<NamedEdit>) -> Result<Vec<Edit>> {
     let read = |NamedEdit { tool, mut arguments }| {
-        let reader = super::find(&tool).and_then(|operation| operation.edit_reader.as_ref());
+        let reader = entries()
+            .into_iter()
+            .find(|entry| entry.name == tool)
+            .and_then(|entry| entry.edit_reader.as_ref());
         let reader = reader.ok_or_else(|| not_an_edit(&tool))?;
         // Accept a redundant `workflowId`, which a model may copy from a single call.
         arguments.retain(|name, value| name != "workflowId" || *value != id.to_string());
@@ -215,7 +244,7 @@ fn read_edits(context: &Context, id: WorkflowId, edits: Vec<NamedEdit>) -> Resul
 }
 
 fn not_an_edit(tool: &str) -> Error {
-    let editors = super::all().filter(|operation| operation.edit_reader.is_some());
+    let editors = entries().into_iter().filter(|operation| operation.edit_reader.is_some());
     let names: Vec<_> = editors.map(|operation| operation.name).collect();
     Error::invalid(
         "tool",

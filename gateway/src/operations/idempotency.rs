@@ -5,56 +5,57 @@
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use flumen_store::RequestState;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::arguments::Arguments;
-use super::call::Context;
-use super::operation::{OnRepeat, Operation};
+use super::arguments::{Arguments, IDEMPOTENCY_KEY, IdempotencyArgument};
+use super::context::Context;
+use super::operation::{AnyReply, BoxedHandler, Entry, OnRepeat};
 use crate::truncate;
-
-pub(crate) const ARGUMENT: &str = "idempotencyKey";
 
 const MAX_KEY_BYTES: usize = 255;
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct IdempotencyArgument {
-    idempotency_key: Option<String>,
+pub(super) enum Outcome {
+    /// The handler ran and gave this reply.
+    Ran(Box<dyn AnyReply>),
+    /// The idempotency key had been used, and this is the reply that was saved for it.
+    Repeated(Value),
 }
 
 pub(super) fn take_key(arguments: &mut Map<String, Value>) -> Result<Option<String>> {
-    let IdempotencyArgument { idempotency_key } =
-        IdempotencyArgument::decode(arguments.shift_remove_entry(ARGUMENT).into_iter().collect())?;
+    let IdempotencyArgument { idempotency_key } = IdempotencyArgument::decode(
+        arguments.shift_remove_entry(IDEMPOTENCY_KEY).into_iter().collect(),
+    )?;
     if idempotency_key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
         let message =
             format!("An idempotency key has 1 to {MAX_KEY_BYTES} bytes. A UUID makes a good one.");
-        return Err(Error::invalid(ARGUMENT, message));
+        return Err(Error::invalid(IDEMPOTENCY_KEY, message));
     }
     Ok(idempotency_key)
 }
 
 pub(super) async fn run_once(
-    operation: &Operation,
+    operation: &Entry,
+    handler: &BoxedHandler<Context>,
     mut context: Context,
     key: &str,
     arguments: Map<String, Value>,
-) -> Result<Value> {
+) -> Result<Outcome> {
     let (store, tenant) = (context.store().clone(), context.tenant());
     let mut canonical = Value::Object(arguments.clone());
     canonical.sort_all_objects();
     let fingerprint = fingerprint(&[key, operation.name, &canonical.to_string()]);
     let request = match store.begin_request(tenant, key, &fingerprint).await? {
         RequestState::Fresh(request) | RequestState::Pending(request) => request,
-        RequestState::Answered(reply) => return Ok(reply),
+        RequestState::Answered(reply) => return Ok(Outcome::Repeated(reply)),
     };
     context.request_id = request;
 
-    let outcome = (operation.handler)(context, arguments).await;
+    let outcome = handler(context, arguments).await;
     let recorded = match &outcome {
         Ok(reply) => {
-            store.finish_request(tenant, key, request, &reply_to_save(operation, reply)).await
+            store
+                .finish_request(tenant, key, request, &reply_to_save(operation, reply.to_json()?))
+                .await
         }
         Err(error) if may_have_happened(error) => Ok(()),
         Err(_) => store.abandon_request(tenant, key, request).await,
@@ -63,19 +64,18 @@ pub(super) async fn run_once(
     if let Err(error) = recorded {
         tracing::warn!(%error, operation = operation.name, "an idempotency key was left unsettled");
     }
-    outcome
+    outcome.map(Outcome::Ran)
 }
 
-fn reply_to_save(operation: &Operation, reply: &Value) -> Value {
+fn reply_to_save(operation: &Entry, mut reply: Value) -> Value {
     /// Saved replies are kept for a day, and a test's run can be far larger than this.
     const MAX_SAVED_BYTES: usize = 1 << 20;
 
-    let mut kept = reply.clone();
     if let OnRepeat::RedactedReply(redact) = operation.on_repeat {
-        redact(&mut kept);
+        redact(&mut reply);
     }
-    truncate::value(&mut kept, MAX_SAVED_BYTES);
-    kept
+    truncate::value(&mut reply, MAX_SAVED_BYTES);
+    reply
 }
 
 fn may_have_happened(error: &Error) -> bool {

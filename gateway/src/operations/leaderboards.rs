@@ -4,37 +4,29 @@ use flumen_model::protocol::{Page, Result};
 use flumen_store::{Leaderboard, LeaderboardSummary};
 
 use super::arguments::{Named, Paged, WithId};
-use super::call::Context;
-use super::operation::{ADMIN, Deleted, Operation, route};
+use super::context::Context;
+use super::operation::{ADMIN, Deleted, Operation, operations, route};
 
-pub(super) fn operations() -> Vec<Operation> {
-    let operations = [
-        Operation::new(
-            "list_leaderboards",
-            route!(GET "/v1/leaderboards"),
-            list,
-            "Lists leaderboards by name.",
-        ),
-        Operation::new(
-            "create_leaderboard",
-            route!(POST "/v1/leaderboards"),
-            create,
-            "Creates an empty leaderboard. Steps name it by the `id` in the reply.",
-        ),
-        Operation::new(
-            "get_leaderboard",
-            route!(GET "/v1/leaderboards/{id}"),
-            get,
-            "Reads a leaderboard with a page of its entries, highest score first.",
-        ),
-        Operation::new(
-            "delete_leaderboard",
-            route!(DELETE "/v1/leaderboards/{id}"),
-            delete,
-            "Deletes a leaderboard and its scores. Steps that name it will fail.",
-        ),
-    ];
-    operations.map(|operation| operation.rest_only(ADMIN)).into()
+operations! {
+    LIST_LEADERBOARDS: Paged => Page<LeaderboardSummary> =
+        Operation::new("list_leaderboards", route!(GET "/v1/leaderboards"), list,
+            "Lists leaderboards by name.")
+            .rest_only(ADMIN);
+
+    CREATE_LEADERBOARD: Named => Leaderboard =
+        Operation::new("create_leaderboard", route!(POST "/v1/leaderboards"), create,
+            "Creates an empty leaderboard. Steps name it by the `id` in the reply.")
+            .rest_only(ADMIN);
+
+    GET_LEADERBOARD: WithId<Paged> => Leaderboard =
+        Operation::new("get_leaderboard", route!(GET "/v1/leaderboards/{id}"), get,
+            "Reads a leaderboard with a page of its entries, highest score first.")
+            .rest_only(ADMIN);
+
+    DELETE_LEADERBOARD: WithId => Deleted =
+        Operation::new("delete_leaderboard", route!(DELETE "/v1/leaderboards/{id}"), delete,
+            "Deletes a leaderboard and its scores. Steps that name it will fail.")
+            .rest_only(ADMIN);
 }
 
 async fn list(context: Context, page: Paged) -> Result<Page<LeaderboardSummary>> {

@@ -7,47 +7,57 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{AtRevision, ChangeWorkflow, OnWorkflow, Paged};
-use super::call::Context;
-use super::operation::{LongReply, OnRepeat, Operation, route};
+use super::context::Context;
+use super::operation::{LongReply, OnRepeat, Operation, operations, route};
 use super::testing::warnings;
 use super::view::{Detail, Redacted, Saved, WorkflowView, redact_webhook_key};
 
-pub(super) fn operations() -> Vec<Operation> {
-    let switching = |change: Change| move |context, target| switch(context, target, change.clone());
-    vec![
+operations! {
+    pub(crate) DEPLOY_WORKFLOW: ChangeWorkflow => Deployment =
         Operation::new("rai_deploy_workflow", route!(POST W "/deploy"), deploy,
             "Makes the workflow live: from now on its trigger starts runs that really send and pay, and each edit \
              applies to the next event. Warnings are returned but never stop it, so validate and dry-run first, \
              and deploy only when a person wants it.")
             .long_reply(LongReply::Truncate { hint: "The workflow is deployed all the same.", unless: &[] })
-            .destructive(),
-        Operation::new("rai_undeploy_workflow", route!(POST W "/undeploy"), switching(Change::Undeploy),
+            .destructive();
+
+    pub(crate) UNDEPLOY_WORKFLOW: ChangeWorkflow => DeploymentState =
+        Operation::new("rai_undeploy_workflow", route!(POST W "/undeploy"), |context, target| switch(context, target, Change::Undeploy),
             "Makes the workflow a draft again, so new events are refused. Runs already accepted still finish; \
-             its history and webhook key stay."),
-        Operation::new("rai_pause_workflow", route!(POST W "/pause"), switching(Change::Pause),
+             its history and webhook key stay.");
+
+    pub(crate) PAUSE_WORKFLOW: ChangeWorkflow => DeploymentState =
+        Operation::new("rai_pause_workflow", route!(POST W "/pause"), |context, target| switch(context, target, Change::Pause),
             "Keeps accepting events but starts no run, so nothing is lost while you mend the workflow or what it \
              calls. Next: rai_resume_workflow.")
-            .full_toolset_only(),
-        Operation::new("rai_resume_workflow", route!(POST W "/resume"), switching(Change::Resume),
+            .full_toolset_only();
+
+    pub(crate) RESUME_WORKFLOW: ChangeWorkflow => DeploymentState =
+        Operation::new("rai_resume_workflow", route!(POST W "/resume"), |context, target| switch(context, target, Change::Resume),
             "Starts the runs that queued while the workflow was paused. rai_get_stats says how many there are.")
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    pub(crate) LIST_REVISIONS: OnWorkflow<Paged> => Page<RevisionEntry> =
         Operation::new("rai_list_revisions", route!(GET W "/revisions"), list_revisions,
             "Lists a workflow's revisions, newest first: which key changed what, and when. The last hundred are kept.")
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    pub(crate) GET_REVISION: OnWorkflow<PastRevision> => WorkflowView =
         Operation::new("get_revision", route!(GET W "/revisions/{atRevision}"), get_revision,
             "Reads a workflow as it was at one of its kept revisions, such as the one that a run used.")
-            .rest_only(&[Permission::WorkflowBuilder]),
+            .rest_only(&[Permission::WorkflowBuilder]);
+
+    pub(crate) RESTORE_REVISION: ChangeWorkflow<Restore> => WorkflowView =
         Operation::new("rai_restore_revision", route!(POST W "/revisions/{toRevision}/restore"), restore,
             "Rolls back: saves the definition of `toRevision` as a new revision. A deployed workflow stays deployed \
              and uses it from the next event.")
             .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
-            .full_toolset_only(),
-    ]
+            .full_toolset_only();
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Standing")]
-struct DeploymentState {
+pub(crate) struct DeploymentState {
     revision: Revision,
     status: WorkflowStatus,
     paused: bool,
@@ -72,7 +82,7 @@ async fn switch(
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Deployment {
+pub(crate) struct Deployment {
     #[serde(flatten)]
     state: DeploymentState,
     warnings: Vec<Warning>,
@@ -95,10 +105,10 @@ async fn list_revisions(
     context.store().list_revisions(&workflow, page.limit(&context), page.cursor()).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct PastRevision {
-    at_revision: Revision,
+pub(crate) struct PastRevision {
+    pub at_revision: Revision,
 }
 
 async fn get_revision(
@@ -113,11 +123,11 @@ async fn get_revision(
     Ok(Redacted::new(kept.ok_or_else(missing)?).view(&context, Detail::Whole))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Restore {
+pub(crate) struct Restore {
     /// The revision to go back to.
-    to_revision: Revision,
+    pub to_revision: Revision,
 }
 
 async fn restore(

@@ -4,49 +4,42 @@ use flumen_model::protocol::{Page, Permission, Result};
 use flumen_model::workflow::{Field, Object};
 use flumen_store::{Member, MemberChanges};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::arguments::{OnMember, Paged};
-use super::call::Context;
-use super::operation::{ADMIN, Deleted, Operation, route};
+use super::context::Context;
+use super::operation::{ADMIN, Deleted, Operation, operations, route};
 
 const MEMBERS: &[Permission] = &[Permission::Members];
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
+operations! {
+    pub(crate) LIST_MEMBERS: Paged => Page<Member> =
         Operation::new("list_members", route!(GET "/v1/members"), list, "Lists members by email.")
-            .rest_only(MEMBERS),
+            .rest_only(MEMBERS);
+
+    pub(crate) GET_MEMBER: OnMember => Member =
         Operation::new("get_member", route!(GET "/v1/members/{member}"), get, "Reads a member.")
-            .rest_only(MEMBERS),
-        Operation::new(
-            "put_member",
-            route!(PUT "/v1/members/{member}"),
-            put,
-            "Sets the given fields of a member. An email that is new creates one.",
-        )
-        .rest_only(MEMBERS),
-        Operation::new(
-            "delete_member",
-            route!(DELETE "/v1/members/{member}"),
-            delete,
-            "Deletes a member, with their fields and scores.",
-        )
-        .rest_only(MEMBERS),
-        Operation::new(
-            "list_fields",
-            route!(GET "/v1/fields"),
-            list_fields,
-            "Lists the fields that members have.",
-        )
-        .rest_only(ADMIN),
-        Operation::new(
-            "create_field",
-            route!(POST "/v1/fields"),
-            create_field,
-            "Adds a field to every member.",
-        )
-        .rest_only(ADMIN),
-    ]
+            .rest_only(MEMBERS);
+
+    pub(crate) PUT_MEMBER: OnMember<Changes> => Member =
+        Operation::new("put_member", route!(PUT "/v1/members/{member}"), put,
+            "Sets the given fields of a member. An email that is new creates one.")
+            .rest_only(MEMBERS);
+
+    pub(crate) DELETE_MEMBER: OnMember => Deleted =
+        Operation::new("delete_member", route!(DELETE "/v1/members/{member}"), delete,
+            "Deletes a member, with their fields and scores.")
+            .rest_only(MEMBERS);
+
+    LIST_FIELDS: Paged => Page<Field> =
+        Operation::new("list_fields", route!(GET "/v1/fields"), list_fields,
+            "Lists the fields that members have.")
+            .rest_only(ADMIN);
+
+    CREATE_FIELD: Field => Field =
+        Operation::new("create_field", route!(POST "/v1/fields"), create_field,
+            "Adds a field to every member.")
+            .rest_only(ADMIN);
 }
 
 async fn list(context: Context, page: Paged) -> Result<Page<Member>> {
@@ -57,15 +50,14 @@ async fn get(context: Context, OnMember(member, _): OnMember) -> Result<Member> 
     context.store().member(context.tenant(), &member).await
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Changes {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Changes {
     /// Ignored, so that a member can be sent back as it was read.
-    #[serde(rename = "id")]
-    _id: Option<String>,
+    pub id: Option<String>,
     /// A new address for the member.
-    email: Option<String>,
+    pub email: Option<String>,
     /// By read key or write key. Null unsets a field; one that is left out stays.
-    fields: Option<Object>,
+    pub fields: Option<Object>,
 }
 
 async fn put(context: Context, OnMember(member, changes): OnMember<Changes>) -> Result<Member> {

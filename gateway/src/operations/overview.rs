@@ -10,33 +10,27 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{OnWorkflow, Paged};
-use super::call::Context;
-use super::operation::{Operation, route};
+use super::context::Context;
+use super::operation::{Operation, operations, route};
 
-pub(super) fn operations() -> Vec<Operation> {
-    let operations = [
-        Operation::new(
-            "list_overviews",
-            route!(GET "/v1/overviews"),
-            list,
+operations! {
+    pub(crate) LIST_OVERVIEWS: Paged<Filter> => Page<Overview> =
+        Operation::new("list_overviews", route!(GET "/v1/overviews"), list,
             "Lists workflows, oldest first, each with the counts of its runs. A page of a search can be short \
-             and still have a `nextCursor`.",
-        ),
-        Operation::new(
-            "get_timeline",
-            route!(GET W "/timeline"),
-            timeline,
-            "Counts the succeeded and failed runs in a workflow's history by when they arrived, oldest period first.",
-        ),
-    ];
-    operations.map(|operation| operation.rest_only(&[Permission::WorkflowBuilder])).into()
+             and still have a `nextCursor`.")
+            .rest_only(&[Permission::WorkflowBuilder]);
+
+    pub(crate) GET_TIMELINE: OnWorkflow<Periods> => Timeline =
+        Operation::new("get_timeline", route!(GET W "/timeline"), timeline,
+            "Counts the succeeded and failed runs in a workflow's history by when they arrived, oldest period first.")
+            .rest_only(&[Permission::WorkflowBuilder]);
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Filter {
-    status: Option<WorkflowStatus>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Filter {
+    pub status: Option<WorkflowStatus>,
     /// Part of the name, in any letter case.
-    search: Option<String>,
+    pub search: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -86,20 +80,20 @@ async fn overview(context: &Context, workflow: &Workflow) -> Result<Overview> {
     })
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Periods {
+pub(crate) struct Periods {
     /// The length of a period; by default an hour.
     #[schemars(range(min = 1, max = 86_400))]
-    period_seconds: Option<u64>,
+    pub period_seconds: Option<u64>,
     /// How many periods, the last of which holds the present; by default 24.
     #[schemars(range(min = 1, max = 200))]
-    count: Option<u8>,
+    pub count: Option<u8>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Timeline {
-    periods: Vec<Period>,
+pub(crate) struct Timeline {
+    pub periods: Vec<Period>,
 }
 
 async fn timeline(

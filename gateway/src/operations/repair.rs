@@ -7,31 +7,32 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::arguments::{OnRun, OnWorkflow};
-use super::call::{Context, unexpected_reply};
-use super::operation::{OnRepeat, Operation, route};
+use super::context::{Context, unexpected_reply};
+use super::operation::{OnRepeat, Operation, operations, route};
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
+operations! {
+    pub(crate) RETRY_RUN: OnWorkflow<OnRun<Retry>> => Retried =
         Operation::new("rai_retry_run", route!(POST W "/runs/{runId}/retry"), retry,
             "Queues a failed run again, live, on the current revision. From \"start\" every step runs again and CAN \
              PAY TWICE; from \"failed-step\" the steps that succeeded keep their results. Read the run and mend the \
              cause first. The same idempotencyKey gives the same new run; any other retry within ten minutes is \
              RETRY_IN_PROGRESS. Next: rai_get_run with the new runId.")
             .on_repeat(OnRepeat::HandlerDecides)
-            .destructive(),
+            .destructive();
+
+    pub(crate) BULK_RETRY: OnWorkflow<RetryFilter> => Queued =
         Operation::new("rai_bulk_retry", route!(POST W "/retries"), retry_all,
             "Queues again, live, every failed run that matches and has not been retried. From \"failed-step\", steps \
              that succeeded are not repeated; from \"start\" they are, and CAN PAY TWICE. Mend the cause and try one \
              with rai_retry_run first. Next: rai_get_stats.")
             .destructive()
-            .full_toolset_only(),
-    ]
+            .full_toolset_only();
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Retry {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Retry {
     /// By default `start`.
-    from: Option<RetryFrom>,
+    pub from: Option<RetryFrom>,
 }
 
 async fn retry(
@@ -46,21 +47,21 @@ async fn retry(
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct RetryFilter {
+pub(crate) struct RetryFilter {
     /// Only runs accepted from this time, such as 2027-01-31T09:00:00Z.
     #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
-    since: Option<Timestamp>,
+    pub since: Option<Timestamp>,
     /// Only runs accepted up to this time.
     #[serde(default, deserialize_with = "time")]
     #[schemars(with = "Option<String>")]
-    until: Option<Timestamp>,
-    batch_id: Option<String>,
-    error_code: Option<StepErrorCode>,
+    pub until: Option<Timestamp>,
+    pub batch_id: Option<String>,
+    pub error_code: Option<StepErrorCode>,
     /// By default `failed-step`.
-    from: Option<RetryFrom>,
+    pub from: Option<RetryFrom>,
 }
 
 fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
@@ -70,8 +71,8 @@ fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Queued {
-    queued: u64,
+pub(crate) struct Queued {
+    pub queued: u64,
 }
 
 async fn retry_all(

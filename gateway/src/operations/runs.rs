@@ -10,48 +10,59 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnRun, OnWorkflow, Paged};
-use super::call::{Context, Interface};
-use super::operation::{LongReply, Operation, route};
+use super::context::{Context, Interface};
+use super::operation::{LongReply, Operation, operations, route};
 use super::view::find_step;
 use crate::truncate;
 
 pub(super) const TRUNCATION_HINT: &str =
     "rai_get_run with `nodeId` gives one step in full, and the REST API the whole run.";
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
+operations! {
+    pub(crate) LIST_RUNS: OnWorkflow<Paged<Filter>> => Page<RunSummary> =
         Operation::new("rai_list_runs", route!(GET W "/runs"), list,
             "Lists a workflow's runs, newest first, with status and error but no payloads. Tests have source \"test\". \
-             While `nextCursor` is not null, send it as `cursor` for more. Next: rai_get_run."),
+             While `nextCursor` is not null, send it as `cursor` for more. Next: rai_get_run.");
+
+    pub(crate) GET_RUN: OnWorkflow<OnRun<StepFilter>> => Run =
         Operation::new("rai_get_run", route!(GET W "/runs/{runId}"), get,
             "Reads a run: its trigger's output, each step's input, output, error and logs, and its result. \
              Over MCP long values are cut; `nodeId` gives one step in full.")
-            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["nodeId"] }),
+            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["nodeId"] });
+
+    FIND_RUN: OnRun => Run =
         Operation::new("find_run", route!(GET "/v1/runs/{runId}"), find,
             "Reads a run by its id alone, whichever workflow it belongs to.")
-            .rest_only(&[Permission::WorkflowBuilder]),
+            .rest_only(&[Permission::WorkflowBuilder]);
+
+    pub(crate) GET_STATS: OnWorkflow => Stats =
         Operation::new("rai_get_stats", route!(GET W "/stats"), stats,
             "Counts a workflow's runs by status, with the longest wait in its queue and its recent latency.")
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    pub(crate) GET_BATCH: OnWorkflow<Batch> => BatchProgress =
         Operation::new("get_batch", route!(GET W "/batches/{batchId}"), batch,
             "Counts an ingested batch's records by the status of their runs, even once those have left the history.")
-            .rest_only(&[Permission::WorkflowBuilder, Permission::EventIngest]),
+            .rest_only(&[Permission::WorkflowBuilder, Permission::EventIngest]);
+
+    pub(crate) CANCEL_RUN: OnWorkflow<OnRun> => Cancellation =
         Operation::new("rai_cancel_run", route!(POST W "/runs/{runId}/cancel"), cancel,
             "Stops a run for good: no further step starts, and what it has already sent or paid stays. \
              A run that has ended keeps its status, which the reply gives.")
-            .full_toolset_only(),
+            .full_toolset_only();
+
+    pub(crate) SIGNAL_RUN: OnWorkflow<OnRun<Signal>> => Signalled =
         Operation::new("rai_signal_run", route!(POST W "/runs/{runId}/signal"), signal,
             "Lets a run go on past the `wait` step that has this `signal`; `data` becomes that step's output. \
              A signal that comes before its wait is kept. If the wait is for an approval, ask the person first.")
-            .full_toolset_only(),
-    ]
+            .full_toolset_only();
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Filter {
-    status: Option<RunStatus>,
-    batch_id: Option<String>,
+pub(crate) struct Filter {
+    pub status: Option<RunStatus>,
+    pub batch_id: Option<String>,
 }
 
 async fn list(
@@ -64,11 +75,11 @@ async fn list(
     context.store().list_runs(&workflow, &filter, page.limit(&context), page.cursor()).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct StepFilter {
+pub(crate) struct StepFilter {
     /// Show only this step, in full.
-    node_id: Option<StepId>,
+    pub node_id: Option<StepId>,
 }
 
 async fn get(
@@ -107,10 +118,10 @@ async fn stats(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Stats>
     context.store().stats(&*context.workflow(id).await?).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Batch {
-    batch_id: String,
+pub(crate) struct Batch {
+    pub batch_id: String,
 }
 
 async fn batch(
@@ -125,7 +136,7 @@ async fn batch(
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Cancellation {
+pub(crate) struct Cancellation {
     run_id: RunId,
     status: RunStatus,
 }
@@ -138,17 +149,17 @@ async fn cancel(
     Ok(Cancellation { run_id, status })
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Signal {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Signal {
     #[schemars(length(min = 1))]
-    signal: String,
+    pub signal: String,
     #[serde(default)]
-    data: Value,
+    pub data: Value,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Signalled {
+pub(crate) struct Signalled {
     run_id: RunId,
     signal: String,
 }

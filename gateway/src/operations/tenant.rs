@@ -6,22 +6,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::NoArguments;
-use super::call::Context;
-use super::operation::{ADMIN, Operation, route};
+use super::context::Context;
+use super::operation::{ADMIN, Operation, operations, route};
 
-pub(super) fn operations() -> Vec<Operation> {
-    vec![
-        Operation::new("get_tenant", route!(GET "/v1/tenant"), get, "Reads the tenant's settings and usage.").rest_only(ADMIN),
+operations! {
+    pub(crate) GET_TENANT: NoArguments => TenantView =
+        Operation::new("get_tenant", route!(GET "/v1/tenant"), get, "Reads the tenant's settings and usage.").rest_only(ADMIN);
+
+    pub(crate) UPDATE_TENANT: Changes => TenantView =
         Operation::new("update_tenant", route!(PATCH "/v1/tenant"), update,
-            "Changes the tenant's settings. The operator changes the others, with `flumen tenant update`.").rest_only(ADMIN),
-    ]
+            "Changes the tenant's settings. The operator changes the others, with `flumen tenant update`.").rest_only(ADMIN);
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Tenant")]
-struct TenantView {
+pub(crate) struct TenantView {
     #[serde(flatten)]
-    settings: Tenant,
+    pub settings: Tenant,
     usage: Usage,
 }
 
@@ -38,11 +39,11 @@ async fn get(context: Context, _: NoArguments) -> Result<TenantView> {
     show(&context, &context.caller.tenant).await
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Changes {
+pub(crate) struct Changes {
     /// Whether keys with `agentRunner` may use /v1/agents/mcp.
-    agents_enabled: Option<bool>,
+    pub agents_enabled: Option<bool>,
 }
 
 async fn update(context: Context, Changes { agents_enabled }: Changes) -> Result<TenantView> {

@@ -9,41 +9,39 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnNode, OnWorkflow};
-use super::call::{Context, Interface, unexpected_reply};
-use super::operation::{LongReply, Operation, route};
+use super::context::{Context, Interface, unexpected_reply};
+use super::operation::{LongReply, Operation, operations, route};
 use super::runs;
 
-pub(super) fn operations() -> Vec<Operation> {
-    let testing = |operation: Operation| {
-        operation
-            .destructive()
-            .long_reply(LongReply::Truncate { hint: runs::TRUNCATION_HINT, unless: &[] })
-    };
-    vec![
+operations! {
+    pub(crate) VALIDATE_WORKFLOW: OnWorkflow => Validation =
         Operation::new("rai_validate_workflow", route!(POST W "/validate"), validate,
             "Checks a workflow without running it: broken references, unknown fields, missing secrets, effects that \
              could happen twice. `valid` is always true, so read `warnings`: a sound workflow has none. \
              Next: rai_test_workflow with mode \"dry-run\".")
             .long_reply(LongReply::Truncate { hint: "Mend these warnings and validate again.", unless: &[] })
-            .read_only(),
-        testing(Operation::new("rai_test_node", route!(POST N "/test"), test_node,
+            .read_only();
+
+    pub(crate) TEST_NODE: OnWorkflow<OnNode<TestArguments>> => Run =
+        starts_test(Operation::new("rai_test_node", route!(POST N "/test"), test_node,
             "Runs one step alone and returns that run. Give the outputs of the earlier steps that it refers to in \
              `mocks`. LIVE BY DEFAULT: it really sends and pays. Use mode \"dry-run\" unless a person asked for \
-             a live run.")),
-        testing(Operation::new("rai_test_workflow", route!(POST W "/test"), test_workflow,
+             a live run."));
+
+    pub(crate) TEST_WORKFLOW: OnWorkflow<TestArguments> => Run =
+        starts_test(Operation::new("rai_test_workflow", route!(POST W "/test"), test_workflow,
             "Runs the workflow once, draft or deployed, and returns the run with each step's input and output. It \
              needs a trigger. LIVE BY DEFAULT: it really sends and pays. Use mode \"dry-run\" unless a person asked \
              for a live run: reads then execute, while side effects, delays and waits are `simulated` and show their \
              input. Try each branch with `mocks`: {\"read_xp\": {\"value\": 150}} tries a member with 150 XP who \
-             need not exist. If the run is not finished, poll rai_get_run; do not test again.")),
-    ]
+             need not exist. If the run is not finished, poll rai_get_run; do not test again."));
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Validation {
+pub(crate) struct Validation {
     /// Always true: an edit that would break the definition is refused.
-    valid: bool,
-    warnings: Vec<Warning>,
+    pub valid: bool,
+    pub warnings: Vec<Warning>,
 }
 
 async fn validate(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Validation> {
@@ -60,15 +58,15 @@ pub(super) async fn warnings(context: &Context, workflow: &Workflow) -> Result<V
     Ok(workflow::validate(&workflow.definition, &surroundings))
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct TestArguments {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TestArguments {
     #[serde(default)]
-    mode: Mode,
+    pub mode: Mode,
     /// The trigger's whole output, such as {"body": {…}} for a webhook or {"record": {…}} for event-ingest. By default the sample; a live test with side effects must give one.
-    payload: Option<Object>,
+    pub payload: Option<Object>,
     /// Step id to the output that it is taken to give, without running.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    mocks: BTreeMap<StepId, Value>,
+    pub mocks: BTreeMap<StepId, Value>,
 }
 
 async fn test_node(
@@ -105,4 +103,10 @@ async fn test(
         context.gateway.wait_for(|timeout| store.await_run(tenant, run, timeout)).await?;
     }
     store.run(tenant, run).await
+}
+
+fn starts_test<In>(operation: Operation<In, Run>) -> Operation<In, Run> {
+    operation
+        .destructive()
+        .long_reply(LongReply::Truncate { hint: runs::TRUNCATION_HINT, unless: &[] })
 }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::call::{Context, Interface, unexpected_reply};
+use super::context::{Context, Interface, unexpected_reply};
 use crate::truncate;
 
 const WEBHOOK_KEY: &str = "trigger.options.key";
@@ -19,19 +19,19 @@ const WEBHOOK_KEY: &str = "trigger.options.key";
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Workflow")]
-pub(super) struct WorkflowView {
+pub(crate) struct WorkflowView {
     id: WorkflowId,
-    name: String,
+    pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
+    pub description: Option<String>,
     pub revision: Revision,
-    status: WorkflowStatus,
-    paused: bool,
+    pub status: WorkflowStatus,
+    pub paused: bool,
     /// Its name as an agent's tool, once it has been exposed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_name: Option<String>,
+    pub tool_name: Option<String>,
     pub trigger: Option<TriggerView>,
-    steps: Steps,
+    pub steps: Steps,
     pub settings: Settings,
     /// Where the marker stands for a stored credential.
     redacted_paths: Vec<String>,
@@ -42,19 +42,19 @@ pub(super) struct WorkflowView {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-enum Steps {
+pub(crate) enum Steps {
     Whole(Vec<Step>),
     Outline(Vec<catalog::OutlineStep>),
 }
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Trigger")]
-pub(super) struct TriggerView {
+pub(crate) struct TriggerView {
     #[serde(flatten)]
-    trigger: Trigger,
+    pub trigger: Trigger,
     /// Where senders POST.
     #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
+    pub url: Option<String>,
 }
 
 /// How much of the steps to show.
@@ -164,7 +164,7 @@ pub(super) struct Saved {
 }
 
 impl Context {
-    pub async fn change(
+    pub(super) async fn change(
         &self,
         id: WorkflowId,
         revision: Option<Revision>,
@@ -173,7 +173,7 @@ impl Context {
         self.save(id, Action::Change { revision, change }).await
     }
 
-    pub async fn save(&self, id: WorkflowId, action: Action) -> Result<Saved> {
+    pub(super) async fn save(&self, id: WorkflowId, action: Action) -> Result<Saved> {
         let Reply::Changed { revision, node, minted_key } = self.command(id, action).await? else {
             return Err(unexpected_reply());
         };

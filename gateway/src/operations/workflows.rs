@@ -9,49 +9,64 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{AtRevision, ChangeWorkflow, OnWorkflow, Paged};
-use super::call::Context;
-use super::operation::{Deleted, LongReply, OnRepeat, Operation, route};
+use super::context::Context;
+use super::operation::{Deleted, LongReply, OnRepeat, Operation, operations, route};
 use super::view::{Detail, Redacted, WorkflowView, find_step, redact_webhook_key};
 
 const TRUNCATION_HINT: &str =
     "rai_get_workflow gives one step with `nodeId`, or everything with view \"full\".";
 
-pub(super) fn operations() -> Vec<Operation> {
-    let making = |operation: Operation| {
-        operation
-            .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
-            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &[] })
-    };
-    vec![
+operations! {
+    LIST_WORKFLOWS: Paged<Filter> => Page<WorkflowSummary> =
         Operation::new("rai_list_workflows", route!(GET B), list,
             "Lists this tenant's workflows, oldest first: id, name, status and revision. \
-             While `nextCursor` is not null, send it as `cursor` for more."),
+             While `nextCursor` is not null, send it as `cursor` for more.");
+
+    pub(crate) GET_WORKFLOW: OnWorkflow<Get> => WorkflowView =
         Operation::new("rai_get_workflow", route!(GET W), get,
             "Reads a workflow with its current `revision`, trigger URL and steps. Call it before you edit, \
              and again after VERSION_CONFLICT. Credentials read as [\"__REDACTED__\"].")
-            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["view", "nodeId"] }),
+            .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["view", "nodeId"] });
+
+    EXPORT_WORKFLOW: OnWorkflow => Value =
         Operation::new("rai_export_workflow", route!(GET W "/export"), export,
             "Gives a workflow as a portable document for rai_import_workflow, without credentials. \
              It is never cut, so it can be long.")
-            .long_reply(LongReply::Keep),
-        making(Operation::new("rai_create_workflow", route!(POST B), create,
+            .long_reply(LongReply::Keep);
+
+    CREATE_WORKFLOW: Draft => WorkflowView =
+        saves_definition(Operation::new("rai_create_workflow", route!(POST B), create,
             "Creates a draft, which receives no events until it is deployed. Give the whole definition, or only a \
              name and then call rai_set_trigger and rai_add_node. A webhook's key is in this reply and never \
-             shown again. Next: rai_validate_workflow.")),
-        making(Operation::new("rai_import_workflow", route!(POST B "/import"), import,
+             shown again. Next: rai_validate_workflow."));
+
+    IMPORT_WORKFLOW: Import => WorkflowView =
+        saves_definition(Operation::new("rai_import_workflow", route!(POST B "/import"), import,
             "Creates a draft from a document that rai_export_workflow gave. Its credentials arrive unset: \
-             rai_validate_workflow names them. A webhook gets a new key, shown only in this reply.")),
-        making(Operation::new("rai_duplicate_workflow", route!(POST W "/duplicate"), duplicate,
+             rai_validate_workflow names them. A webhook gets a new key, shown only in this reply."));
+
+    DUPLICATE_WORKFLOW: OnWorkflow<Duplicate> => WorkflowView =
+        saves_definition(Operation::new("rai_duplicate_workflow", route!(POST W "/duplicate"), duplicate,
             "Copies a workflow into a new draft: a safe place to try changes to a live one. Runs are not copied. \
-             A webhook gets a new key, shown only in this reply.")),
-        making(Operation::new("replace_workflow", route!(PUT W), replace,
+             A webhook gets a new key, shown only in this reply."));
+
+    REPLACE_WORKFLOW: ChangeWorkflow<Replace> => Replacement =
+        saves_definition(Operation::new("replace_workflow", route!(PUT W), replace,
             "Makes a workflow match a definition or an export, in one revision, or in none if it matches already. \
              Its status and webhook key stay, and so does each credential for which the document has the marker."))
-            .rest_only(&[Permission::WorkflowBuilder]),
+            .rest_only(&[Permission::WorkflowBuilder]);
+
+    DELETE_WORKFLOW: ChangeWorkflow => Deleted =
         Operation::new("rai_delete_workflow", route!(DELETE W), delete,
             "Deletes a workflow for good, with its trigger, steps and runs, even if it is deployed. \
-             To stop it and keep it, call rai_undeploy_workflow."),
-    ]
+             To stop it and keep it, call rai_undeploy_workflow.");
+}
+
+/// Sets what the operations that return a whole new definition have in common.
+fn saves_definition<In, Out>(operation: Operation<In, Out>) -> Operation<In, Out> {
+    operation
+        .on_repeat(OnRepeat::RedactedReply(redact_webhook_key))
+        .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &[] })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,18 +96,18 @@ async fn list(context: Context, page: Paged<Filter>) -> Result<Page<WorkflowSumm
     }))
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Get {
+pub(crate) struct Get {
     /// `outline` leaves out the steps' options. Over MCP, a long workflow comes as its outline unless this is `full`.
-    view: Option<View>,
+    pub view: Option<View>,
     /// Show only this step, in full.
-    node_id: Option<StepId>,
+    pub node_id: Option<StepId>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum View {
+pub(crate) enum View {
     Outline,
     Full,
 }

@@ -13,12 +13,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::start::{no_workflow, require_deployed, start};
-use super::status::StatusAuth;
+use super::status_url::StatusAuth;
 use super::webhook::{idempotency_key, query, wants_wait};
 use crate::auth::Caller;
+use crate::body;
 use crate::request::parse_id;
 use crate::respond::Response;
-use crate::{State, body};
+use crate::state::State;
 
 pub(super) const PERMISSIONS: [Permission; 2] =
     [Permission::EventIngest, Permission::WorkflowBuilder];

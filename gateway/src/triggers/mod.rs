@@ -6,6 +6,7 @@ mod media;
 mod signals;
 mod start;
 mod status;
+mod status_url;
 mod webhook;
 
 use actix_web::dev::{ServiceRequest, ServiceResponse};
@@ -15,15 +16,16 @@ use actix_web::{FromRequest, ResponseError};
 use futures::future::LocalBoxFuture;
 
 pub(crate) use self::start::{no_workflow, start};
-use crate::State;
+use crate::paths;
 use crate::routes::Routes;
+use crate::state::State;
 
 pub(crate) fn routes(routes: &mut Routes) {
     routes.add(Method::POST, "/v1/hooks/{workflowId}", webhook::receive);
     routes.add(Method::GET, "/v1/hooks/{workflowId}/runs/{runId}", status::poll);
     routes.add(Method::POST, "/v1/ingest/{workflowId}", ingest::receive);
-    let runs = "/v1/workflow-builder/data-workflows/{workflowId}/runs";
-    routes.add(Method::POST, runs, by_key::receive);
+
+    routes.add(Method::POST, paths::START_RUN, by_key::receive);
     let link = "/v1/signals/{runId}/{signal}/{signature}";
     routes.add(Method::GET, link, signals::show);
     routes.add(Method::POST, link, signals::decide);

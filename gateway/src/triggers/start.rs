@@ -9,9 +9,9 @@ use flumen_model::workflow::{Workflow, WorkflowStatus};
 use flumen_store::{Admission, NewRun, Ticket};
 use serde::Serialize;
 
-use super::status;
-use crate::Gateway;
+use super::status_url;
 use crate::respond::Response;
+use crate::state::Gateway;
 
 /// A third attempt is needed only if the workflow is edited while the event is being accepted.
 pub(super) const MAX_ATTEMPTS: usize = 16;
@@ -119,13 +119,13 @@ impl Started {
         self,
         gateway: &Gateway,
         wait: bool,
-        status_auth: status::StatusAuth,
+        status_auth: status_url::StatusAuth,
     ) -> Response {
         let (workflow, run_id, duplicate) = (self.workflow.id, self.run_id, self.is_duplicate());
         if wait && let Some(result) = self.wait(gateway).await {
             return Ok(HttpResponse::Ok().json(Finished { result, duplicate }));
         }
-        let status_url = status::url(gateway, workflow, run_id, status_auth)?;
+        let status_url = status_url::url(gateway, workflow, run_id, status_auth)?;
         Ok(HttpResponse::Accepted().json(Accepted { run_id, duplicate, status_url }))
     }
 }

@@ -2,38 +2,17 @@
 
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_model::protocol::{Error, Result, RunId, WorkflowId};
+use flumen_model::protocol::{Error, Result};
 use flumen_model::workflow::Workflow;
 use serde_json::Value;
 
 use super::start::{find_workflow, no_workflow};
+use super::status_url::token_subject;
 use super::{by_key, webhook};
 use crate::auth::Caller;
 use crate::request::parse_id;
 use crate::respond::Response;
-use crate::{Gateway, State};
-
-pub(super) enum StatusAuth {
-    Key,
-    /// The sender only signs its requests, and a GET has no body to sign. So its URL carries a
-    /// token for this one run.
-    Token,
-}
-
-pub(super) fn url(
-    gateway: &Gateway,
-    workflow: WorkflowId,
-    run: RunId,
-    status_auth: StatusAuth,
-) -> Result<String> {
-    let url = gateway.url(format_args!("/v1/hooks/{workflow}/runs/{run}"));
-    Ok(match status_auth {
-        StatusAuth::Key => url,
-        StatusAuth::Token => {
-            format!("{url}?token={}", gateway.store.keyring()?.sign(&token_subject(run)))
-        }
-    })
-}
+use crate::state::{Gateway, State};
 
 pub(super) async fn poll(
     gateway: State,
@@ -66,8 +45,4 @@ async fn check_key(gateway: &Gateway, request: &HttpRequest, workflow: &Workflow
     let caller = Caller::authenticate(gateway, request).await?;
     caller.require_any(&by_key::PERMISSIONS)?;
     if caller.tenant.id == workflow.tenant { Ok(()) } else { Err(no_workflow(workflow.id)) }
-}
-
-fn token_subject(run: RunId) -> String {
-    format!("status {run}")
 }

@@ -4,14 +4,16 @@
 //! from widths that the stylesheet shares.
 
 use flumen_model::protocol::RunStatus;
-use flumen_model::workflow::{Branch, Clause, Group, Operator, Step, StepType, Warning};
+use flumen_model::workflow::{
+    Branch, Clause, Group, Operator, Step, StepType, TriggerOptions, Warning,
+};
 use maud::{Markup, html};
 
 use super::icon::icon;
 use super::trace::Trace;
 use super::values::{counted, duration, plain, shorten};
 use super::workflow_frame::Workflow;
-use crate::console::PageRequest;
+use crate::console::request::PageRequest;
 
 /// In pixels: `.flow`, `.bypass`, and what `.frame` adds to its contents.
 const COLUMN: usize = 256;
@@ -59,9 +61,13 @@ impl Diagram<'_> {
     }
 
     fn trigger(&self) -> Markup {
-        let trigger = self.workflow.trigger.as_ref();
-        let name = trigger.map_or("No trigger".into(), |trigger| trigger.kind.to_string());
-        let cron = trigger.and_then(|trigger| trigger.options["cron"].as_str());
+        let trigger = self.workflow.trigger.as_ref().map(|view| &view.trigger);
+        let name =
+            trigger.map_or("No trigger".into(), |trigger| trigger.trigger_type().to_string());
+        let cron = trigger.and_then(|trigger| match &trigger.options {
+            TriggerOptions::Schedule(schedule) => Some(&schedule.cron),
+            _ => None,
+        });
         let warnings = self.warnings.iter().filter(|warning| {
             warning.node_id.is_none()
                 && warning.path.as_ref().is_none_or(|path| path.starts_with("trigger"))

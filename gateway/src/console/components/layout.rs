@@ -2,12 +2,12 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentType;
-use flumen_model::protocol::Error;
+use flumen_model::protocol::{Error, Permission};
 use maud::{DOCTYPE, Markup, html};
 
-use crate::console::PageRequest;
 use crate::console::assets::{LOGO, SCRIPT, STYLE};
-use crate::console::pages::{fleet, settings};
+use crate::console::paths::{AGENTS, FLEET, KEYS, MEMBERS};
+use crate::console::request::PageRequest;
 
 /// `failure` is what the page reports as having gone wrong, and gives it its status.
 pub fn page(
@@ -46,16 +46,16 @@ pub fn page(
 
 fn masthead(request: &PageRequest) -> Markup {
     let (session, path) = (&request.session, request.http.path());
-    let (in_settings, in_fleet) = (path.starts_with("/settings"), path == fleet::PATH);
+    let (in_settings, in_fleet) = (path.starts_with("/settings"), path == FLEET);
     html! {
         header.masthead {
             a.brand href="/" { img src=(LOGO.url()) alt="" width="24" height="24"; "Flumen" }
             nav aria-label="Main" {
                 @if session.caller.is_some() {
                     (tab("/", "Workflows", !in_settings && !in_fleet))
-                    (tab(settings::first_settings_tab(request), "Settings", in_settings))
+                    (tab(first_settings_tab(request), "Settings", in_settings))
                 }
-                @if session.is_operator { (tab(fleet::PATH, "Fleet", in_fleet)) }
+                @if session.is_operator { (tab(FLEET, "Fleet", in_fleet)) }
             }
             @if let Some(caller) = &session.caller {
                 span.identity { strong { (caller.tenant.name) } " · " (caller.key.name) }
@@ -89,4 +89,13 @@ fn confirmation(done: &str) -> Option<&'static str> {
         "signalled" => "Your answer was sent.",
         _ => return None,
     })
+}
+
+/// The first settings tab that is of use to this key.
+fn first_settings_tab(request: &PageRequest) -> &'static str {
+    match (request.has_permission(Permission::Admin), request.has_permission(Permission::Members)) {
+        (true, _) => KEYS,
+        (false, true) => MEMBERS,
+        (false, false) => AGENTS,
+    }
 }

@@ -9,7 +9,7 @@ use maud::{Markup, Render, html};
 
 use super::icon::icon;
 use super::values::shorten;
-use crate::console::PageRequest;
+use crate::console::request::PageRequest;
 
 /// The status of a run or a step, in colour, shape and word.
 pub fn status(status: impl Display) -> Markup {

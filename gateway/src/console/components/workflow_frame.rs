@@ -2,42 +2,56 @@
 
 use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, Result, Revision};
-use flumen_model::workflow::{Definition, TriggerType, WorkflowStatus};
+use flumen_model::workflow::{Definition, WorkflowStatus};
 use maud::{Markup, html};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::forms::{Confirm, hidden};
 use super::layout::{self, tab};
 use super::values::shorten;
 use super::widgets::workflow_status;
-use crate::console::PageRequest;
+use crate::console::request::PageRequest;
+use crate::operations::view::{Steps, TriggerView, WorkflowView};
+use crate::operations::workflows::{GET_WORKFLOW, Get, View};
 
-/// What `rai_get_workflow` answers.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// A workflow as the pages show it, without its credentials.
 pub struct Workflow {
     pub revision: Revision,
     pub status: WorkflowStatus,
     pub paused: bool,
     pub tool_name: Option<String>,
-    /// Read here, with its URL, and so absent from `definition`.
-    pub trigger: Option<Trigger>,
-    #[serde(flatten)]
+    /// The trigger is kept here with its URL, and is absent from `definition`.
+    pub trigger: Option<TriggerView>,
     pub definition: Definition,
 }
 
-#[derive(Deserialize)]
-pub struct Trigger {
-    #[serde(rename = "type")]
-    pub kind: TriggerType,
-    pub options: Value,
-    pub url: Option<String>,
+impl TryFrom<WorkflowView> for Workflow {
+    type Error = Error;
+
+    fn try_from(view: WorkflowView) -> Result<Self> {
+        let WorkflowView {
+            name,
+            description,
+            revision,
+            status,
+            paused,
+            tool_name,
+            trigger,
+            steps,
+            settings,
+            ..
+        } = view;
+        let Steps::Whole(steps) = steps else {
+            return Err(Error::internal("The console was given only an outline."));
+        };
+        let definition = Definition { name, description, trigger: None, steps, settings };
+        Ok(Self { revision, status, paused, tool_name, trigger, definition })
+    }
 }
 
 impl Workflow {
     pub async fn read(request: &PageRequest) -> Result<Self> {
-        request.call("rai_get_workflow", json!({})).await
+        let whole = Get { view: Some(View::Full), node_id: None };
+        request.call(&GET_WORKFLOW, || request.on_workflow(whole)).await?.try_into()
     }
 
     pub fn page(

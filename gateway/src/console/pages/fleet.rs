@@ -1,25 +1,20 @@
 //! The workers, the backlog and Redis, for the operator.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, ErrorCode, Result};
+use flumen_model::protocol::Result;
 use flumen_store::{StoreHealth, WorkerInfo};
 use maud::{Markup, html};
 use serde_json::json;
 
-use crate::console::PageRequest;
 use crate::console::components::layout;
 use crate::console::components::values::{bytes, count, duration, percent, plain, short_id};
 use crate::console::components::widgets::{empty, tile};
-use crate::fleet::Fleet;
-
-pub const PATH: &str = "/fleet";
+use crate::console::request::PageRequest;
+use crate::operations::arguments::NoArguments;
+use crate::operations::fleet::{Fleet, GET_FLEET};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    if !request.session.is_operator {
-        let message = "The fleet needs the operator's key, FLUMEN_OPERATOR_KEY. No tenant's permission opens it.";
-        return Err(Error::new(ErrorCode::ApiKeyPermissionDenied, message));
-    }
-    let Fleet { workers, backlog, redis } = Fleet::read(&request.gateway.store).await;
+    let Fleet { workers, backlog, redis } = request.call(&GET_FLEET, || Ok(NoArguments {})).await?;
     let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "–".into());
     let content = html! {
         header.heading { h1 { "Fleet" } }

@@ -4,9 +4,9 @@ use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, ErrorCode};
 use maud::{Markup, html};
 
-use crate::console::PageRequest;
 use crate::console::components::layout;
 use crate::console::components::widgets::empty;
+use crate::console::request::PageRequest;
 
 pub fn page(request: &PageRequest, error: &Error) -> HttpResponse {
     if error.code == ErrorCode::Internal {

@@ -1,22 +1,22 @@
 //! Who changed what in a workflow, and going back.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Page, Result, Revision};
-use flumen_store::RevisionEntry;
+use flumen_model::protocol::{Result, Revision};
 use maud::{Markup, html};
-use serde_json::json;
 
-use crate::console::PageRequest;
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::time;
 use crate::console::components::widgets::pager;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
+use crate::console::request::{PageRequest, redirect};
+use crate::operations::arguments::NoArguments;
+use crate::operations::lifecycle::{LIST_REVISIONS, RESTORE_REVISION, Restore};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let workflow = Workflow::read(request).await?;
-    let page: Page<RevisionEntry> =
-        request.call("rai_list_revisions", json!({ "cursor": request.field("cursor") })).await?;
+    let page = request
+        .call(&LIST_REVISIONS, || request.on_workflow(request.paged(None, NoArguments {})))
+        .await?;
     let content = html! {
         div.card {
             table {
@@ -55,8 +55,8 @@ fn restore_button(revision: Revision, current: Revision) -> Markup {
 }
 
 pub async fn restore(request: &PageRequest) -> Result<HttpResponse> {
-    request
-        .perform("rai_restore_revision", json!({ "revision": request.field("revision") }))
-        .await?;
+    let arguments =
+        || request.on_seen_revision(Restore { to_revision: request.argument("toRevision")? });
+    request.call(&RESTORE_REVISION, arguments).await?;
     Ok(redirect(request.workflow_path("/revisions?done=restored")))
 }

@@ -3,14 +3,13 @@
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentDisposition;
 use flumen_model::protocol::{
-    ErrorCode, Mode, Result, Retried, Run, RunId, RunSource, RunStatus, RunSummary, StepStatus,
+    ErrorCode, Mode, Result, Run, RunId, RunSource, RunStatus, RunSummary, StepStatus,
 };
 use flumen_model::workflow::StepType;
 use maud::{Markup, html};
 use serde_json::json;
 
 use super::{run_inspector, run_timeline};
-use crate::console::PageRequest;
 use crate::console::components::diagram::Diagram;
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::layout;
@@ -18,16 +17,20 @@ use crate::console::components::trace::Trace;
 use crate::console::components::values::{duration, millis_between, short_id, shorten, time};
 use crate::console::components::widgets::{status, step_error};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
+use crate::console::request::{PageRequest, redirect};
+use crate::operations::arguments::NoArguments;
+use crate::operations::lifecycle::{GET_REVISION, PastRevision};
+use crate::operations::repair::{RETRY_RUN, Retry};
+use crate::operations::runs::{CANCEL_RUN, GET_RUN, SIGNAL_RUN, Signal, StepFilter};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    let run: Run = request.call("rai_get_run", json!({})).await?;
+    let run = read(request).await?;
     let summary = &run.summary;
-    let workflow =
-        match request.call("get_revision", json!({ "atRevision": summary.revision })).await {
-            Err(error) if error.code == ErrorCode::NotFound => Workflow::read(request).await?,
-            outcome => outcome?,
-        };
+    let past = PastRevision { at_revision: summary.revision };
+    let workflow = match request.call(&GET_REVISION, || request.on_workflow(past)).await {
+        Err(error) if error.code == ErrorCode::NotFound => Workflow::read(request).await?,
+        outcome => outcome?.try_into()?,
+    };
     let trace = Trace::of(&run, &workflow.definition);
     let failed_at = summary.error.as_ref().and_then(|error| error.node_id.as_ref());
     let selected = request.field("step").or(failed_at.map(|id| id.as_str()));
@@ -57,6 +60,10 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
         div #timeline data-region { (run_timeline::card(request, &trace)) }
     };
     Ok(layout::page(request, &title, None, content))
+}
+
+async fn read(request: &PageRequest) -> Result<Run> {
+    request.call(&GET_RUN, || request.on_run(StepFilter { node_id: None })).await
 }
 
 fn address(request: &PageRequest, run: RunId, rest: &str) -> String {
@@ -144,28 +151,31 @@ fn approvals(request: &PageRequest, run: &Run) -> Markup {
 }
 
 pub async fn download(request: &PageRequest) -> Result<HttpResponse> {
-    let run = request.perform("rai_get_run", json!({})).await?;
-    let name = format!("run-{}.json", run["id"].as_str().unwrap_or_default());
+    let run = read(request).await?;
+    let name = format!("run-{}.json", run.summary.id);
     Ok(HttpResponse::Ok().insert_header(ContentDisposition::attachment(name)).json(run))
 }
 
 pub async fn retry(request: &PageRequest) -> Result<HttpResponse> {
-    let retried: Retried =
-        request.call("rai_retry_run", json!({ "from": request.field("from") })).await?;
+    let retried = request
+        .call(&RETRY_RUN, || request.on_run(Retry { from: request.argument("from")? }))
+        .await?;
     Ok(redirect(address(request, retried.run_id, "?done=retried")))
 }
 
 pub async fn cancel(request: &PageRequest) -> Result<HttpResponse> {
-    request.perform("rai_cancel_run", json!({})).await?;
+    request.call(&CANCEL_RUN, || request.on_run(NoArguments {})).await?;
     Ok(back(request, ""))
 }
 
 /// Sends what an approval link would.
 pub async fn signal(request: &PageRequest) -> Result<HttpResponse> {
     let data = json!({ "approved": request.field("approved") == Some("true") });
-    request
-        .perform("rai_signal_run", json!({ "signal": request.raw_field("signal"), "data": data }))
-        .await?;
+    let arguments = || {
+        let signal = request.decode("signal", request.raw_field("signal").into())?;
+        request.on_run(Signal { signal, data })
+    };
+    request.call(&SIGNAL_RUN, arguments).await?;
     Ok(back(request, "?done=signalled"))
 }
 

@@ -3,12 +3,12 @@
 use flumen_model::protocol::{Run, StepRecord};
 use maud::{Markup, html};
 
-use crate::console::PageRequest;
 use crate::console::components::diagram::TRIGGER;
 use crate::console::components::forms::hidden;
 use crate::console::components::trace::Trace;
 use crate::console::components::values::{count, counted, duration, json, lines, shorten};
 use crate::console::components::widgets::{status, step_error};
+use crate::console::request::PageRequest;
 
 pub fn panel(request: &PageRequest, trace: &Trace<'_>, selected: Option<&str>) -> Markup {
     let Some(id) = selected.filter(|id| *id != TRIGGER) else { return whole(request, trace.run) };

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::console::PageRequest;
 use crate::console::components::trace::Trace;
 use crate::console::components::values::{count, duration, millis_between, percent};
 use crate::console::components::widgets::{pager, status};
+use crate::console::request::PageRequest;
 
 const ROWS: usize = 50;
 

@@ -1,13 +1,10 @@
 //! A workflow's runs: totals, a chart and a list.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{ErrorCode, Mode, Page, Result, RunStatus, RunSummary};
-use flumen_store::{BatchProgress, Period, Stats};
+use flumen_model::protocol::{ErrorCode, Mode, Result, RunStatus, RunSummary};
+use flumen_store::{BatchProgress, Stats};
 use maud::{Markup, html};
-use serde::Deserialize;
-use serde_json::json;
 
-use crate::console::PageRequest;
 use crate::console::components::chart::{batch_progress, runs_over_time};
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::{
@@ -15,7 +12,11 @@ use crate::console::components::values::{
 };
 use crate::console::components::widgets::{choices, empty, failure_rate, pager, status, tile};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
+use crate::console::request::{PageRequest, redirect};
+use crate::operations::arguments::NoArguments;
+use crate::operations::overview::{GET_TIMELINE, Periods};
+use crate::operations::repair::{BULK_RETRY, RetryFilter};
+use crate::operations::runs::{Batch, Filter, GET_BATCH, GET_STATS, LIST_RUNS};
 
 const STATUSES: [(&str, &str); 7] = [
     ("", "All"),
@@ -27,11 +28,6 @@ const STATUSES: [(&str, &str); 7] = [
     ("cancelled", "Cancelled"),
 ];
 
-#[derive(Deserialize)]
-struct Timeline {
-    periods: Vec<Period>,
-}
-
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let (chosen, batch_id) = (request.field("status"), request.field("batchId"));
     let (seconds, periods) = match request.field("range") {
@@ -39,16 +35,17 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
         Some("week") => (3 * 3600, 56),
         _ => (60, 60),
     };
-    let filter =
-        json!({ "status": chosen, "batchId": batch_id, "cursor": request.field("cursor") });
+    let periods = Periods { period_seconds: Some(seconds), count: Some(periods) };
+    let list = || {
+        let filter =
+            Filter { status: request.argument("status")?, batch_id: request.argument("batchId")? };
+        request.on_workflow(request.paged(None, filter))
+    };
     let (workflow, stats, timeline, page, batch) = tokio::try_join!(
         Workflow::read(request),
-        request.call::<Stats>("rai_get_stats", json!({})),
-        request.call::<Timeline>(
-            "get_timeline",
-            json!({ "periodSeconds": seconds, "count": periods })
-        ),
-        request.call::<Page<RunSummary>>("rai_list_runs", filter),
+        request.call(&GET_STATS, || request.on_workflow(NoArguments {})),
+        request.call(&GET_TIMELINE, || request.on_workflow(periods)),
+        request.call(&LIST_RUNS, list),
         read_batch(request),
     )?;
     let can_retry =
@@ -95,9 +92,10 @@ async fn read_batch(request: &PageRequest) -> Result<Option<BatchProgress>> {
     if request.field("batchId").is_none() {
         return Ok(None);
     }
-    match request.call("get_batch", json!({})).await {
+    let batch = Batch { batch_id: request.text("batchId") };
+    match request.call(&GET_BATCH, || request.on_workflow(batch)).await {
         Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-        outcome => outcome,
+        outcome => outcome.map(Some),
     }
 }
 
@@ -160,8 +158,8 @@ fn bulk_retry(request: &PageRequest) -> Markup {
 }
 
 pub async fn retry_all(request: &PageRequest) -> Result<HttpResponse> {
-    let answer =
-        request.perform("rai_bulk_retry", json!({ "batchId": request.field("batchId") })).await?;
-    let done = if answer["queued"] == 0 { "none-retried" } else { "retried" };
+    let filter = RetryFilter { batch_id: request.argument("batchId")?, ..RetryFilter::default() };
+    let reply = request.call(&BULK_RETRY, || request.on_workflow(filter)).await?;
+    let done = if reply.queued == 0 { "none-retried" } else { "retried" };
     Ok(redirect(request.workflow_path(format_args!("/runs?done={done}"))))
 }

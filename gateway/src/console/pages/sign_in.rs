@@ -4,14 +4,13 @@ use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, Result};
 use maud::html;
 
-use super::fleet;
 use crate::auth::unauthorized;
-use crate::console::PageRequest;
 use crate::console::components::forms::{field, hidden};
 use crate::console::components::layout;
 use crate::console::components::widgets::error_notice;
-use crate::console::request::redirect;
-use crate::console::session::{self, LINK, SIGN_IN};
+use crate::console::paths::{FLEET, SIGN_IN};
+use crate::console::request::{PageRequest, redirect};
+use crate::console::session::{self, LINK};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     Ok(form(request, "/", None))
@@ -22,7 +21,7 @@ pub fn required(request: &PageRequest, error: &Error) -> HttpResponse {
     if request.is_post() {
         return form(request, request.field("next").unwrap_or("/"), Some(error));
     }
-    form(request, &request.link(&[]), session::has_cookie(request).then_some(error))
+    form(request, &request.link(&[]), session::has_cookie(&request.http).then_some(error))
 }
 
 fn form(request: &PageRequest, next: &str, failure: Option<&Error>) -> HttpResponse {
@@ -51,9 +50,9 @@ pub async fn submit(request: &PageRequest) -> Result<HttpResponse> {
         })?,
         None => request.field("key").unwrap_or_default().to_owned(),
     };
-    let next = match session::open(request, &key).await?.caller {
+    let next = match session::open(&request.gateway, &request.http, &key).await?.caller {
         Some(_) => request.field("next").filter(|next| is_own_path(next)).unwrap_or("/"),
-        None => fleet::PATH,
+        None => FLEET,
     };
     with_cookie(request, next, Some(&key))
 }
@@ -64,7 +63,7 @@ pub async fn sign_out(request: &PageRequest) -> Result<HttpResponse> {
 
 fn with_cookie(request: &PageRequest, next: &str, key: Option<&str>) -> Result<HttpResponse> {
     let mut response = redirect(next);
-    response.add_cookie(&session::cookie(request, key)?).map_err(Error::internal)?;
+    response.add_cookie(&session::cookie(&request.gateway, key)?).map_err(Error::internal)?;
     Ok(response)
 }
 

@@ -1,20 +1,19 @@
 //! Editing a step. Only the fields that the person changed are sent, so after a conflict their
 //! work can go on top of an agent's without undoing it.
 
-use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, Page, Result, Revision};
-use flumen_model::workflow::{Step, Warning, WorkflowStatus};
-use flumen_store::RevisionEntry;
+use flumen_model::protocol::{Error, Result, Revision};
+use flumen_model::workflow::{Step, UpdateNode, Warning, WorkflowStatus};
 use maud::{Markup, html};
-use serde_json::{Value, json};
 
 use super::step_fields::{self, Field, Section};
-use super::workflow;
-use crate::console::PageRequest;
 use crate::console::components::forms::{field, hidden};
 use crate::console::components::widgets::error_notice;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
+use crate::console::json_name::json_name;
+use crate::console::request::PageRequest;
+use crate::operations::arguments::{AtRevision, FromCursor, Limited, NoArguments};
+use crate::operations::editing::{APPLY_EDITS, Apply, NamedEdit};
+use crate::operations::lifecycle::LIST_REVISIONS;
 
 /// Prefixes the name of the hidden input that holds a field's original value.
 const ORIGINAL_PREFIX: &str = "was:";
@@ -88,8 +87,8 @@ fn entry(request: &PageRequest, each: &Field) -> Markup {
 }
 
 async fn conflict(request: &PageRequest, seen: Revision, fields: &[Field]) -> Result<Markup> {
-    let newest: Page<RevisionEntry> =
-        request.call("rai_list_revisions", json!({ "limit": 5 })).await?;
+    let first_page = Limited(Some(5), FromCursor(None, NoArguments {}));
+    let newest = request.call(&LIST_REVISIONS, || request.on_workflow(first_page)).await?;
     let orphaned =
         changes(request).filter(|(name, _)| fields.iter().all(|each| each.name() != *name));
     Ok(html! {
@@ -122,15 +121,8 @@ fn changes(request: &PageRequest) -> impl Iterator<Item = (&str, &str)> {
     names.filter_map(|name| Some((name, edited_text(request, name)?)))
 }
 
-pub async fn save(request: &PageRequest) -> Result<HttpResponse> {
-    match apply(request).await {
-        Ok(address) => Ok(redirect(address)),
-        Err(error) => workflow::render(request, Some(&error)).await,
-    }
-}
-
 /// Saves the edits, and returns the path to redirect to.
-async fn apply(request: &PageRequest) -> Result<String> {
+pub(super) async fn save(request: &PageRequest) -> Result<String> {
     let workflow = Workflow::read(request).await?;
     if seen_revision(request) != Some(workflow.revision) {
         return Err(Error::version_conflict(workflow.revision));
@@ -140,24 +132,24 @@ async fn apply(request: &PageRequest) -> Result<String> {
     let edits = edits(request, step)?;
     let done = if edits.is_empty() { "unchanged" } else { "saved" };
     if !edits.is_empty() {
-        request
-            .perform("rai_apply_edits", json!({ "revision": workflow.revision, "edits": edits }))
-            .await?;
+        let change = AtRevision(Some(workflow.revision), Apply { edits });
+        request.call(&APPLY_EDITS, || request.on_workflow(change)).await?;
     }
     Ok(request.workflow_path(format_args!("?step={}&done={done}", step.id)))
 }
 
-fn edits(request: &PageRequest, step: &Step) -> Result<Vec<Value>> {
-    let mut edits: Vec<Value> = Vec::new();
+fn edits(request: &PageRequest, step: &Step) -> Result<Vec<NamedEdit>> {
+    let mut edits: Vec<NamedEdit> = Vec::new();
     for each in step_fields::of(step) {
         let Some(text) = edited_text(request, &each.name()) else { continue };
-        let (tool, mut arguments) = each.edit(request, step, text)?;
+        let mut edit = each.edit(request, step, text)?;
         // Options are validated together: swapping `json` for `form` is valid only as one edit.
         match edits.first_mut().filter(|_| each.section == Section::Options) {
             Some(first) => {
-                first["arguments"]["options"][&each.key] = arguments["options"][&each.key].take()
+                let options = json_name!(UpdateNode, options);
+                first.arguments[&options][&each.key] = edit.arguments[&options][&each.key].take();
             }
-            None => edits.push(json!({ "tool": tool, "arguments": arguments })),
+            None => edits.push(edit),
         }
     }
     Ok(edits)

@@ -1,12 +1,14 @@
 //! The fields of a step's form, made from its type's schema, and the edits that they stand for.
 
 use flumen_model::protocol::Result;
-use flumen_model::workflow::{Step, StepType};
+use flumen_model::workflow::{Step, StepType, UpdateBranch, UpdateNode};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use crate::console::PageRequest;
 use crate::console::components::forms::text_area;
+use crate::console::json_name::json_name;
+use crate::console::request::PageRequest;
+use crate::operations::editing::{NamedEdit, UPDATE_BRANCH, UPDATE_NODE};
 
 pub struct Field {
     pub section: Section,
@@ -42,19 +44,26 @@ pub fn of(step: &Step) -> Vec<Field> {
     let text = |hint: &str| json!({ "type": "string", "description": hint });
     for (index, branch) in step.branches.iter().enumerate() {
         let section = Section::Branch(index);
-        fields.push(Field::new(section, "name", &text(""), Some(&json!(branch.name))));
+        fields.push(Field::new(
+            section,
+            &json_name!(UpdateBranch, name),
+            &text(""),
+            Some(&json!(branch.name)),
+        ));
         let when = branch.when.as_ref().map(|when| json!(when));
-        fields.extend(when.map(|when| Field::new(section, "when", &json!({}), Some(&when))));
+        fields.extend(when.map(|when| {
+            Field::new(section, &json_name!(UpdateBranch, when), &json!({}), Some(&when))
+        }));
     }
-    let mut own = vec![("name", text("Shown in the diagram."))];
+    let mut own = vec![(json_name!(UpdateNode, name), text("Shown in the diagram."))];
     if !matches!(step.step_type, StepType::Router | StepType::Loop) {
-        own.push(("timeout", text("Such as 30s.")));
+        own.push((json_name!(UpdateNode, timeout), text("Such as 30s.")));
         own.push((
-            "retry",
+            json_name!(UpdateNode, retry),
             json!({ "description": r#"Such as {"attempts": 3, "backoff": "2s"}."# }),
         ));
     }
-    own.push(("onError", json!({ "enum": ["fail", "continue"] })));
+    own.push((json_name!(UpdateNode, on_error), json!({ "enum": ["fail", "continue"] })));
     let whole = json!(step);
     fields.extend(
         own.iter().map(|(key, schema)| Field::new(Section::Step, key, schema, whole.get(key))),
@@ -106,27 +115,27 @@ impl Field {
     }
 
     /// One of `rai_apply_edits`' edits. A blank field removes its value.
-    pub fn edit(
-        &self,
-        request: &PageRequest,
-        step: &Step,
-        text: &str,
-    ) -> Result<(&'static str, Value)> {
+    pub fn edit(&self, request: &PageRequest, step: &Step, text: &str) -> Result<NamedEdit> {
         let value = match self.format {
             Format::Json => request.parse_json(&self.name(), text)?,
             Format::Source => json!({ "code": text }),
             _ if text.is_empty() => Value::Null,
             _ => text.into(),
         };
-        let (id, key) = (&step.id, &self.key);
-        Ok(match self.section {
-            Section::Options => {
-                ("rai_update_node", json!({ "nodeId": id, "options": { key: value } }))
-            }
-            Section::Step => ("rai_update_node", json!({ "nodeId": id, key: value })),
+        let (id, key) = (json!(step.id), self.key.clone());
+        let node = (json_name!(UpdateNode, node_id), id.clone());
+        let (operation, arguments) = match self.section {
+            Section::Options => (
+                UPDATE_NODE.entry(),
+                vec![node, (json_name!(UpdateNode, options), json!({ key: value }))],
+            ),
+            Section::Step => (UPDATE_NODE.entry(), vec![node, (key, value)]),
             Section::Branch(index) => {
-                ("rai_update_branch", json!({ "nodeId": id, "branchIndex": index, key: value }))
+                let router = (json_name!(UpdateBranch, node_id), id);
+                let branch = (json_name!(UpdateBranch, branch_index), index.into());
+                (UPDATE_BRANCH.entry(), vec![router, branch, (key, value)])
             }
-        })
+        };
+        Ok(NamedEdit { tool: operation.name.into(), arguments: arguments.into_iter().collect() })
     }
 }

@@ -3,13 +3,14 @@
 use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, Result, RunSummary};
 use maud::{Markup, html};
-use serde_json::json;
 
-use crate::console::PageRequest;
 use crate::console::components::forms::{Confirm, field, hidden, text_area};
 use crate::console::components::widgets::{empty, error_notice};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
+use crate::console::request::{PageRequest, redirect};
+use crate::operations::arguments::OnNode;
+use crate::operations::catalog::{GET_NODE_SCHEMA, SchemaQuery};
+use crate::operations::testing::{TEST_NODE, TEST_WORKFLOW, TestArguments};
 use crate::truncate;
 
 /// A longer sample is left out of the form. A blank payload then means the sample.
@@ -29,9 +30,14 @@ async fn render(request: &PageRequest, failure: Option<&Error>) -> Result<HttpRe
             html! { div.card { (empty("Nothing to test yet", next)) } },
         ));
     };
-    let question = json!({ "type": trigger.kind, "workflowId": request.field("workflowId") });
-    let schema = request.perform("rai_get_node_schema", question).await?;
-    let sample = Some(&schema["triggerOutput"]["sample"])
+    let query = SchemaQuery {
+        name: trigger.trigger.trigger_type().to_string(),
+        workflow_id: Some(request.text("workflowId")),
+    };
+    let schema = request.call(&GET_NODE_SCHEMA, || Ok(query)).await?;
+    let sample = schema
+        .trigger_output
+        .map(|output| output.sample)
         .filter(|sample| truncate::json_size(sample) <= MAX_SAMPLE_BYTES);
     let sample = sample.map(|sample| format!("{sample:#}")).unwrap_or_default();
     Ok(workflow.page(request, failure, form(request, &workflow, &sample, failure)))
@@ -97,7 +103,23 @@ async fn run(request: &PageRequest) -> Result<RunSummary> {
         }
     }
     let read = |name, label| request.parse_json(label, request.field(name).unwrap_or_default());
-    let setup = json!({ "mode": mode, "payload": read("payload", "The payload")?, "mocks": read("mocks", "The mocks field")? });
-    let operation = request.field("nodeId").map_or("rai_test_workflow", |_| "rai_test_node");
-    request.call(operation, setup).await
+    let (payload, mocks) = (read("payload", "The payload")?, read("mocks", "The mocks field")?);
+    let test = || -> Result<TestArguments> {
+        Ok(TestArguments {
+            mode: request.decode("mode", mode.into())?,
+            payload: request.decode("payload", payload)?,
+            mocks: if mocks.is_null() {
+                Default::default()
+            } else {
+                request.decode("mocks", mocks)?
+            },
+        })
+    };
+    let run = match request.field("nodeId") {
+        Some(id) => {
+            request.call(&TEST_NODE, || request.on_workflow(OnNode(id.into(), test()?))).await
+        }
+        None => request.call(&TEST_WORKFLOW, || request.on_workflow(test()?)).await,
+    };
+    Ok(run?.summary)
 }

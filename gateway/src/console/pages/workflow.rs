@@ -2,34 +2,35 @@
 
 use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, Result};
-use flumen_model::workflow::{Warning, WarningCode};
+use flumen_model::workflow::{Object, Settings, UpdateSettings, Warning, WarningCode};
 use maud::{Markup, html};
-use serde::Deserialize;
 use serde_json::json;
 
-use super::settings::{agents, secrets};
 use super::step_editor;
-use crate::console::PageRequest;
 use crate::console::components::diagram::{Diagram, TRIGGER};
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::values::{self, counted, shorten};
 use crate::console::components::widgets::copyable;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::redirect;
-
-#[derive(Deserialize)]
-struct Validation {
-    warnings: Vec<Warning>,
-}
+use crate::console::json_name::json_name;
+use crate::console::paths::{AGENTS, SECRETS};
+use crate::console::request::{PageRequest, redirect};
+use crate::operations::arguments::{AtRevision, NoArguments};
+use crate::operations::editing::UPDATE_SETTINGS;
+use crate::operations::lifecycle::{
+    DEPLOY_WORKFLOW, PAUSE_WORKFLOW, RESUME_WORKFLOW, UNDEPLOY_WORKFLOW,
+};
+use crate::operations::testing::VALIDATE_WORKFLOW;
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     render(request, None).await
 }
 
 /// `failure` is why the posted edit was not saved.
-pub(super) async fn render(request: &PageRequest, failure: Option<&Error>) -> Result<HttpResponse> {
+async fn render(request: &PageRequest, failure: Option<&Error>) -> Result<HttpResponse> {
     let workflow = Workflow::read(request).await?;
-    let Validation { warnings } = request.call("rai_validate_workflow", json!({})).await?;
+    let warnings =
+        request.call(&VALIDATE_WORKFLOW, || request.on_workflow(NoArguments {})).await?.warnings;
     let selected = request.field("step");
     let inspector = match selected {
         None => summary(request, &workflow, &warnings),
@@ -52,7 +53,7 @@ fn summary(request: &PageRequest, workflow: &Workflow, warnings: &[Warning]) -> 
     let definition = &workflow.definition;
     let mut settings = json!(definition.settings);
     let others = settings.as_object_mut().map_or(0, |settings| {
-        settings.shift_remove("exposeToAgents");
+        settings.shift_remove(&json_name!(Settings, expose_to_agents));
         settings.len()
     });
     html! {
@@ -72,7 +73,7 @@ fn summary(request: &PageRequest, workflow: &Workflow, warnings: &[Warning]) -> 
                 p.notice.warning {
                     @if let Some(id) = &warning.node_id { a href=(request.link(&[("step", id.as_str())])) data-swap { (id) } ": " }
                     (warning.message)
-                    @if warning.code == WarningCode::MissingSecret { " " a href=(secrets::PATH) { "Open Secrets" } }
+                    @if warning.code == WarningCode::MissingSecret { " " a href=(SECRETS) { "Open Secrets" } }
                 }
             }
         }
@@ -89,7 +90,7 @@ fn exposure(request: &PageRequest, workflow: &Workflow) -> Markup {
                 (hidden("revision", workflow.revision))
                 @if workflow.definition.settings.expose_to_agents {
                     p.muted {
-                        "While it is deployed, " a href=(agents::PATH) { "connected agents" } " can run it"
+                        "While it is deployed, " a href=(AGENTS) { "connected agents" } " can run it"
                         @if let Some(tool) = &workflow.tool_name { " as the tool " code { (tool) } } "."
                     }
                     button name="switch" value="hide" { "Hide from agents" }
@@ -110,7 +111,7 @@ fn trigger(request: &PageRequest, workflow: &Workflow) -> Markup {
         header.spread { h2 { "Trigger" } a.button.small href=(request.workflow_path("")) data-swap { "Close" } }
         @if let Some(trigger) = &workflow.trigger {
             @if let Some(url) = &trigger.url { section { h3 { "Senders post to" } (copyable("the URL", url)) } }
-            section { h3 { "Options of this " (trigger.kind) " trigger" } (values::json(&trigger.options)) }
+            section { h3 { "Options of this " (trigger.trigger.trigger_type()) " trigger" } (values::json(&json!(trigger.trigger)["options"])) }
         } @else {
             p.muted { "Nothing starts this workflow yet. Ask your agent to give it a webhook, an event feed, a schedule or an input." }
         }
@@ -119,21 +120,43 @@ fn trigger(request: &PageRequest, workflow: &Workflow) -> Markup {
 
 pub async fn switch(request: &PageRequest) -> Result<HttpResponse> {
     // Deploy or expose only the revision that the person saw. Stopping is safe at any revision.
-    let revision = request.field("revision");
+
     let switch = request.field("switch").unwrap_or_default();
-    let (operation, arguments) = match switch {
-        "deploy" => ("rai_deploy_workflow", json!({ "revision": revision })),
-        "undeploy" => ("rai_undeploy_workflow", json!({})),
-        "pause" => ("rai_pause_workflow", json!({})),
-        "resume" => ("rai_resume_workflow", json!({})),
-        "expose" => {
-            ("rai_update_settings", json!({ "exposeToAgents": true, "revision": revision }))
+    let any_revision = || request.on_workflow(AtRevision(None, NoArguments {}));
+    match switch {
+        "deploy" => {
+            request.call(&DEPLOY_WORKFLOW, || request.on_seen_revision(NoArguments {})).await?;
         }
-        "hide" => ("rai_update_settings", json!({ "exposeToAgents": false })),
+        "undeploy" => {
+            request.call(&UNDEPLOY_WORKFLOW, any_revision).await?;
+        }
+        "pause" => {
+            request.call(&PAUSE_WORKFLOW, any_revision).await?;
+        }
+        "resume" => {
+            request.call(&RESUME_WORKFLOW, any_revision).await?;
+        }
+        "expose" => {
+            request.call(&UPDATE_SETTINGS, || request.on_seen_revision(set_exposed(true))).await?;
+        }
+        "hide" => {
+            let arguments = || request.on_workflow(AtRevision(None, set_exposed(false)));
+            request.call(&UPDATE_SETTINGS, arguments).await?;
+        }
         _ => {
             return Err(Error::invalid("switch", "Use one of the buttons on the workflow's page."));
         }
-    };
-    request.perform(operation, arguments).await?;
+    }
     Ok(redirect(request.workflow_path(format_args!("?done={switch}"))))
+}
+
+fn set_exposed(is_exposed: bool) -> UpdateSettings {
+    UpdateSettings(Object::from_iter([(json_name!(Settings, expose_to_agents), is_exposed.into())]))
+}
+
+pub async fn save_step(request: &PageRequest) -> Result<HttpResponse> {
+    match step_editor::save(request).await {
+        Ok(address) => Ok(redirect(address)),
+        Err(error) => render(request, Some(&error)).await,
+    }
 }

@@ -1,23 +1,26 @@
 //! The tenant's workflows, with how each is doing.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Page, Result};
+use flumen_model::protocol::Result;
 use maud::{Markup, html};
-use serde_json::json;
 
-use super::settings::agents;
-use crate::console::PageRequest;
 use crate::console::components::forms::hidden;
 use crate::console::components::icon::icon;
 use crate::console::components::layout;
 use crate::console::components::values::{count, duration};
 use crate::console::components::widgets::{choices, empty, failure_rate, pager, workflow_status};
-use crate::operations::Overview;
+use crate::console::paths::AGENTS;
+use crate::console::request::PageRequest;
+use crate::operations::overview::{Filter, LIST_OVERVIEWS, Overview};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let (status, search) = (request.field("status"), request.field("search"));
-    let filter = json!({ "status": status, "search": search, "cursor": request.field("cursor") });
-    let page: Page<Overview> = request.call("list_overviews", filter).await?;
+    let arguments = || {
+        let filter =
+            Filter { status: request.argument("status")?, search: request.argument("search")? };
+        Ok(request.paged(None, filter))
+    };
+    let page = request.call(&LIST_OVERVIEWS, arguments).await?;
     let content = html! {
         header.heading { h1 { "Workflows" } }
         div.toolbar {
@@ -35,7 +38,7 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
                 } @else {
                     (empty("No workflows yet", html! {
                         p { "Connect an agent and tell it what should happen. What it builds appears here, for you to test and deploy." }
-                        a.button.primary href=(agents::PATH) { "Connect an agent" }
+                        a.button.primary href=(AGENTS) { "Connect an agent" }
                     }))
                 }
             }

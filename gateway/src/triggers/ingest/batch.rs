@@ -6,8 +6,9 @@ use flumen_model::workflow::{Definition, EventIngestOptions, FieldPath, Object};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::entry::Entry;
 use super::identity::{Identities, read_id};
-use super::records::{Entry, Format};
+use super::records::Format;
 use super::text::Text;
 use super::upload::Upload;
 use crate::triggers::media;

@@ -10,8 +10,8 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::BLOCK_BYTES;
-use super::records::{Entry, Visitor, parse_json};
+use super::entry::{Entry, Visitor, parse_json};
+use super::temp_file::BLOCK_BYTES;
 use super::text::Text;
 use crate::triggers::media::invalid;
 

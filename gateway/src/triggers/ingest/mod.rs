@@ -4,17 +4,18 @@
 //! refusal stores nothing, and once to store its records a chunk at a time.
 
 mod batch;
+mod entry;
 mod identity;
 mod message;
 mod records;
 mod rows;
 mod table;
+mod temp_file;
 #[cfg(test)]
 mod tests;
 mod text;
 mod upload;
 
-use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -37,10 +38,7 @@ use super::webhook::query;
 use crate::auth::Caller;
 use crate::request::parse_id;
 use crate::respond::Response;
-use crate::{Gateway, State};
-
-/// How much of a file is held at a time.
-const BLOCK_BYTES: usize = 64 * 1024;
+use crate::state::{Gateway, State};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -160,12 +158,6 @@ fn options(workflow: &Workflow) -> Result<&EventIngestOptions> {
             "The workflow has no event-ingest trigger. Give it one with rai_set_trigger.",
         )),
     }
-}
-
-fn disk_error(cause: io::Error) -> Error {
-    Error::internal(format_args!(
-        "The gateway cannot keep the upload in its temporary directory (TMPDIR): {cause}."
-    ))
 }
 
 struct BatchWriter<'a> {

@@ -3,21 +3,19 @@
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
 
-use flumen_model::json;
 use flumen_model::limits::{self, Limits};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use mime::Mime;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::entry::{Entry, NOT_TEXT, Visitor, parse_json, too_large};
+use super::message;
 use super::rows::Rows;
 use super::table::Table;
+use super::temp_file::{BLOCK_BYTES, disk_error};
 use super::text::Text;
-use super::{BLOCK_BYTES, disk_error, message};
 use crate::triggers::media::{self, invalid};
-
-pub(super) const NOT_TEXT: &str =
-    "The record holds bytes that are not in the rest of the file's encoding. Save it as UTF-8.";
 
 /// How files of unsupported formats begin, and what to tell their sender.
 const UNSUPPORTED_FORMATS: [(&str, &str); 6] = [
@@ -28,15 +26,6 @@ const UNSUPPORTED_FORMATS: [(&str, &str); 6] = [
     ("<html", "is a web page. Send CSV, JSON Lines or JSON"),
     ("```", "starts with a Markdown code fence. Remove the ``` lines"),
 ];
-
-pub(super) struct Entry<'a> {
-    pub line: Option<u64>,
-    pub bytes: usize,
-    /// The record, or why it is rejected. Counting records does not call it.
-    pub parse: &'a dyn Fn() -> Result<Value, String>,
-}
-
-pub(super) type Visitor<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
 
 pub(super) enum Format {
     /// With all of the message but its `data`.
@@ -125,20 +114,6 @@ impl Format {
             }
         }
     }
-}
-
-pub(super) fn parse_json(text: &str, limits: &Limits) -> Result<Value, String> {
-    if text.len() > limits.max_body {
-        return Err(too_large(limits));
-    }
-    match json::parse(text, "The record", limits).map_err(|error| error.message)? {
-        record @ Value::Object(_) => Ok(record),
-        _ => Err("The record is not a JSON object.".to_owned()),
-    }
-}
-
-pub(super) fn too_large(limits: &Limits) -> String {
-    limits::describe_excess("The record", "maxBody", format_args!("{} bytes", limits.max_body))
 }
 
 fn is_object(line: &str) -> bool {

@@ -7,9 +7,9 @@ use csv::{ByteRecord, Reader, ReaderBuilder};
 use flumen_model::limits::Limits;
 use flumen_model::protocol::Result;
 
-use super::records::{NOT_TEXT, too_large};
+use super::entry::{NOT_TEXT, too_large};
+use super::temp_file::{BLOCK_BYTES, disk_error};
 use super::text::Text;
-use super::{BLOCK_BYTES, disk_error};
 use crate::triggers::media::invalid;
 
 /// As many as a spreadsheet has columns. A cell takes far more memory than its separator.

@@ -10,7 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flumen_model::protocol::Result;
 use sha2::{Digest, Sha256};
 
-use super::{BLOCK_BYTES, disk_error};
+use super::temp_file::{BLOCK_BYTES, disk_error};
 
 /// Biases the detector towards Windows-1252. Without it, a lone £ is taken for a Polish Ł.
 const WESTERN_DOMAIN: &[u8] = b"uk";

@@ -16,7 +16,7 @@ use mime::Mime;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use super::{BLOCK_BYTES, disk_error};
+use super::temp_file::{BLOCK_BYTES, disk_error};
 use crate::body;
 use crate::request::header;
 use crate::triggers::media::{self, invalid};

@@ -11,9 +11,10 @@ use flumen_store::LinkState;
 use serde_json::{Value, json};
 
 use super::webhook::content;
+use crate::body;
 use crate::request::header;
 use crate::respond::Response;
-use crate::{Gateway, State, body};
+use crate::state::{Gateway, State};
 
 /// The run, the signal's name and the signature.
 type Link = Path<(String, String, String)>;

@@ -20,11 +20,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::start::{require_deployed, start};
-use super::status::StatusAuth;
+use super::status_url::StatusAuth;
 use crate::auth::unauthorized;
+use crate::body;
 use crate::request::{header, parse_id, presented_key};
 use crate::respond::Response;
-use crate::{Gateway, State, body};
+use crate::state::{Gateway, State};
 
 pub(super) async fn receive(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let id = parse_id("workflow", request.match_info().query("workflowId"))?;

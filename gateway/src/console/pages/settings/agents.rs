@@ -5,11 +5,13 @@ use flumen_model::protocol::{Permission, Result};
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::keys::KEYS;
-use crate::console::PageRequest;
+use super::tabs;
 use crate::console::components::widgets::{choices, copyable};
-
-pub const PATH: &str = "/settings/agents";
+use crate::console::paths::KEYS;
+use crate::console::request::PageRequest;
+use crate::operations::arguments::NoArguments;
+use crate::operations::tenant::{Changes, GET_TENANT, UPDATE_TENANT};
+use crate::paths;
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let builds = request.field("tools") != Some("run");
@@ -36,16 +38,16 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
             }
         }
     };
-    Ok(super::page(request, None, Ok(content)))
+    Ok(tabs::page(request, None, Ok(content)))
 }
 
 async fn access(request: &PageRequest) -> Markup {
-    let tenant = request.perform("get_tenant", json!({})).await;
+    let tenant = request.call(&GET_TENANT, || Ok(NoArguments {})).await;
     html! {
         form.stack.loose method="post" {
             h2 { "Workflows as tools" }
             @match tenant {
-                Ok(tenant) if tenant["agentsEnabled"] == true => {
+                Ok(tenant) if tenant.settings.agents_enabled => {
                     p.muted { span.badge.dotted.succeeded { "on" } " Agents can run the workflows that are deployed and exposed." }
                     button name="enabled" value="false" { "Turn off" }
                 }
@@ -62,12 +64,8 @@ async fn access(request: &PageRequest) -> Markup {
 /// Each client's name, where its set-up goes, and the set-up.
 fn setups(request: &PageRequest, builds: bool) -> [(&'static str, &'static str, String); 5] {
     let (name, path, arguments) = match builds {
-        true => (
-            "flumen-builder",
-            "/v1/workflow-builder/data-workflows/mcp",
-            json!(["mcp", "--builder"]),
-        ),
-        false => ("flumen", "/v1/agents/mcp", json!(["mcp"])),
+        true => ("flumen-builder", paths::BUILDER_MCP, json!(["mcp", "--builder"])),
+        false => ("flumen", paths::AGENTS_MCP, json!(["mcp"])),
     };
     let (url, headers) = (request.gateway.url(path), json!({ "Authorization": "Bearer YOUR_KEY" }));
     let environment =
@@ -110,11 +108,7 @@ fn setups(request: &PageRequest, builds: bool) -> [(&'static str, &'static str, 
 }
 
 pub async fn switch(request: &PageRequest) -> Result<HttpResponse> {
-    request
-        .perform(
-            "update_tenant",
-            json!({ "agentsEnabled": request.field("enabled") == Some("true") }),
-        )
-        .await?;
-    Ok(super::finished(request))
+    let changes = Changes { agents_enabled: Some(request.field("enabled") == Some("true")) };
+    request.call(&UPDATE_TENANT, || Ok(changes)).await?;
+    Ok(tabs::finished(request))
 }

@@ -1,19 +1,20 @@
 //! API keys, and documentation tokens, which are keys that can only read the manual.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, Page, Permission, RequestId, Result};
+use flumen_model::protocol::{Error, Permission, RequestId, Result};
 use flumen_store::ApiKey;
 use maud::{Markup, html};
-use serde_json::json;
 
+use super::tabs;
 use crate::auth::join_permissions;
-use crate::console::PageRequest;
 use crate::console::components::forms::{field, hidden, remove_button};
 use crate::console::components::values::time;
 use crate::console::components::widgets::{copyable, empty, error_notice, pager};
-
-pub const KEYS: &str = "/settings/keys";
-pub const TOKENS: &str = "/settings/tokens";
+use crate::console::paths::TOKENS;
+use crate::console::request::PageRequest;
+use crate::operations::arguments::{Named, NoArguments, WithId};
+use crate::operations::keys::{CREATE_KEY, KeyPermissions, LIST_KEYS, REVOKE_KEY};
+use crate::paths;
 
 const GRANTS: [(Permission, &str); 5] = [
     (Permission::WorkflowBuilder, "Build, test, deploy and repair workflows"),
@@ -24,7 +25,7 @@ const GRANTS: [(Permission, &str); 5] = [
 ];
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    Ok(super::page(request, None, content(request, None, None).await))
+    Ok(tabs::page(request, None, content(request, None, None).await))
 }
 
 fn is_for_tokens(request: &PageRequest) -> bool {
@@ -36,9 +37,8 @@ async fn content(
     minted: Option<&str>,
     failure: Option<&Error>,
 ) -> Result<Markup> {
-    let mut page: Page<ApiKey> = request
-        .call("list_keys", json!({ "limit": 100, "cursor": request.field("cursor") }))
-        .await?;
+    let mut page =
+        request.call(&LIST_KEYS, || Ok(request.paged(Some(100), NoArguments {}))).await?;
     let tokens = is_for_tokens(request);
     page.items.retain(|key| (key.permissions == [Permission::ApiDocs]) == tokens);
     let noun = if tokens { "token" } else { "key" };
@@ -63,7 +63,7 @@ async fn content(
                 @if tokens {
                     (hidden(&Permission::ApiDocs.to_string(), "on"))
                     p.muted { "A token lets an agent search the manual and the API reference at this MCP address, and do nothing else." }
-                    (copyable("the address", &request.gateway.url("/v1/docs/mcp")))
+                    (copyable("the address", &request.gateway.url(paths::DOCS_MCP)))
                 } @else {
                     fieldset.stack {
                         legend { "Permissions" }
@@ -103,15 +103,17 @@ fn table(request: &PageRequest, keys: &[ApiKey]) -> Markup {
 
 pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
     if let Some(id) = request.field("remove") {
-        request.perform("revoke_key", json!({ "id": id })).await?;
-        return Ok(super::finished(request));
+        request.call(&REVOKE_KEY, || Ok(WithId(id.into(), NoArguments {}))).await?;
+        return Ok(tabs::finished(request));
     }
     let is_ticked = |permission: &Permission| request.field(&permission.to_string()).is_some();
     let permissions: Vec<_> = Permission::ALL.into_iter().filter(is_ticked).collect();
     // The response is this page, so the idempotency key keeps a reload from creating another key.
-    let grant = json!({ "name": request.field("name"), "permissions": permissions, "idempotencyKey": request.field("once") });
-    let outcome = request.perform("create_key", grant).await;
-    let minted = outcome.as_ref().ok().and_then(|answer| answer["key"].as_str());
+    let arguments =
+        request.argument("name").map(|name| Named(name, KeyPermissions { permissions }));
+    let outcome =
+        request.dispatcher().call_once(&CREATE_KEY, arguments, request.field("once")).await;
+    let minted = outcome.as_ref().ok().and_then(|created| created.as_ref()?.key.as_deref());
     let failure = outcome.as_ref().err();
-    Ok(super::page(request, failure, content(request, minted, failure).await))
+    Ok(tabs::page(request, failure, content(request, minted, failure).await))
 }

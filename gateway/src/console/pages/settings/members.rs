@@ -4,24 +4,28 @@ use actix_web::HttpResponse;
 use flumen_model::protocol::{Error, ErrorCode, Page, Result};
 use flumen_store::Member;
 use maud::{Markup, html};
-use serde_json::json;
 
-use crate::console::PageRequest;
+use super::tabs;
 use crate::console::components::forms::{field, remove_button, text_area};
 use crate::console::components::values::{plain, shorten};
 use crate::console::components::widgets::{empty, error_notice, pager};
-
-pub const PATH: &str = "/settings/members";
+use crate::console::paths::MEMBERS;
+use crate::console::request::PageRequest;
+use crate::operations::arguments::{NoArguments, OnMember};
+use crate::operations::members::{Changes, DELETE_MEMBER, GET_MEMBER, LIST_MEMBERS, PUT_MEMBER};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    Ok(super::page(request, None, content(request, None).await))
+    Ok(tabs::page(request, None, content(request, None).await))
 }
 
 async fn read(request: &PageRequest) -> Result<Page<Member>> {
     let Some(member) = request.field("search") else {
-        return request.call("list_members", json!({ "cursor": request.field("cursor") })).await;
+        return request.call(&LIST_MEMBERS, || Ok(request.paged(None, NoArguments {}))).await;
     };
-    let items = match request.call("get_member", json!({ "member": member })).await {
+    let items = match request
+        .call(&GET_MEMBER, || Ok(OnMember(member.into(), NoArguments {})))
+        .await
+    {
         Err(error) if matches!(error.code, ErrorCode::NotFound | ErrorCode::ValidationFailed) => {
             Vec::new()
         }
@@ -39,7 +43,7 @@ async fn content(request: &PageRequest, failure: Option<&Error>) -> Result<Marku
                 form role="search" { input type="search" name="search" value=[search] placeholder="Find by whole email or id" aria-label="Find a member"; }
                 div.card {
                     @if !page.items.is_empty() { (table(&page.items)) }
-                    @else if search.is_some() { (empty("No such member", html! { a.button href=(PATH) { "Show all members" } })) }
+                    @else if search.is_some() { (empty("No such member", html! { a.button href=(MEMBERS) { "Show all members" } })) }
                     @else { (empty("No members yet", html! { p { "Workflows read and reward members. Add one here, or send them to " code { "PUT /v1/members/{email}" } "." } })) }
                 }
                 (pager(request, page.next_cursor.as_deref()))
@@ -75,14 +79,20 @@ fn table(members: &[Member]) -> Markup {
 pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
     let outcome = async {
         if let Some(member) = request.field("remove") {
-            return request.perform("delete_member", json!({ "member": member })).await;
+            let member = OnMember(member.into(), NoArguments {});
+            return request.call(&DELETE_MEMBER, || Ok(member)).await.map(drop);
         }
         let fields = request
             .parse_json("The text under Fields", request.field("fields").unwrap_or_default())?;
-        request.perform("put_member", json!({ "fields": fields })).await
+        let arguments = || {
+            let changes =
+                Changes { id: None, email: None, fields: request.decode("fields", fields)? };
+            Ok(OnMember(request.text("member"), changes))
+        };
+        request.call(&PUT_MEMBER, arguments).await.map(drop)
     };
     Ok(match &outcome.await {
-        Ok(_) => super::finished(request),
-        Err(error) => super::page(request, Some(error), content(request, Some(error)).await),
+        Ok(_) => tabs::finished(request),
+        Err(error) => tabs::page(request, Some(error), content(request, Some(error)).await),
     })
 }

@@ -1,24 +1,23 @@
 //! The tenant's secrets, which can be written and deleted but never read.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, Page, Result};
+use flumen_model::protocol::{Error, Result};
 use flumen_store::SecretName;
 use maud::{Markup, html};
-use serde_json::json;
 
-use crate::console::PageRequest;
+use super::tabs;
 use crate::console::components::forms::{field, remove_button};
 use crate::console::components::widgets::{empty, error_notice, pager};
-
-pub const PATH: &str = "/settings/secrets";
+use crate::console::request::PageRequest;
+use crate::operations::arguments::{Named, NoArguments};
+use crate::operations::keys::{DELETE_SECRET, LIST_SECRETS, PUT_SECRET, Secret};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    Ok(super::page(request, None, content(request, None).await))
+    Ok(tabs::page(request, None, content(request, None).await))
 }
 
 async fn content(request: &PageRequest, failure: Option<&Error>) -> Result<Markup> {
-    let page: Page<SecretName> =
-        request.call("list_secrets", json!({ "cursor": request.field("cursor") })).await?;
+    let page = request.call(&LIST_SECRETS, || Ok(request.paged(None, NoArguments {}))).await?;
     Ok(html! {
         div.split {
             div {
@@ -55,11 +54,19 @@ async fn content(request: &PageRequest, failure: Option<&Error>) -> Result<Marku
 
 pub async fn change(request: &PageRequest) -> Result<HttpResponse> {
     let outcome = match request.field("remove") {
-        Some(name) => request.perform("delete_secret", json!({ "name": name })).await,
-        None => request.perform("put_secret", json!({ "value": request.raw_field("value") })).await,
+        Some(name) => {
+            request.call(&DELETE_SECRET, || Ok(Named(name.into(), NoArguments {}))).await.map(drop)
+        }
+        None => {
+            let arguments = || {
+                let value = request.decode("value", request.raw_field("value").into())?;
+                Ok(Named(request.text("name"), Secret { value }))
+            };
+            request.call(&PUT_SECRET, arguments).await.map(drop)
+        }
     };
     Ok(match &outcome {
-        Ok(_) => super::finished(request),
-        Err(error) => super::page(request, Some(error), content(request, Some(error)).await),
+        Ok(_) => tabs::finished(request),
+        Err(error) => tabs::page(request, Some(error), content(request, Some(error)).await),
     })
 }

@@ -13,7 +13,7 @@ use crate::{mcp, truncate};
 /// conversation.
 const EXAMPLE_BYTES: usize = 2000;
 
-pub(super) fn tool(workflow: &Workflow) -> Tool {
+pub(crate) fn tool(workflow: &Workflow) -> Tool {
     let definition = &workflow.definition;
     let mut description = format!("Runs the workflow \"{}\".", definition.name);
     if let Some(purpose) = &definition.description {

@@ -1,0 +1,66 @@
+//! What an operation's handler is given besides its arguments.
+
+use std::sync::Arc;
+
+use flumen_model::protocol::{
+    Action, Command, Error, Reply, RequestId, Result, TenantId, WorkflowId,
+};
+use flumen_model::workflow::Workflow;
+use flumen_store::Store;
+
+use crate::auth::Caller;
+use crate::state::State;
+
+/// The interface through which an operation was called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interface {
+    Rest,
+    /// A model reads the reply, so a long one is truncated.
+    Mcp,
+    /// A person watches a test on its page, so the call does not wait for it.
+    Console,
+}
+
+/// What a handler knows besides its arguments.
+pub(crate) struct Context {
+    pub gateway: State,
+    pub caller: Caller,
+    pub interface: Interface,
+    /// It is the same for every attempt with one idempotency key. The ids of new records derive
+    /// from it.
+    pub request_id: RequestId,
+    pub idempotency_key: Option<String>,
+}
+
+impl Context {
+    pub fn store(&self) -> &Store {
+        &self.gateway.store
+    }
+
+    pub fn tenant(&self) -> TenantId {
+        self.caller.tenant.id
+    }
+
+    pub async fn workflow(&self, id: WorkflowId) -> Result<Arc<Workflow>> {
+        self.store().workflow(self.tenant(), id).await
+    }
+
+    /// Sends `action` to the workflow's actor on a worker, and waits for the reply.
+    pub async fn command(&self, workflow: WorkflowId, action: Action) -> Result<Reply> {
+        let author = self.caller.key.name.clone();
+        let command = Command {
+            id: self.request_id,
+            idempotent: self.idempotency_key.is_some(),
+            tenant: self.tenant(),
+            workflow,
+            author,
+            action,
+        };
+        self.store().send_command(command).await
+    }
+}
+
+/// The error for a worker's reply that does not match the command.
+pub(super) fn unexpected_reply() -> Error {
+    Error::internal("A worker gave the wrong kind of reply.")
+}

@@ -1,0 +1,32 @@
+//! One unparsed record of an upload, in any format, and the reasons to reject it.
+
+use flumen_model::json;
+use flumen_model::limits::{self, Limits};
+use flumen_model::protocol::Result;
+use serde_json::Value;
+
+pub(super) const NOT_TEXT: &str =
+    "The record holds bytes that are not in the rest of the file's encoding. Save it as UTF-8.";
+
+pub(super) struct Entry<'a> {
+    pub line: Option<u64>,
+    pub bytes: usize,
+    /// The record, or why it is rejected. Counting records does not call it.
+    pub parse: &'a dyn Fn() -> Result<Value, String>,
+}
+
+pub(super) type Visitor<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
+
+pub(super) fn parse_json(text: &str, limits: &Limits) -> Result<Value, String> {
+    if text.len() > limits.max_body {
+        return Err(too_large(limits));
+    }
+    match json::parse(text, "The record", limits).map_err(|error| error.message)? {
+        record @ Value::Object(_) => Ok(record),
+        _ => Err("The record is not a JSON object.".to_owned()),
+    }
+}
+
+pub(super) fn too_large(limits: &Limits) -> String {
+    limits::describe_excess("The record", "maxBody", format_args!("{} bytes", limits.max_body))
+}

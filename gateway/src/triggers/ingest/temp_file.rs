@@ -1,0 +1,14 @@
+//! What the readers and writers of an upload's temporary files share.
+
+use std::io;
+
+use flumen_model::protocol::Error;
+
+/// How much of a file is held at a time.
+pub(super) const BLOCK_BYTES: usize = 64 * 1024;
+
+pub(super) fn disk_error(cause: io::Error) -> Error {
+    Error::internal(format_args!(
+        "The gateway cannot keep the upload in its temporary directory (TMPDIR): {cause}."
+    ))
+}
