@@ -27,7 +27,7 @@ use tokio::sync::oneshot;
 
 pub use child::serve;
 use pool::{Call, Pool};
-use wire::SourceId;
+use wire::{Action, SourceId};
 
 /// How many short calls in a row a source must make before it shares a process again.
 const PROBATION: u8 = 8;
@@ -71,6 +71,7 @@ impl Sandbox {
     ) -> CodeOutcome {
         let (answer, answered) = oneshot::channel();
         self.0.submit(Call {
+            action: Action::Run,
             tenant,
             source: source.clone(),
             inputs: serde_json::to_vec(inputs).expect("a JSON value serializes"),
@@ -79,7 +80,39 @@ impl Sandbox {
             send_text: false,
             answer,
         });
-        answered.await.unwrap_or_else(|_| internal("The worker is shutting down.").into())
+        answered.await.unwrap_or_else(|_| shutting_down().into())
+    }
+
+    /// Compiles the source as a run would, and evaluates none of it. Returns `None` if it compiles,
+    /// and otherwise a message for its author, with the line and column of a syntax error.
+    ///
+    /// An error means that the source could not be checked, and says nothing about its syntax.
+    /// `timeout` includes the time in the queue, because someone is waiting for the answer. Checks
+    /// that are awaited together are sent in batches, so start them all at once.
+    pub async fn check_syntax(
+        &self,
+        tenant: TenantId,
+        source: &Source,
+        timeout: Duration,
+    ) -> Result<Option<String>, StepError> {
+        let (answer, answered) = oneshot::channel();
+        self.0.submit(Call {
+            action: Action::CheckSyntax,
+            tenant,
+            source: source.clone(),
+            inputs: Vec::new(),
+            long_integers: false,
+            timeout,
+            send_text: true,
+            answer,
+        });
+        // Dropping `answered` withdraws the call, which kills a process that is still compiling it.
+        let Ok(outcome) = tokio::time::timeout(timeout, answered).await else {
+            let message = format!("The code could not be checked within {}.", Span::from(timeout));
+            return Err(StepError::new(StepErrorCode::Timeout, message));
+        };
+        let problem = outcome.map_err(|_| shutting_down())?.result?;
+        Ok(problem.as_str().map(str::to_owned))
     }
 }
 
@@ -141,6 +174,10 @@ fn timed_out(timeout: Duration) -> StepError {
         Span::from(timeout)
     );
     StepError::new(StepErrorCode::Timeout, message)
+}
+
+fn shutting_down() -> StepError {
+    internal("The worker is shutting down.")
 }
 
 fn internal(message: impl Into<String>) -> StepError {

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::process::Process;
 use super::turns::Turns;
-use super::wire::{self, Reply, Request, Setup, Verdict};
+use super::wire::{self, Action, Reply, Request, Setup, Verdict};
 use super::{CodeOutcome, SandboxSettings, Source, dedicated, internal, shared};
 
 /// A process ends when it has been idle for between one and two of these.
@@ -23,6 +23,7 @@ const IDLE_PERIOD: Duration = Duration::from_secs(15);
 const EXCLUSION: Duration = Duration::from_secs(10);
 
 pub(super) struct Call {
+    pub action: Action,
     pub tenant: TenantId,
     pub source: Source,
     pub inputs: Vec<u8>,
@@ -227,6 +228,7 @@ async fn sweep(pool: Weak<Pool>) {
 impl Call {
     pub fn request(&self) -> Request<'_> {
         Request {
+            action: self.action,
             tenant: self.tenant,
             source: self.source.0.id,
             text: self.send_text.then_some(&self.source.0.text),

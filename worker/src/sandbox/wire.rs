@@ -31,10 +31,18 @@ pub(super) struct Setup {
     pub max_depth: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Action {
+    Run,
+    /// Compiles the source only. The output is `null`, or a message that says what is wrong.
+    CheckSyntax,
+}
+
 pub(super) struct Request<'a> {
+    pub action: Action,
     pub tenant: TenantId,
     pub source: SourceId,
-    /// Sent only after the child has said that it lacks the source.
+    /// A run sends it only after the child has said that it lacks the source. A check always does.
     pub text: Option<&'a str>,
     pub inputs: &'a [u8],
     pub long_integers: bool,
@@ -70,6 +78,7 @@ pub(super) struct Reply<'a> {
 
 impl<'a> Request<'a> {
     pub fn write(&self, frame: &mut Vec<u8>) {
+        frame.put_u8(self.action as u8);
         frame.put_u128_le(self.tenant.0.as_u128());
         frame.put_slice(&self.source);
         frame.put_u64_le(flumen_model::duration::millis(self.timeout));
@@ -80,13 +89,17 @@ impl<'a> Request<'a> {
     }
 
     pub fn read(frame: &mut &'a [u8]) -> Option<Self> {
+        let action = frame.try_get_u8().ok()?;
+        let action =
+            [Action::Run, Action::CheckSyntax].into_iter().find(|known| *known as u8 == action)?;
         let tenant = TenantId(Uuid::from_u128(frame.try_get_u128_le().ok()?));
         let source = frame.try_get_u128_le().ok()?.to_le_bytes();
         let timeout = Duration::from_millis(frame.try_get_u64_le().ok()?);
         let long_integers = frame.try_get_u8().ok()? != 0;
         let has_text = frame.try_get_u8().ok()? != 0;
         let text = has_text.then_some(str::from_utf8(take_blob(frame)?).ok()?);
-        Some(Self { tenant, source, text, inputs: take_blob(frame)?, long_integers, timeout })
+        let inputs = take_blob(frame)?;
+        Some(Self { action, tenant, source, text, inputs, long_integers, timeout })
     }
 }
 

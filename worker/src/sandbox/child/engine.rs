@@ -8,10 +8,10 @@ use flumen_model::limits::describe_excess;
 use flumen_model::protocol::{StepError, StepErrorCode, TenantId};
 
 use super::meter::{Halt, Meter, Reading};
-use super::realm::{KeptRealm, run_in_new_realm};
+use super::realm::{KeptRealm, find_compile_error, run_in_new_realm};
 use super::watchdog;
 use crate::sandbox::timed_out;
-use crate::sandbox::wire::{self, Cost, Reply, Request, Setup, Verdict};
+use crate::sandbox::wire::{self, Action, Cost, Reply, Request, Setup, Verdict};
 
 /// What a call may allocate in a shared process.
 const SHARED_MEMORY: usize = 8 << 20;
@@ -50,7 +50,11 @@ impl Engine {
 
     pub fn answer(&mut self, request: &Request<'_>, frame: &mut Vec<u8>) {
         let bare = |verdict, cost| Reply { verdict, cost, body: &[], logs: &[] };
-        let Some(Ending { result, reading, took }) = self.run(request) else {
+        let ending = match request.action {
+            Action::Run => self.run(request),
+            Action::CheckSyntax => self.check_syntax(request),
+        };
+        let Some(Ending { result, reading, took }) = ending else {
             return bare(Verdict::SourceUnknown, Cost::Light).write(frame);
         };
         // The clock also runs while a busy machine keeps the process waiting; the watchdog does not.
@@ -89,12 +93,11 @@ impl Engine {
         let script = realm.script(request, meter)?;
         watchdog::restart();
 
-        let memory = setup.max_memory.min(if setup.shared { SHARED_MEMORY } else { usize::MAX });
         let started = Instant::now();
         let mut job = Job { request, setup, meter, output };
         let mut measure = |run: &dyn Fn(&mut Job<'_>) -> Result<(), StepError>| {
             wire::recycle(job.output);
-            job.meter.start(started + request.timeout, memory);
+            job.meter.start(started + request.timeout, memory_limit(job.setup));
             let result = run(&mut job);
             Ending { result, reading: job.meter.stop(), took: started.elapsed() }
         };
@@ -119,6 +122,15 @@ impl Engine {
         Some(ending)
     }
 
+    /// Caches nothing, so that code that may never run evicts no code that does.
+    fn check_syntax(&mut self, request: &Request<'_>) -> Option<Ending> {
+        let (text, started) = (request.text?, Instant::now());
+        self.meter.start(started + request.timeout, memory_limit(&self.setup));
+        let result = find_compile_error(text, &self.meter);
+        let result = result.map(|problem| self.output = to_json(&problem));
+        Some(Ending { result, reading: self.meter.stop(), took: started.elapsed() })
+    }
+
     /// The map's order is random, so tenants that call in rotation do not all lose their realms.
     fn make_room(&mut self) {
         while self.meter.used() > KEPT_MEMORY
@@ -127,6 +139,10 @@ impl Engine {
             self.realms.remove(&tenant);
         }
     }
+}
+
+fn memory_limit(setup: &Setup) -> usize {
+    if setup.shared { setup.max_memory.min(SHARED_MEMORY) } else { setup.max_memory }
 }
 
 fn out_of_memory(limit: usize) -> StepError {

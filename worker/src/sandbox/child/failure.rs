@@ -101,11 +101,23 @@ pub(super) fn code_error(message: &str) -> StepError {
     StepError::new(StepErrorCode::CodeError, message)
 }
 
+pub(super) fn describe_compile_error(thrown: &Value<'_>) -> String {
+    let position = position_of(thrown).map(|(line, column)| match column {
+        Some(column) => format!("line {line}, column {column}"),
+        None => format!("line {line}"),
+    });
+    describe_at(thrown, position)
+}
+
 fn describe_thrown(thrown: &Value<'_>) -> String {
+    describe_at(thrown, position_of(thrown).map(|(line, _)| format!("line {line}")))
+}
+
+fn describe_at(thrown: &Value<'_>, position: Option<String>) -> String {
     let summary = summarise(thrown).unwrap_or_else(|| "The code threw a value.".into());
     let mut message = excerpt(&summary, MESSAGE_BYTES).into_owned();
-    if let Some(line) = line_of(thrown) {
-        message += &format!(" (line {line})");
+    if let Some(position) = position {
+        message += &format!(" ({position})");
     }
     if let Some((_, advice)) = ADVICE.iter().find(|(sign, _)| summary.contains(sign)) {
         message += &format!(". {advice}");
@@ -124,8 +136,9 @@ fn summarise(thrown: &Value<'_>) -> Option<String> {
     Some(format!("{prefix}{}", text(shown).ok()?))
 }
 
-/// The innermost frame that is in the tenant's source, past the constructors of the error's class.
-fn line_of(thrown: &Value<'_>) -> Option<u32> {
+/// The line and column of the innermost stack frame in the tenant's source, skipping the
+/// constructors of the error's class.
+fn position_of(thrown: &Value<'_>) -> Option<(u32, Option<u32>)> {
     let error = thrown.as_object()?;
     let stack = text(error.get("stack").ok()?).ok()?;
     let class =
@@ -134,5 +147,6 @@ fn line_of(thrown: &Value<'_>) -> Option<u32> {
         class.ok().and_then(|name| stack.split_once(&format!("at {name} ("))?.1.split_once('\n'));
     let (_, position) =
         callers.map_or(&*stack, |(_, callers)| callers).split_once(&format!("{FILE}:"))?;
-    position.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+    let mut numbers = position.split(|character: char| !character.is_ascii_digit()).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next().and_then(Result::ok)))
 }

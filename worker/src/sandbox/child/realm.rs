@@ -146,6 +146,20 @@ pub(super) fn run_in_new_realm(text: &str, job: &mut Job<'_>) -> Result<(), Step
     })
 }
 
+/// Compiles a module as [`run_in_new_realm`] does, without evaluating it. Returns what is wrong
+/// with it, if anything.
+pub(super) fn find_compile_error(
+    text: &str,
+    meter: &Rc<Meter>,
+) -> Result<Option<String>, StepError> {
+    let context = new_context(meter).map_err(|error| failure::code_error(&error.to_string()))?;
+    Ok(context.with(|ctx| match Module::declare(ctx.clone(), FILE, text) {
+        Ok(_) => None,
+        Err(rquickjs::Error::Exception) => Some(failure::describe_compile_error(&ctx.catch())),
+        Err(error) => Some(error.to_string()),
+    }))
+}
+
 fn new_context(meter: &Rc<Meter>) -> rquickjs::Result<Context> {
     let runtime = Runtime::new_with_alloc(Heap(meter.clone()))?;
     runtime.set_max_stack_size(STACK);
