@@ -49,8 +49,8 @@ impl Guard {
         Self { allowed: allowed.into() }
     }
 
-    /// For a host that is an address, which no resolver sees. Parsing has already brought every
-    /// spelling of one, such as `0x7f.1`, to the usual form.
+    /// Checks a URL whose host is an IP address, because those never reach the resolver. URL
+    /// parsing has already normalized other spellings, such as `0x7f.1`.
     pub fn check_literal(&self, url: &Url) -> Result<(), Blocked> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
@@ -97,7 +97,7 @@ fn is_public(address: IpAddr) -> bool {
     !NOT_PUBLIC.iter().any(|network| network.contains(&address))
 }
 
-/// Where a NAT64 or 6to4 gateway would send the packets.
+/// The IPv4 address to which a NAT64 or 6to4 gateway would forward the packets.
 fn carried_ipv4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {

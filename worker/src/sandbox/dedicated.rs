@@ -7,20 +7,20 @@ use flumen_model::protocol::{StepError, StepErrorCode};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::pool::{Call, Pool};
+use super::pool::{Invocation, Pool};
 use super::process::Process;
-use super::wire::{Cost, Reply, Verdict};
+use super::wire::{Cost, Reply, ReplyKind};
 use super::{CodeOutcome, timed_out};
 
-/// Time for the child to stop the code itself, which saves the logs and the process.
+/// Extra time for the child to stop the code itself, which preserves the logs and the process.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// A process may die through no fault of the code, so a call gets a second one.
-const PROCESSES_A_CALL: usize = 2;
+/// A process may die through no fault of the code, so a call is tried in a second one.
+const MAX_ATTEMPTS: usize = 2;
 
-pub(super) async fn serve(pool: Arc<Pool>, process: Option<Process>, mut call: Call) {
+pub(super) async fn serve(pool: Arc<Pool>, process: Option<Process>, mut call: Invocation) {
     let tenant = call.tenant;
-    // Watching the sender needs it apart from the call, which `run` borrows.
+    // The sender is moved out of the call, so that it can be watched while `run` borrows the call.
     let mut answer = std::mem::replace(&mut call.answer, oneshot::channel().0);
     let ended = tokio::select! {
         ended = run(&pool, process, &mut call) => Some(ended),
@@ -33,11 +33,11 @@ pub(super) async fn serve(pool: Arc<Pool>, process: Option<Process>, mut call: C
     }
 }
 
-/// Returns the process too, if it is worth keeping.
+/// Also returns the process, if it can be reused.
 async fn run(
     pool: &Pool,
     mut kept: Option<Process>,
-    call: &mut Call,
+    call: &mut Invocation,
 ) -> (CodeOutcome, Option<Process>) {
     let mut deaths = 0;
     loop {
@@ -54,7 +54,7 @@ async fn run(
             return (timed_out(call.timeout).into(), None);
         };
         match replies.ok().and_then(|mut replies| Reply::read(&mut replies)) {
-            Some(reply) if reply.verdict == Verdict::SourceUnknown && !call.send_text => {
+            Some(reply) if reply.kind == ReplyKind::SourceUnknown && !call.send_text => {
                 call.send_text = true;
                 kept = Some(process);
             }
@@ -62,13 +62,13 @@ async fn run(
                 let (outcome, cost) = ((&reply).into(), reply.cost);
                 match cost {
                     Cost::Light => call.source.note_light_call(),
-                    Cost::Slow | Cost::Bulky => call.source.note_heavy_call(),
+                    Cost::Slow | Cost::HighMemory => call.source.note_heavy_call(),
                 }
-                return (outcome, (cost != Cost::Bulky).then_some(process));
+                return (outcome, (cost != Cost::HighMemory).then_some(process));
             }
             None => {
                 deaths += 1;
-                if deaths == PROCESSES_A_CALL {
+                if deaths == MAX_ATTEMPTS {
                     pool.exclude(call.tenant);
                     return (crashed(process).await.into(), None);
                 }

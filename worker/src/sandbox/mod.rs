@@ -1,7 +1,7 @@
 //! Runs tenants' JavaScript in child processes.
 //!
-//! A call starts in a shared process, in a batch with others. If it needs more than a moment or
-//! a little memory it is stopped and, as code has no effects, begun again in a low-priority
+//! A call starts in a shared process, in a batch with others. If it needs more than about 10 ms or
+//! 8 MiB it is stopped and, since code has no side effects, started again in a low-priority
 //! process that is dedicated to its tenant. So short calls never wait long for slow ones.
 
 mod child;
@@ -26,11 +26,12 @@ use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 
 pub use child::serve;
-use pool::{Call, Pool};
+use pool::{Invocation, Pool};
 use wire::{Action, SourceId};
 
-/// How many short calls in a row a source must make before it shares a process again.
-const PROBATION: u8 = 8;
+/// After a heavy call, a source must make this many light calls in a row before it may use a shared
+/// process again.
+const LIGHT_CALLS_BEFORE_SHARING: u8 = 8;
 
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Code steps")]
@@ -70,7 +71,7 @@ impl Sandbox {
         timeout: Duration,
     ) -> CodeOutcome {
         let (answer, answered) = oneshot::channel();
-        self.0.submit(Call {
+        self.0.submit(Invocation {
             action: Action::Run,
             tenant,
             source: source.clone(),
@@ -96,7 +97,7 @@ impl Sandbox {
         timeout: Duration,
     ) -> Result<Option<String>, StepError> {
         let (answer, answered) = oneshot::channel();
-        self.0.submit(Call {
+        self.0.submit(Invocation {
             action: Action::CheckSyntax,
             tenant,
             source: source.clone(),
@@ -130,26 +131,27 @@ pub struct Source(Arc<SourceInner>);
 struct SourceInner {
     id: SourceId,
     text: Box<str>,
-    probation: AtomicU8,
+    light_calls_needed: AtomicU8,
 }
 
 impl Source {
     pub fn new(code: &str) -> Self {
         let id = *Sha256::digest(code).first_chunk().expect("a digest is longer than an id");
-        Self(Arc::new(SourceInner { id, text: code.into(), probation: AtomicU8::new(0) }))
+        Self(Arc::new(SourceInner { id, text: code.into(), light_calls_needed: AtomicU8::new(0) }))
     }
 
     fn is_heavy(&self) -> bool {
-        self.0.probation.load(Ordering::Relaxed) > 0
+        self.0.light_calls_needed.load(Ordering::Relaxed) > 0
     }
 
     fn note_heavy_call(&self) {
-        self.0.probation.store(PROBATION, Ordering::Relaxed);
+        self.0.light_calls_needed.store(LIGHT_CALLS_BEFORE_SHARING, Ordering::Relaxed);
     }
 
     fn note_light_call(&self) {
         let lowered = |left: u8| left.checked_sub(1);
-        let _ = self.0.probation.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lowered);
+        let _ =
+            self.0.light_calls_needed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, lowered);
     }
 }
 
@@ -162,7 +164,7 @@ fn has_long_integer(value: &Value) -> bool {
     }
 }
 
-/// Beyond `Number.MAX_SAFE_INTEGER`, where neighbouring integers become one JavaScript number.
+/// Whether it is beyond `Number.MAX_SAFE_INTEGER`, where a JavaScript number loses digits.
 fn is_long_integer(number: &serde_json::Number) -> bool {
     number.as_i128().is_some_and(|integer| integer.unsigned_abs() >= 1 << 53)
 }

@@ -13,16 +13,16 @@ use tokio::sync::oneshot;
 
 use super::process::Process;
 use super::turns::Turns;
-use super::wire::{self, Action, Reply, Request, Setup, Verdict};
+use super::wire::{self, Action, Reply, ReplyKind, Request, Setup};
 use super::{CodeOutcome, SandboxSettings, Source, dedicated, internal, shared};
 
-/// A process ends when it has been idle for between one and two of these.
+/// An idle process is stopped after one to two of these periods.
 const IDLE_PERIOD: Duration = Duration::from_secs(15);
 
-/// How long a tenant is kept out of shared processes after it has cost the others one.
+/// How long a tenant is kept out of shared processes after its code has killed a process.
 const EXCLUSION: Duration = Duration::from_secs(10);
 
-pub(super) struct Call {
+pub(super) struct Invocation {
     pub action: Action,
     pub tenant: TenantId,
     pub source: Source,
@@ -42,8 +42,8 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct State {
-    short_calls: Turns<Call>,
-    long_calls: Turns<Call>,
+    short_calls: Turns<Invocation>,
+    long_calls: Turns<Invocation>,
     busy_shared: usize,
     busy_dedicated: HashMap<TenantId, usize>,
     /// Longest idle first.
@@ -75,9 +75,9 @@ impl Pool {
         }
     }
 
-    pub fn submit(self: &Arc<Self>, call: Call) {
+    pub fn submit(self: &Arc<Self>, call: Invocation) {
         if self.max_shared == 0 || call.inputs.len() > wire::BATCH_BYTES {
-            return self.dedicate(call);
+            return self.submit_dedicated(call);
         }
         let mut state = self.state.lock();
         state.short_calls.push(call.tenant, call);
@@ -87,7 +87,7 @@ impl Pool {
         }
     }
 
-    pub fn dedicate(self: &Arc<Self>, call: Call) {
+    pub fn submit_dedicated(self: &Arc<Self>, call: Invocation) {
         let mut state = self.state.lock();
         state.long_calls.push(call.tenant, call);
         self.start_dedicated(&mut state);
@@ -100,8 +100,12 @@ impl Pool {
         })
     }
 
-    /// Fills `batch` for a shared process. If there is nothing to do, takes the process instead.
-    pub fn next_batch(self: &Arc<Self>, batch: &mut Vec<Call>, process: &mut Option<Process>) {
+    /// Fills `batch` for a shared process. If no call is queued, it takes the process back as idle.
+    pub fn next_batch(
+        self: &Arc<Self>,
+        batch: &mut Vec<Invocation>,
+        process: &mut Option<Process>,
+    ) {
         let mut state = self.state.lock();
         let mut bytes = 0;
         while batch.len() < wire::BATCH_CALLS
@@ -124,9 +128,9 @@ impl Pool {
         }
     }
 
-    /// Returns calls that a shared process did not get to. With `behind`, it ran out of time for
-    /// them, so another process should help.
-    pub fn put_back(self: &Arc<Self>, calls: Vec<Call>, behind: bool) {
+    /// Requeues calls that a shared process did not run. `behind` means that it ran out of time for
+    /// them, so another process is started to help.
+    pub fn put_back(self: &Arc<Self>, calls: Vec<Invocation>, behind: bool) {
         let mut state = self.state.lock();
         for call in calls.into_iter().rev() {
             state.short_calls.put_back(call.tenant, call);
@@ -197,10 +201,11 @@ impl State {
         self.excluded_until.get(&tenant).is_some_and(|until| *until > Instant::now())
     }
 
-    /// The most recently used, so that those left over from a burst go stale.
+    /// Takes the most recently used process, so that the extra ones from a burst stay idle and
+    /// stop.
     fn take_idle(&mut self, tenant: Option<TenantId>) -> Option<Process> {
-        let place = self.idle.iter().rposition(|idle| idle.tenant == tenant)?;
-        Some(self.idle.remove(place).process)
+        let index = self.idle.iter().rposition(|idle| idle.tenant == tenant)?;
+        Some(self.idle.remove(index).process)
     }
 
     fn keep_idle_dedicated(&mut self, count: usize) {
@@ -211,7 +216,7 @@ impl State {
     }
 }
 
-/// Ends idle processes, and itself when there are none or the pool is gone.
+/// Stops idle processes. It returns when none are left or the pool is dropped.
 async fn sweep(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(IDLE_PERIOD).await;
@@ -225,7 +230,7 @@ async fn sweep(pool: Weak<Pool>) {
     }
 }
 
-impl Call {
+impl Invocation {
     pub fn request(&self) -> Request<'_> {
         Request {
             action: self.action,
@@ -246,8 +251,8 @@ impl Call {
 
 impl From<&Reply<'_>> for CodeOutcome {
     fn from(reply: &Reply<'_>) -> Self {
-        let result = match reply.verdict {
-            Verdict::Returned => serde_json::from_slice(reply.body).map(Ok),
+        let result = match reply.kind {
+            ReplyKind::Returned => serde_json::from_slice(reply.body).map(Ok),
             _ => serde_json::from_slice(reply.body).map(Err),
         };
         Self {

@@ -42,7 +42,8 @@ impl Process {
             replies: BufReader::new(child.stdout.take().expect("it was piped")),
             child,
             buffer: Vec::new(),
-            // One full output with its logs, after a frame's worth of others.
+            // This leaves room for one output of the largest size, its logs and a batch of other
+            // replies.
             longest_frame: setup.max_output + 4 * wire::BATCH_BYTES,
         };
         match timeout(START_WAIT, process.receive()).await?? {
@@ -63,7 +64,7 @@ impl Process {
         self.receive().await
     }
 
-    /// How a child that broke off an exchange ended, if it has.
+    /// The exit status of a child that stopped answering, or `None` if it is still running.
     pub async fn exit_status(mut self) -> Option<ExitStatus> {
         timeout(EXIT_WAIT, self.child.wait()).await.ok()?.ok()
     }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::pool::{Call, Pool};
+use super::pool::{Invocation, Pool};
 use super::process::Process;
-use super::wire::{self, Cost, Reply, Verdict};
+use super::wire::{self, Cost, Reply, ReplyKind};
 
-/// The child limits its own CPU time; this is for one that has stopped altogether.
-const SILENCE: Duration = Duration::from_secs(3);
+/// The child limits its own CPU time. This timeout catches one that has hung altogether.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs until no call is queued.
 pub(super) async fn serve(pool: Arc<Pool>, mut process: Option<Process>) {
@@ -37,31 +37,31 @@ pub(super) async fn serve(pool: Arc<Pool>, mut process: Option<Process>) {
 async fn run_batch(
     pool: &Arc<Pool>,
     mut process: Process,
-    batch: &mut Vec<Call>,
+    batch: &mut Vec<Invocation>,
 ) -> Option<Process> {
-    let requests: Vec<_> = batch.iter().map(Call::request).collect();
-    let exit_code = match timeout(SILENCE, process.exchange(requests)).await {
+    let requests: Vec<_> = batch.iter().map(Invocation::request).collect();
+    let exit_code = match timeout(REPLY_TIMEOUT, process.exchange(requests)).await {
         Ok(Ok(replies)) if Reply::read(&mut &*replies).is_some() => {
-            hand_out(pool, batch, replies);
+            deliver_replies(pool, batch, replies);
             return Some(process);
         }
         Ok(Err(_)) => process.exit_status().await.and_then(|status| status.code()),
         _ => None,
     };
     let stuck = exit_code.and_then(|code| usize::try_from(code - wire::STUCK_EXIT).ok());
-    match stuck.and_then(|place| batch.get(place)) {
+    match stuck.and_then(|index| batch.get(index)) {
         Some(culprit) => {
             culprit.source.note_heavy_call();
             pool.exclude(culprit.tenant);
             pool.put_back(std::mem::take(batch), false);
         }
         // Any of them may be at fault, so each is tried alone.
-        None => batch.drain(..).for_each(|call| pool.dedicate(call)),
+        None => batch.drain(..).for_each(|call| pool.submit_dedicated(call)),
     }
     None
 }
 
-fn hand_out(pool: &Arc<Pool>, batch: &mut Vec<Call>, mut replies: &[u8]) {
+fn deliver_replies(pool: &Arc<Pool>, batch: &mut Vec<Invocation>, mut replies: &[u8]) {
     let mut again = Vec::new();
     let mut behind = false;
     for mut call in batch.drain(..) {
@@ -73,13 +73,15 @@ fn hand_out(pool: &Arc<Pool>, batch: &mut Vec<Call>, mut replies: &[u8]) {
         if reply.cost != Cost::Light {
             call.source.note_heavy_call();
         }
-        match reply.verdict {
-            Verdict::Returned | Verdict::Failed => call.finish((&reply).into()),
-            Verdict::SourceUnknown if !call.send_text => {
+        match reply.kind {
+            ReplyKind::Returned | ReplyKind::Failed => call.finish((&reply).into()),
+            ReplyKind::SourceUnknown if !call.send_text => {
                 call.send_text = true;
                 again.push(call);
             }
-            Verdict::SourceUnknown | Verdict::Outgrown => pool.dedicate(call),
+            ReplyKind::SourceUnknown | ReplyKind::NeedsDedicatedProcess => {
+                pool.submit_dedicated(call)
+            }
         }
     }
     if !again.is_empty() {

@@ -40,7 +40,7 @@ impl<T> Turns<T> {
         self.pop_where(|_| true)
     }
 
-    /// Tenants that are passed over keep their place.
+    /// Pops from the first tenant that `may_go`. Tenants that are skipped keep their position.
     pub fn pop_where(&mut self, may_go: impl Fn(&TenantId) -> bool) -> Option<T> {
         let tenant = self.order.remove(self.order.iter().position(may_go)?)?;
         let queue = self.queues.get_mut(&tenant)?;

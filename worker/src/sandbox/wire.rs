@@ -1,4 +1,4 @@
-//! What crosses the pipes. A frame is a length and that many bytes. The child opens with a frame
+//! The protocol on the pipes. A frame is a length and that many bytes. The child opens with a frame
 //! that is empty if it is confined, and otherwise says why not. After that, a frame of requests
 //! is answered by a frame of replies to the first few or all of them.
 
@@ -19,7 +19,8 @@ pub(super) const BATCH_CALLS: usize = 128;
 /// A frame takes no more requests, or replies, once it has this size.
 pub(super) const BATCH_BYTES: usize = 256 << 10;
 
-/// A shared process that cannot interrupt a call exits with this plus the call's place in its batch.
+/// A shared process that cannot interrupt a call exits with this code plus the call's index in its
+/// batch.
 pub(super) const STUCK_EXIT: i32 = 120;
 
 /// The child's argument, as JSON.
@@ -50,26 +51,26 @@ pub(super) struct Request<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum ReplyKind {
     /// The body is the output, as JSON.
     Returned,
     /// The body is a `StepError`, as JSON.
     Failed,
     SourceUnknown,
-    /// The call needs more than a shared process gives.
-    Outgrown,
+    /// The call needs more time or memory than a shared process allows.
+    NeedsDedicatedProcess,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cost {
     Light,
     Slow,
-    /// It took so much memory that ending the process is the way to get it back.
-    Bulky,
+    /// It used so much memory that the process should be stopped to free it.
+    HighMemory,
 }
 
 pub(super) struct Reply<'a> {
-    pub verdict: Verdict,
+    pub kind: ReplyKind,
     pub cost: Cost,
     pub body: &'a [u8],
     /// A JSON list, or nothing.
@@ -105,20 +106,20 @@ impl<'a> Request<'a> {
 
 impl<'a> Reply<'a> {
     pub fn write(&self, frame: &mut Vec<u8>) {
-        frame.put_u8(self.verdict as u8);
+        frame.put_u8(self.kind as u8);
         frame.put_u8(self.cost as u8);
         put_blob(frame, self.body);
         put_blob(frame, self.logs);
     }
 
     pub fn read(frame: &mut &'a [u8]) -> Option<Self> {
-        use {Cost::*, Verdict::*};
-        let (verdict, cost) = (frame.try_get_u8().ok()?, frame.try_get_u8().ok()?);
+        use {Cost::*, ReplyKind::*};
+        let (kind, cost) = (frame.try_get_u8().ok()?, frame.try_get_u8().ok()?);
         Some(Self {
-            verdict: [Returned, Failed, SourceUnknown, Outgrown]
+            kind: [Returned, Failed, SourceUnknown, NeedsDedicatedProcess]
                 .into_iter()
-                .find(|known| *known as u8 == verdict)?,
-            cost: [Light, Slow, Bulky].into_iter().find(|known| *known as u8 == cost)?,
+                .find(|known| *known as u8 == kind)?,
+            cost: [Light, Slow, HighMemory].into_iter().find(|known| *known as u8 == cost)?,
             body: take_blob(frame)?,
             logs: take_blob(frame)?,
         })
@@ -134,7 +135,7 @@ pub(super) fn write_frame(buffer: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>))
     buffer[..HEADER].copy_from_slice(&length.to_le_bytes());
 }
 
-/// Empties a buffer, and gives back what one large frame made it take.
+/// Empties a buffer, and frees the extra capacity that a large frame left behind.
 pub(super) fn recycle(buffer: &mut Vec<u8>) {
     buffer.clear();
     buffer.shrink_to(2 * BATCH_BYTES);

@@ -1,4 +1,4 @@
-//! What the process gives up before it reads any code. None of it needs a privilege.
+//! Restricts the process before it reads any code. None of this needs a privilege.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -68,11 +68,11 @@ mod linux {
 
     pub(super) fn confine(setup: &Setup) -> io::Result<()> {
         prctl::set_name(c"flumen-sandbox")?;
-        // Had the worker died before this, the first read or write ends the process.
+        // If the worker died before this call, the first read or write ends the process instead.
         prctl::set_pdeathsig(Signal::SIGKILL)?;
         prctl::set_no_new_privs()?;
         setrlimit(Resource::RLIMIT_NPROC, 0, 0)?;
-        // Behind the heap's own limit, for the copies that are made outside the heap.
+        // This backs up the heap's own limit, and covers copies that are made outside the heap.
         let space = (RESERVED + 4 * setup.max_memory as u64).min(getrlimit(Resource::RLIMIT_AS)?.1);
         setrlimit(Resource::RLIMIT_AS, space, space)?;
         filter_system_calls().map_err(io::Error::other)

@@ -10,7 +10,7 @@ use rquickjs::function::Opt;
 use rquickjs::{Ctx, Exception, Function, Object, Result, TypedArray, Value};
 use url::{Url, quirks};
 
-use super::meter::{Halt, Meter};
+use super::meter::{Meter, StopReason};
 use super::values::text;
 
 type Text<'js> = rquickjs::String<'js>;
@@ -42,14 +42,14 @@ pub(super) fn install<'js>(
     evaluate(ctx, "globals", include_str!("js/globals.js"))?.call((load, finish))
 }
 
-/// Installs the globals, then freezes them and all that `roots` lead to.
+/// Installs the globals, then freezes them and everything reachable from `roots`.
 pub(super) fn install_frozen<'js>(
     ctx: &Ctx<'js>,
     meter: &Rc<Meter>,
     mut roots: Vec<Value<'js>>,
 ) -> Result<()> {
     let watcher = meter.clone();
-    let on_refusal = Function::new(ctx.clone(), move || watcher.halt(Halt::NeedsNewRealm))?;
+    let on_refusal = Function::new(ctx.clone(), move || watcher.halt(StopReason::NeedsNewRealm))?;
     let freeze: Function =
         evaluate(ctx, "freeze", include_str!("js/freeze.js"))?.call((on_refusal,))?;
     install(ctx, meter, Some(freeze.clone()))?;
@@ -97,7 +97,7 @@ fn with_bytes<T>(array: &Bytes<'_>, read: impl FnOnce(&[u8]) -> T) -> T {
     read(unsafe { array.as_bytes() }.unwrap_or_default())
 }
 
-/// Nothing if the bytes are malformed and `fatal` is set.
+/// Returns `None` if the bytes are malformed and `fatal` is set.
 fn decode(
     ctx: Ctx<'_>,
     label: String,
@@ -112,7 +112,7 @@ fn decode(
     }))
 }
 
-/// An HMAC if there is a key.
+/// Computes a hash, or an HMAC if there is a key.
 fn digest<'js>(
     ctx: Ctx<'js>,
     algorithm: String,

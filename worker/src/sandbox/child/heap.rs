@@ -11,7 +11,8 @@ use super::meter::Meter;
 pub(super) struct Heap(pub Rc<Meter>);
 
 impl Heap {
-    /// Allocates unless `growth` more bytes are too many. `freed` goes when the new block comes.
+    /// Allocates unless `growth` more bytes would exceed the limit. `freed` is the size of the
+    /// block that the new one replaces.
     fn admit(&self, growth: usize, freed: usize, allocate: impl FnOnce() -> *mut u8) -> *mut u8 {
         if !self.0.has_room_for(growth) {
             return null_mut();

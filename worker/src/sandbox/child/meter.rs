@@ -1,4 +1,4 @@
-//! What the call in hand has used and written, and whether it must stop.
+//! Tracks the running call's memory and logs, and whether it must stop.
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
@@ -13,32 +13,32 @@ const LOG_LINE_BYTES: usize = 8 << 10;
 const LOG_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Halt {
+pub(super) enum StopReason {
     Deadline,
     Memory,
-    /// It has had its moment in a shared process.
-    Overdue,
-    /// A kept realm does not suit it, as when it tries to change something frozen.
+    /// It has used up the CPU time that a shared process allows.
+    OutOfSharedTime,
+    /// It cannot run in a cached realm, for example because it tries to change something frozen.
     NeedsNewRealm,
 }
 
-/// One for the process: calls run one after another.
+/// A process has one meter, because its calls run one after another.
 #[derive(Default)]
 pub(super) struct Meter {
-    /// Bytes in all runtimes and kept sources.
+    /// The bytes in all runtimes and cached sources.
     used: Cell<usize>,
     peak: Cell<usize>,
     baseline: Cell<usize>,
-    /// Both None between calls.
+    /// This and `deadline` are `None` between calls.
     ceiling: Cell<Option<usize>>,
     deadline: Cell<Option<Instant>>,
-    halt: Cell<Option<Halt>>,
+    halt: Cell<Option<StopReason>>,
     logs: RefCell<Vec<LogLine>>,
     log_bytes: Cell<usize>,
 }
 
-pub(super) struct Reading {
-    pub halt: Option<Halt>,
+pub(super) struct Usage {
+    pub halt: Option<StopReason>,
     pub peak_memory: usize,
     pub logs: Vec<LogLine>,
 }
@@ -52,28 +52,28 @@ impl Meter {
         self.deadline.set(Some(deadline));
     }
 
-    pub fn stop(&self) -> Reading {
+    pub fn stop(&self) -> Usage {
         self.ceiling.set(None);
         self.deadline.set(None);
         self.log_bytes.set(0);
-        Reading {
+        Usage {
             halt: self.halt.take(),
             peak_memory: self.peak.get() - self.baseline.get(),
             logs: self.logs.take(),
         }
     }
 
-    /// The first reason stands.
-    pub fn halt(&self, reason: Halt) {
+    /// Tells the call to stop. If it was told before, the first reason is kept.
+    pub fn halt(&self, reason: StopReason) {
         self.halt.set(self.halt.get().or(Some(reason)));
     }
 
     pub fn must_stop(&self) -> bool {
         let Some(deadline) = self.deadline.get() else { return false };
         if watchdog::is_overdue() {
-            self.halt(Halt::Overdue);
+            self.halt(StopReason::OutOfSharedTime);
         } else if Instant::now() >= deadline {
-            self.halt(Halt::Deadline);
+            self.halt(StopReason::Deadline);
         }
         self.halt.get().is_some()
     }
@@ -86,7 +86,7 @@ impl Meter {
         let wanted = self.used.get().saturating_add(bytes);
         let fits = self.ceiling.get().is_none_or(|ceiling| wanted <= ceiling);
         if !fits {
-            self.halt(Halt::Memory);
+            self.halt(StopReason::Memory);
         }
         fits
     }

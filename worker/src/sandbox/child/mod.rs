@@ -22,7 +22,7 @@ use engine::Engine;
 /// No call of a batch starts later than this, so that the next batch can bring other tenants.
 const BATCH_TIME: Duration = Duration::from_millis(10);
 
-/// The whole of `flumen sandbox`. Call it before any thread is started.
+/// The entry point of `flumen sandbox`. Invocation it before any thread is started.
 pub fn serve() -> ! {
     let Some(setup) = std::env::args().nth(2).and_then(|json| serde_json::from_str(&json).ok())
     else {
@@ -63,8 +63,8 @@ fn answer_batches(setup: Setup) -> io::Result<()> {
 
 fn answer_batch(engine: &mut Engine, mut requests: &[u8], replies: &mut Vec<u8>) {
     let started = Instant::now();
-    for (place, request) in std::iter::from_fn(|| Request::read(&mut requests)).enumerate() {
-        watchdog::begin_call(place);
+    for (index, request) in std::iter::from_fn(|| Request::read(&mut requests)).enumerate() {
+        watchdog::begin_call(index);
         engine.answer(&request, replies);
         if replies.len() >= wire::BATCH_BYTES || started.elapsed() >= BATCH_TIME {
             break;

@@ -1,7 +1,8 @@
-//! Where code runs. Nothing that one call does may be seen by another, and there are two ways
-//! to get that. A new realm for each call suits any code, but takes most of a millisecond. A
-//! kept realm has everything frozen and runs a module's body as a function, in microseconds; code
-//! that this does not suit falls back on the first way, so its author need not know of either.
+//! The JavaScript realms in which code runs. No call may see what another has done, and there are
+//! two ways to ensure that. A new realm for each call works for any code, but takes most of a
+//! millisecond. A cached realm has everything frozen and runs a module's body as a function, which
+//! takes microseconds. Code that cannot run that way falls back to a new realm, so its author never
+//! sees the difference.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -14,10 +15,10 @@ use rquickjs::context::intrinsic::{
 };
 use rquickjs::{Context, Ctx, Function, Module, Persistent, Runtime, Value, qjs};
 
-use super::engine::Job;
+use super::engine::ActiveCall;
 use super::failure::{self, Failure};
 use super::heap::Heap;
-use super::meter::{Halt, Meter};
+use super::meter::{Meter, StopReason};
 use super::{globals, rewrite, values};
 use crate::sandbox::wire::{Request, SourceId};
 
@@ -32,13 +33,13 @@ const STACK: usize = 4 << 20;
 
 const STACK_OVERFLOW: &str = "RangeError: Maximum call stack size exceeded";
 
-const KEPT_SCRIPTS: usize = 2048;
+const MAX_CACHED_SCRIPTS: usize = 2048;
 
 /// Jobs that may run after `code` has returned. A realm that has more is thrown away.
 const TRAILING_JOBS: usize = 1000;
 
 /// A tenant's own QuickJS runtime, with the sources that it has run.
-pub(super) struct KeptRealm {
+pub(super) struct CachedRealm {
     // Declared first, because values must be dropped before their runtime.
     scripts: HashMap<SourceId, Rc<Script>>,
     context: Context,
@@ -52,7 +53,7 @@ pub(super) struct Script {
     meter: Rc<Meter>,
 }
 
-impl KeptRealm {
+impl CachedRealm {
     pub fn new(meter: &Rc<Meter>) -> Self {
         let context = new_context(meter).expect("no limit applies between calls");
         context
@@ -66,7 +67,7 @@ impl KeptRealm {
             return Some(script.clone());
         }
         let text = request.text?;
-        if self.scripts.len() >= KEPT_SCRIPTS {
+        if self.scripts.len() >= MAX_CACHED_SCRIPTS {
             self.scripts.extract_if(|_, _| true).next();
         }
         let function = rewrite::as_function(text).and_then(|function| {
@@ -92,14 +93,16 @@ impl KeptRealm {
     pub fn run(
         &self,
         function: &Persistent<Function<'static>>,
-        job: &mut Job<'_>,
+        active: &mut ActiveCall<'_>,
     ) -> Result<(), StepError> {
         let result = self.context.with(|ctx| {
-            call(&ctx, job, |job| settle(&ctx, job, function.clone().restore(&ctx)?.call(())?))
+            call(&ctx, active, |active| {
+                settle(&ctx, active, function.clone().restore(&ctx)?.call(())?)
+            })
         });
-        // Here stack traces are written in JavaScript, which a full stack has no room for.
+        // A cached realm builds stack traces in JavaScript, which fails when the stack is full.
         if result.as_ref().is_err_and(|error| error.message == STACK_OVERFLOW) {
-            job.meter.halt(Halt::NeedsNewRealm);
+            active.meter.halt(StopReason::NeedsNewRealm);
         }
         result
     }
@@ -133,14 +136,14 @@ impl Drop for Script {
     }
 }
 
-pub(super) fn run_in_new_realm(text: &str, job: &mut Job<'_>) -> Result<(), StepError> {
+pub(super) fn run_in_new_realm(text: &str, active: &mut ActiveCall<'_>) -> Result<(), StepError> {
     let context =
-        new_context(job.meter).map_err(|error| failure::code_error(&error.to_string()))?;
+        new_context(active.meter).map_err(|error| failure::code_error(&error.to_string()))?;
     context.with(|ctx| {
-        call(&ctx, job, |job| {
-            globals::install(&ctx, job.meter, None)?;
+        call(&ctx, active, |active| {
+            globals::install(&ctx, active.meter, None)?;
             let (module, evaluated) = Module::declare(ctx.clone(), FILE, text)?.eval()?;
-            settle(&ctx, job, evaluated.into_value())?;
+            settle(&ctx, active, evaluated.into_value())?;
             Ok(module.get("code")?)
         })
     })
@@ -173,44 +176,48 @@ fn new_context(meter: &Rc<Meter>) -> rquickjs::Result<Context> {
     }
 }
 
-/// Calls the function that `load` gives, and writes what it returns to the job's output.
+/// Calls the function that `load` gives, and writes what it returns to the call's output.
 fn call<'js>(
     ctx: &Ctx<'js>,
-    job: &mut Job<'_>,
-    load: impl FnOnce(&Job<'_>) -> Result<Value<'js>, Failure>,
+    active: &mut ActiveCall<'_>,
+    load: impl FnOnce(&ActiveCall<'_>) -> Result<Value<'js>, Failure>,
 ) -> Result<(), StepError> {
     let run = || {
-        let code = load(job)?.into_function().ok_or(Failure::NoExport)?;
-        let inputs = values::read(ctx, job.request)?;
-        let returned = settle(ctx, job, code.call((inputs,))?)?;
-        values::write(returned, job.setup, job.output)
+        let code = load(active)?.into_function().ok_or(Failure::NoExport)?;
+        let inputs = values::read(ctx, active.request)?;
+        let returned = settle(ctx, active, code.call((inputs,))?)?;
+        values::write(returned, active.setup, active.output)
     };
-    let result = run().map_err(|failure| failure.describe(ctx, job.setup));
+    let result = run().map_err(|failure| failure.describe(ctx, active.setup));
     for _ in 0..TRAILING_JOBS {
-        if !matches!(run_one_job(ctx), Ok(true)) || job.meter.must_stop() {
+        if !matches!(run_one_job(ctx), Ok(true)) || active.meter.must_stop() {
             break;
         }
     }
-    // An exception that nothing caught must not wait there for the next call.
+    // Clear any uncaught exception, so that the next call does not see it.
     ctx.catch();
     result
 }
 
 /// Awaits a value. Only jobs can settle a promise here, as there is no I/O and no timer.
-fn settle<'js>(ctx: &Ctx<'js>, job: &Job<'_>, value: Value<'js>) -> Result<Value<'js>, Failure> {
+fn settle<'js>(
+    ctx: &Ctx<'js>,
+    active: &ActiveCall<'_>,
+    value: Value<'js>,
+) -> Result<Value<'js>, Failure> {
     let Some(promise) = value.as_promise() else { return Ok(value) };
     for jobs in 1_u64.. {
         if let Some(result) = promise.result() {
             return Ok(result?);
         }
-        if (jobs % 64 == 0 && job.meter.must_stop()) || !run_one_job(ctx)? {
+        if (jobs % 64 == 0 && active.meter.must_stop()) || !run_one_job(ctx)? {
             break;
         }
     }
     Err(Failure::NeverSettles)
 }
 
-/// False if there was none.
+/// Runs one pending promise job. Returns false if there was none.
 fn run_one_job(ctx: &Ctx<'_>) -> rquickjs::Result<bool> {
     let mut job_context = std::ptr::null_mut();
     // SAFETY: `ctx` shows that the runtime is alive and locked.
@@ -220,7 +227,8 @@ fn run_one_job(ctx: &Ctx<'_>) -> rquickjs::Result<bool> {
     if status < 0 { Err(rquickjs::Error::Exception) } else { Ok(status > 0) }
 }
 
-/// Includes those that no global leads to, such as the prototypes of iterators.
+/// The prototypes of all built-in classes, including those that no global refers to, such as the
+/// prototypes of iterators.
 fn class_prototypes<'js>(ctx: &Ctx<'js>) -> Vec<Value<'js>> {
     let raw = ctx.as_raw().as_ptr();
     // SAFETY: only registered ids are looked up, and each value returned is owned.

@@ -12,7 +12,7 @@ use super::watchdog;
 const KEYWORD: &str = "export";
 
 /// Each `export` costs a compilation of the whole source. This bounds them all, in bytes.
-const MOST_COMPILED: usize = 512 << 10;
+const MAX_COMPILED_BYTES: usize = 512 << 10;
 
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?-u)\bexport\s+(?:const|let|var|class|(?:async\s+)?function)\s+([\w$]+)";
@@ -30,8 +30,8 @@ pub(super) fn as_function(module: &str) -> Option<String> {
             Module::declare(ctx.clone(), "check", text).map_err(|_| ctx.catch()).is_ok()
         })
     };
-    // Being a module, the text also cannot close the function that is put around it.
-    if candidates.len() * module.len() > MOST_COMPILED || !compiles(module) {
+    // Text that compiles as a module is balanced, so it cannot break out of the wrapping function.
+    if candidates.len() * module.len() > MAX_COMPILED_BYTES || !compiles(module) {
         return None;
     }
     let mut body = module.to_owned();

@@ -1,4 +1,4 @@
-//! Counts the CPU time of the call in hand, in a shared process. QuickJS cannot interrupt its
+//! Counts the CPU time of the running call, in a shared process. QuickJS cannot interrupt its
 //! built-ins, such as a `join` over billions of holes, so a signal is the only way out of one.
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ const TICKS_TO_INTERRUPT: u32 = 2;
 const TICKS_TO_EXIT: u32 = 6;
 
 static TICKS: AtomicU32 = AtomicU32::new(0);
-static PLACE: AtomicI32 = AtomicI32::new(0);
+static INDEX_IN_BATCH: AtomicI32 = AtomicI32::new(0);
 
 /// The timer runs only while the process uses the CPU, so it costs an idle one nothing.
 pub(super) fn start() -> io::Result<()> {
@@ -35,12 +35,12 @@ pub(super) fn start() -> io::Result<()> {
     Ok(SigSet::from(Signal::SIGPROF).thread_unblock()?)
 }
 
-pub(super) fn begin_call(place_in_batch: usize) {
-    PLACE.store(place_in_batch as i32, Relaxed);
+pub(super) fn begin_call(index_in_batch: usize) {
+    INDEX_IN_BATCH.store(index_in_batch as i32, Relaxed);
     restart();
 }
 
-/// Forgets the time used so far, which was not the code's.
+/// Resets the count, so that the sandbox's own work is not charged to the code.
 pub(super) fn restart() {
     TICKS.store(0, Relaxed);
 }
@@ -52,6 +52,6 @@ pub(super) fn is_overdue() -> bool {
 extern "C" fn tick(_: libc::c_int) {
     if TICKS.fetch_add(1, Relaxed) + 1 >= TICKS_TO_EXIT {
         // SAFETY: `_exit` may be called in a signal handler.
-        unsafe { libc::_exit(STUCK_EXIT + PLACE.load(Relaxed)) }
+        unsafe { libc::_exit(STUCK_EXIT + INDEX_IN_BATCH.load(Relaxed)) }
     }
 }

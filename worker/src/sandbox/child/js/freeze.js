@@ -12,7 +12,8 @@
   defineProperty(Error, "prepareStackTrace", { value: undefined });
   defineProperty(Error, "stackTraceLimit", { value: Reflect.get(Error, "stackTraceLimit") });
 
-  // A frozen prototype's property cannot be assigned on its heirs. These often are.
+  // A frozen prototype's property cannot be assigned on objects that inherit it, as code often
+  // does with these.
   for (const { prototype } of [Error, TypeError, RangeError, SyntaxError]) {
     allowOverride(prototype, "name");
     allowOverride(prototype, "message");
@@ -50,7 +51,7 @@
   }
 
   /**
-   * Freezes `root` and all that it leads to.
+   * Freezes `root` and everything reachable from it.
    * @param {unknown} root
    */
   function freeze(root) {

@@ -22,7 +22,7 @@
         configurable: true,
         get() {
           if (!loaded) {
-            // Kept only once finished, since a call can be stopped anywhere.
+            // Cache it only when it is complete, since a call can be stopped anywhere.
             const exports = load(library);
             finish?.(exports);
             loaded = exports;
