@@ -10,6 +10,7 @@ mod mcp;
 mod metrics;
 mod operations;
 pub mod paths;
+mod prompt;
 mod request;
 mod respond;
 mod router;

@@ -68,6 +68,9 @@ pub(crate) fn http_status(code: ErrorCode) -> StatusCode {
         ErrorCode::VersionConflict
         | ErrorCode::RetryInProgress
         | ErrorCode::RunNotRetryable
+        | ErrorCode::PlanChanged
+        | ErrorCode::OutcomeUnknown
+        | ErrorCode::AlreadyAnswered
         | ErrorCode::NotDeployed
         | ErrorCode::TriggerRequired => StatusCode::CONFLICT,
         ErrorCode::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,

@@ -40,6 +40,9 @@ pub struct Arguments {
     /// Resume each record whose run failed, with what this file says of it
     #[arg(long)]
     redo_failed: bool,
+    /// With --redo-failed, also resume the records that could be paid twice
+    #[arg(long, requires = "redo_failed")]
+    force: bool,
     /// The file's encoding if it is not Unicode, such as windows-1250 [default: a guess]
     #[arg(long, value_name = "NAME")]
     charset: Option<String>,
@@ -98,7 +101,11 @@ async fn upload(api: &Api, workflow: WorkflowId, arguments: &Arguments) -> Resul
     let size = copy.metadata()?.len();
     let bar = progress("Sending {wide_bar} {bytes}/{total_bytes} {elapsed}", size)?;
     let redo = arguments.redo_failed.then_some("failed");
-    let query = [("batchId", arguments.batch_id.as_deref()), ("redo", redo)];
+    let query = [
+        ("batchId", arguments.batch_id.as_deref()),
+        ("redo", redo),
+        ("force", arguments.force.then_some("true")),
+    ];
     let charset = arguments.charset.as_ref().map(|name| format!("; charset={name}"));
     let media_type = format!("application/octet-stream{}", charset.unwrap_or_default());
     api.send(|| {

@@ -61,16 +61,19 @@ enum Action {
     },
     /// Show a run's steps as they end; exits with 3 unless the run succeeds
     Watch { run: RunId },
-    /// Run a failed run again, live, and print the new run's id
+    /// Run a failed run again or resume a cancelled one, live, and print the new run's id
     Retry {
         run: RunId,
         /// From `start`, steps that succeeded run again too, and can pay twice
         #[arg(long, default_value = "failed-step", value_parser = ["failed-step", "start"])]
         from: String,
+        /// Resume in spite of PLAN_CHANGED or OUTCOME_UNKNOWN, which can pay twice
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         starting: Starting,
     },
-    /// Stop a run for good; exits with 3 if it had succeeded or failed
+    /// Stop a run; exits with 3 if it had succeeded or failed
     Cancel { run: RunId },
 }
 
@@ -91,9 +94,14 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<ExitCode> {
             let (workflow, body) = (api.workflow(&workflow).await?, json!({ "payload": payload }));
             start(&api, &common, workflow, "/runs", body, starting).await
         }
-        Action::Retry { run, from, starting } => {
+        Action::Retry { run, from, force, starting } => {
             let (workflow, route) = (workflow_of(&api, run).await?, format!("/runs/{run}/retry"));
-            start(&api, &common, workflow, &route, json!({ "from": from }), starting).await
+            let body = if force {
+                json!({ "from": from, "force": true })
+            } else {
+                json!({ "from": from })
+            };
+            start(&api, &common, workflow, &route, body, starting).await
         }
         Action::List { named, status, batch_id, limit } => {
             let filter = [("status", status.as_deref()), ("batchId", batch_id.as_deref())];

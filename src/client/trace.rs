@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use flumen_model::duration::millis_between;
-use flumen_model::protocol::{Mode, Run, RunSummary, StepError, StepRecord, StepStatus};
+use flumen_model::protocol::{
+    CallOutcome, Mode, Run, RunSummary, StepError, StepId, StepRecord, StepStatus,
+};
 use flumen_model::text::shorten;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -62,11 +64,27 @@ pub fn print_run(run: &Run) -> Result<()> {
             run.steps.iter().map(row),
         )?;
     }
+    for wait in &run.waiting_on {
+        let question = wait.prompt.as_ref().map_or(&wait.signal, |prompt| &prompt.title);
+        let step = label_of(&wait.node_id, &wait.loop_path);
+        output::print(inline(format_args!(
+            "Waiting at {step} until {}: {question}",
+            local(wait.until)
+        )))?;
+    }
     print_ending(run)
 }
 
 /// The output or the error, whole.
 pub fn print_ending(run: &Run) -> Result<()> {
+    if let Some(completeness) = run.completeness.as_ref().filter(|it| !it.complete) {
+        let mocks: Vec<_> =
+            completeness.needs_mocks.iter().map(|id| format!(" --mock {id}=JSON")).collect();
+        output::print(format_args!(
+            "\nIncomplete: steps were skipped. Test again with{}",
+            mocks.concat()
+        ))?;
+    }
     match (&run.summary.error, &run.output) {
         (Some(error), _) => {
             output::print(format_args!("\nError: {}", inline(describe_error(error))))
@@ -97,6 +115,11 @@ pub fn print_passes(passes: Vec<StepRecord>) -> Result<()> {
             ("Status", Some(step.status.to_string())),
             ("Attempts", Some(step.attempts.to_string())),
             ("Took", Some(millis(step.duration_ms))),
+            (
+                "Outcome",
+                (step.outcome == Some(CallOutcome::Unknown))
+                    .then(|| "unknown: it may have been sent".into()),
+            ),
             ("Reason", step.reason.clone()),
             ("Error", step.error.as_ref().map(describe_error)),
         ])?;
@@ -112,7 +135,11 @@ pub fn describe_error(error: &StepError) -> String {
 }
 
 fn label(step: &StepRecord) -> String {
-    step.loop_path.iter().fold(step.id.to_string(), |label, pass| format!("{label}[{pass}]"))
+    label_of(&step.id, &step.loop_path)
+}
+
+fn label_of(id: &StepId, loop_path: &[u32]) -> String {
+    loop_path.iter().fold(id.to_string(), |label, pass| format!("{label}[{pass}]"))
 }
 
 /// What a dry run would have sent, and why it skipped a step, are its point, so neither is cut.
@@ -120,6 +147,7 @@ fn result(step: &StepRecord) -> String {
     match (&step.error, &step.reason, step.status) {
         (Some(error), ..) => glimpse(&describe_error(error)),
         (_, Some(reason), _) => reason.clone(),
+        _ if step.outcome == Some(CallOutcome::Unknown) => "may have been sent".to_owned(),
         (.., StepStatus::Simulated) => format!("would use {}", step.input),
         (.., StepStatus::Waiting) => glimpse(&step.input.to_string()),
         _ if step.output.is_null() => String::new(),

@@ -4,12 +4,11 @@ mod actors;
 mod dispatch;
 mod excerpt;
 mod health;
-mod interpreter;
 mod metrics;
 mod outbound;
 mod preview;
+mod runs;
 pub mod sandbox;
-mod steps;
 
 use std::net::TcpListener;
 use std::sync::Arc;

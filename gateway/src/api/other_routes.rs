@@ -88,6 +88,7 @@ pub(super) fn all(generator: &mut SchemaGenerator) -> Vec<OtherRoute> {
             parameters: vec![
                 parameter("query", "batchId", text.clone()),
                 parameter("query", "redo", json!({ "enum": ["failed"] })),
+                parameter("query", "force", json!({ "type": "boolean" })),
             ],
             bodies: vec![
                 (

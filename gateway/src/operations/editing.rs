@@ -5,7 +5,7 @@ use flumen_model::protocol::{
 };
 use flumen_model::workflow::{
     AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, Edit, MoveNode, Object, Rename,
-    SetTrigger, Settings, Step, UpdateBranch, UpdateNode, UpdateSettings,
+    SetTrigger, Settings, Step, UpdateBranch, UpdateNode, UpdateSettings, Warning,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ operations! {
     ADD_NODE: ChangeWorkflow<NewNode> => RevisedNode =
         edit("rai_add_node", route!(POST W "/nodes"), |NewNode(node)| Edit::AddNode(node), with_node,
             "Adds a step, by default last at the top level. For a place inside a loop give `parentId`; inside a \
-             router, `branchIndex` too. rai_list_node_types has each type's options. Later steps read its output \
+             router, `branchUid` or `branchIndex` too. rai_list_node_types has each type's options. Later steps read its output \
              as {{steps.ID}}, with the id in the reply.");
 
     pub(crate) UPDATE_NODE: ChangeWorkflow<UpdateNode> => RevisedNode =
@@ -59,7 +59,7 @@ operations! {
 
     pub(crate) UPDATE_BRANCH: ChangeWorkflow<UpdateBranch> => RevisedNode =
         edit("rai_update_branch", route!(PATCH N "/branches/{branchIndex}"), Edit::UpdateBranch, with_node,
-            "Changes the given fields of a router's branch. Branches count from 0.");
+            "Changes the given fields of a router's branch, named by `branchUid` or by `branchIndex`, from 0.");
 
     DELETE_BRANCH: ChangeWorkflow<DeleteBranch> => RevisedNode =
         edit("rai_delete_branch", route!(DELETE N "/branches/{branchIndex}"), Edit::DeleteBranch, with_node,
@@ -149,21 +149,28 @@ fn revised(_: &Context, saved: Saved) -> Revised {
 pub(crate) struct RevisedTrigger {
     revision: Revision,
     trigger: Option<TriggerView>,
+    /// Code that does not compile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warning>,
 }
 
 fn with_trigger(context: &Context, saved: Saved) -> RevisedTrigger {
-    RevisedTrigger { revision: saved.revision, trigger: saved.redacted.trigger(context) }
+    let (trigger, warnings) = (saved.redacted.trigger(context), saved.redacted.syntax_warnings());
+    RevisedTrigger { revision: saved.revision, trigger, warnings }
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct RevisedNode {
     revision: Revision,
     node: Option<Step>,
+    /// Code that does not compile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warning>,
 }
 
 fn with_node(_: &Context, saved: Saved) -> RevisedNode {
     let node = saved.node.and_then(|id| saved.redacted.definition.find(id.as_str()).cloned());
-    RevisedNode { revision: saved.revision, node }
+    RevisedNode { revision: saved.revision, node, warnings: saved.redacted.syntax_warnings() }
 }
 
 #[derive(Serialize, JsonSchema)]

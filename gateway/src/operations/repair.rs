@@ -1,7 +1,7 @@
 //! Retrying failed runs, one or many.
 
 use flumen_model::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, StepErrorCode};
-use flumen_store::BulkRetry;
+use flumen_store::{BulkRetried, BulkRetry, RetryMode};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -14,16 +14,16 @@ operations! {
     pub(crate) RETRY_RUN: OnWorkflow<OnRun<Retry>> => Retried =
         Operation::new("rai_retry_run", route!(POST W "/runs/{runId}/retry"), retry,
             "Queues a failed run again, live, on the current revision. From \"start\" every step runs again and CAN \
-             PAY TWICE; from \"failed-step\" the steps that succeeded keep their results. Read the run and mend the \
+             PAY TWICE; from \"failed-step\" the steps that succeeded keep their results, and a cancelled run can be resumed too. Read the run and mend the \
              cause first. The same idempotencyKey gives the same new run; any other retry within ten minutes is \
-             RETRY_IN_PROGRESS. Next: rai_get_run with the new runId.")
+             RETRY_IN_PROGRESS. PLAN_CHANGED and OUTCOME_UNKNOWN mean that a resume might pay twice. Next: rai_get_run with the new runId.")
             .on_repeat(OnRepeat::HandlerDecides)
             .destructive();
 
-    pub(crate) BULK_RETRY: OnWorkflow<RetryFilter> => Queued =
+    pub(crate) BULK_RETRY: OnWorkflow<RetryFilter> => BulkRetried =
         Operation::new("rai_bulk_retry", route!(POST W "/retries"), retry_all,
             "Queues again, live, every failed run that matches and has not been retried. From \"failed-step\", steps \
-             that succeeded are not repeated; from \"start\" they are, and CAN PAY TWICE. Mend the cause and try one \
+             that succeeded are not repeated; from \"start\" they are, and CAN PAY TWICE. Runs that a resume might pay twice are `skipped`. Mend the cause and try one \
              with rai_retry_run first. Next: rai_get_stats.")
             .destructive()
             .full_toolset_only();
@@ -33,6 +33,8 @@ operations! {
 pub(crate) struct Retry {
     /// By default `start`.
     pub from: Option<RetryFrom>,
+    /// Resume in spite of PLAN_CHANGED or OUTCOME_UNKNOWN. Ask a person first.
+    pub force: Option<bool>,
 }
 
 async fn retry(
@@ -41,7 +43,8 @@ async fn retry(
 ) -> Result<Retried> {
     let (from, idempotency_key) =
         (retry.from.unwrap_or(RetryFrom::Start), context.idempotency_key.take());
-    match context.command(id, Action::Retry { run, from, idempotency_key }).await? {
+    let force = retry.force.unwrap_or_default();
+    match context.command(id, Action::Retry { run, from, idempotency_key, force }).await? {
         Reply::Retried(retried) => Ok(retried),
         _ => Err(unexpected_reply()),
     }
@@ -62,6 +65,8 @@ pub(crate) struct RetryFilter {
     pub error_code: Option<StepErrorCode>,
     /// By default `failed-step`.
     pub from: Option<RetryFrom>,
+    /// Also resume the runs that would be skipped. Ask a person first.
+    pub force: Option<bool>,
 }
 
 fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
@@ -70,16 +75,11 @@ fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>,
     })
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Queued {
-    pub queued: u64,
-}
-
 async fn retry_all(
     context: Context,
     OnWorkflow(id, selection): OnWorkflow<RetryFilter>,
-) -> Result<Queued> {
-    let RetryFilter { since, until, batch_id, error_code, from } = selection;
+) -> Result<BulkRetried> {
+    let RetryFilter { since, until, batch_id, error_code, from, force } = selection;
     if until.is_some() && since > until {
         return Err(Error::invalid(
             "until",
@@ -91,7 +91,7 @@ async fn retry_all(
         until,
         batch_id,
         error_code,
-        from: from.unwrap_or(RetryFrom::FailedStep),
+        mode: RetryMode::new(from.unwrap_or(RetryFrom::FailedStep), force.unwrap_or_default()),
     };
-    Ok(Queued { queued: context.store().bulk_retry(&context.workflow(id).await?, &filter).await? })
+    context.store().bulk_retry(&context.workflow(id).await?, &filter).await
 }

@@ -4,7 +4,7 @@ use flumen_model::protocol::{
     Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, WorkflowId,
     arguments,
 };
-use flumen_store::{BatchProgress, RunFilter, Stats};
+use flumen_store::{Answered, BatchProgress, RunFilter, SignalTarget, Stats};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -47,14 +47,15 @@ operations! {
 
     pub(crate) CANCEL_RUN: OnWorkflow<OnRun> => Cancellation =
         Operation::new("rai_cancel_run", route!(POST W "/runs/{runId}/cancel"), cancel,
-            "Stops a run for good: no further step starts, and what it has already sent or paid stays. \
+            "Stops a run: no further step starts, and what it has already sent or paid stays. \
              A run that has ended keeps its status, which the reply gives.")
             .full_toolset_only();
 
     pub(crate) SIGNAL_RUN: OnWorkflow<OnRun<Signal>> => Signalled =
         Operation::new("rai_signal_run", route!(POST W "/runs/{runId}/signal"), signal,
-            "Lets a run go on past the `wait` step that has this `signal`; `data` becomes that step's output. \
-             A signal that comes before its wait is kept. If the wait is for an approval, ask the person first.")
+            "Answers a `wait` step; `data` becomes its output. Give the `nodeId` and `loopPath` of one of the run's \
+             `waitingOn`: the first answer stands, and a later one is ALREADY_ANSWERED. With only `signal`, it goes \
+             to the oldest or the next wait of that name. If the wait is for an approval, ask the person first.")
             .full_toolset_only();
 }
 
@@ -150,9 +151,15 @@ async fn cancel(
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Signal {
+    /// Needed without `nodeId`.
     #[schemars(length(min = 1))]
-    pub signal: String,
+    pub signal: Option<String>,
+    /// The wait step to answer.
+    pub node_id: Option<StepId>,
+    /// Its pass in each loop around it, outermost first.
+    pub loop_path: Option<Vec<u32>>,
     #[serde(default)]
     pub data: Value,
 }
@@ -162,13 +169,35 @@ pub(crate) struct Signal {
 pub(crate) struct Signalled {
     run_id: RunId,
     signal: String,
+    /// The wait that got the answer. It is absent if the answer is kept for one that has not begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_id: Option<StepId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    loop_path: Option<Vec<u32>>,
 }
 
 async fn signal(
     context: Context,
-    OnWorkflow(id, OnRun(run_id, Signal { signal, data })): OnWorkflow<OnRun<Signal>>,
+    OnWorkflow(id, OnRun(run_id, signal)): OnWorkflow<OnRun<Signal>>,
 ) -> Result<Signalled> {
-    read(&context, id, run_id).await?;
-    context.store().signal_run(context.tenant(), run_id, context.request_id, &signal, data).await?;
-    Ok(Signalled { run_id, signal })
+    let target = match (signal.node_id, signal.loop_path, signal.signal) {
+        (Some(step), loop_path, name) => {
+            SignalTarget::Wait { step, loop_path: loop_path.unwrap_or_default(), name }
+        }
+        (None, None, Some(name)) => SignalTarget::Name(name),
+        (None, Some(_), _) => {
+            return Err(Error::invalid("nodeId", "With `loopPath`, name the wait as `nodeId`."));
+        }
+        (None, None, None) => {
+            return Err(Error::invalid(
+                "signal",
+                "Give the `nodeId` of a wait, or the name of a `signal`.",
+            ));
+        }
+    };
+    let (store, workflow) = (context.store(), context.workflow(id).await?);
+    let Answered { signal, wait } =
+        store.signal_run(&workflow, run_id, context.request_id, &target, &signal.data).await?;
+    let (node_id, loop_path) = wait.map(|wait| (wait.node_id, wait.loop_path)).unzip();
+    Ok(Signalled { run_id, signal, node_id, loop_path })
 }

@@ -1,8 +1,6 @@
 //! Checking a workflow without running it, and running it as a test.
 
-use std::collections::BTreeMap;
-
-use flumen_model::protocol::{Action, Mode, Reply, Result, Run, StepId, Test, WorkflowId};
+use flumen_model::protocol::{Action, Mocks, Mode, Reply, Result, Run, StepId, Test, WorkflowId};
 use flumen_model::workflow::{self, Object, Surroundings, Warning, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,7 +32,7 @@ operations! {
              needs a trigger. LIVE BY DEFAULT: it really sends and pays. Use mode \"dry-run\" unless a person asked \
              for a live run: reads then execute, while side effects, delays and waits are `simulated` and show their \
              input. Try each branch with `mocks`: {\"read_xp\": {\"value\": 150}} tries a member with 150 XP who \
-             need not exist. If the run is not finished, poll rai_get_run; do not test again."));
+             need not exist. If `complete` is false, mock the steps in `needsMocks` and test again. If the run is not finished, poll rai_get_run; do not test again."));
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -53,8 +51,12 @@ pub(super) async fn warnings(context: &Context, workflow: &Workflow) -> Result<V
     let (store, tenant) = (context.store(), context.tenant());
     let (fields, secret_names, sample) =
         tokio::try_join!(store.fields(tenant), store.secret_names(tenant), store.sample(workflow))?;
-    let surroundings =
-        Surroundings { fields: &fields, secret_names: &secret_names, sample: sample.as_ref() };
+    let surroundings = Surroundings {
+        fields: &fields,
+        secret_names: &secret_names,
+        sample: sample.as_ref(),
+        syntax_checks: &workflow.syntax_checks,
+    };
     Ok(workflow::validate(&workflow.definition, &surroundings))
 }
 
@@ -64,9 +66,8 @@ pub(crate) struct TestArguments {
     pub mode: Mode,
     /// The trigger's whole output, such as {"body": {…}} for a webhook or {"record": {…}} for event-ingest. By default the sample; a live test with side effects must give one.
     pub payload: Option<Object>,
-    /// Step id to the output that it is taken to give, without running.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub mocks: BTreeMap<StepId, Value>,
+    #[serde(flatten)]
+    pub mocks: Mocks,
 }
 
 async fn test_node(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use flumen_model::protocol::{Action, Change, Reply, Result, Revision, StepId, WorkflowId};
 use flumen_model::workflow::{
-    Definition, Settings, Step, Trigger, TriggerOptions, Workflow, WorkflowStatus, catalog,
-    credentials, node_not_in_workflow,
+    Definition, Settings, Step, Trigger, TriggerOptions, Warning, Workflow, WorkflowStatus,
+    catalog, credentials, node_not_in_workflow, syntax_warnings,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -35,6 +35,9 @@ pub(crate) struct WorkflowView {
     pub settings: Settings,
     /// Where the marker stands for a stored credential.
     redacted_paths: Vec<String>,
+    /// Code that does not compile. Validating gives these warnings and all others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
 }
@@ -92,6 +95,10 @@ impl Redacted {
         }
     }
 
+    pub fn syntax_warnings(&self) -> Vec<Warning> {
+        syntax_warnings(&self.definition, &self.workflow.syntax_checks)
+    }
+
     pub fn trigger(&self, context: &Context) -> Option<TriggerView> {
         let trigger = self.definition.trigger.clone()?;
         let route = match trigger.options {
@@ -123,6 +130,7 @@ impl Redacted {
             },
             settings: definition.settings.clone(),
             redacted_paths: paths.clone(),
+            warnings: self.syntax_warnings(),
             note: None,
         };
         if matches!(detail, Detail::WholeIfShort)

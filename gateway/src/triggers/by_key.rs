@@ -58,11 +58,7 @@ pub(super) async fn receive(
         let webhook = workflow.definition.trigger.as_ref().and_then(|trigger| trigger.webhook());
         let window = webhook
             .map_or(gateway.store.settings().idempotency_ttl, |options| options.dedupe_window);
-        let dedupe = idempotency_key(&request).map(|key| Dedupe::Window {
-            key,
-            window: window.0,
-            redo_failed: false,
-        });
+        let dedupe = idempotency_key(&request).map(|key| Dedupe::Window { key, window: window.0 });
         Ok(NewRun { trigger: payload.clone().into(), source: RunSource::Api, dedupe, batch: None })
     };
     let started = start(&gateway, id, wait, |workflow| ready(check(&workflow))).await?;

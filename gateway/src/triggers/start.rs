@@ -43,7 +43,7 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
                 Admission::Duplicate(run_id) | Admission::Redone(run_id) => {
                     return Ok(Started { workflow, run_id, ticket: None });
                 }
-                Admission::Refused(error) => return Err(error),
+                Admission::Refused(error) | Admission::NotRedone(error) => return Err(error),
                 Admission::Stale => None,
             },
         };

@@ -75,6 +75,10 @@ pub struct Limits {
     /// How long a finished run's status and output can be read, even once it has left the history
     #[arg(long, env = "FLUMEN_KEEP_RESULT_FOR", default_value = "2m")]
     pub keep_result_for: Span,
+    /// How long receivers are taken to remember an Idempotency-Key. A resume that would send an
+    /// older call of unknown outcome again needs `force`
+    #[arg(long, env = "FLUMEN_RECEIVER_KEY_LIFETIME", default_value = "24h")]
+    pub receiver_key_lifetime: Span,
 }
 
 impl Default for Limits {

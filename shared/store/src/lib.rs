@@ -30,15 +30,15 @@ use link::Link;
 pub(crate) use link::{Access, Args, Notice, Script, args, script};
 pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::{
-    Admission, Backlog, BatchProgress, BatchRecord, BulkRetry, ClaimRequest, Claimed, Commit,
-    Committed, Counts, Dedupe, Delivery, DueTick, Entry, Exchange, ExchangeReply, Head, Journal,
-    Latency, LeaseId, LinkState, Listener, NewRun, Outcome, Period, RevisionEntry, RunFilter,
-    Signal, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
+    Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, ClaimRequest,
+    Claimed, Commit, Committed, Counts, Dedupe, Delivery, DueTick, Exchange, ExchangeReply, Head,
+    Latency, LeaseId, LinkState, Listener, NewRun, Period, RetryMode, RevisionEntry, RunFilter,
+    SignalTarget, SkippedRun, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
 };
 pub use settings::StoreSettings;
 pub use tenant::{
-    Acted, Effect, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges,
-    RequestState, SecretName,
+    Acted, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges, RequestState,
+    SecretName, WriteOnce,
 };
 
 use flumen_model::crypto::Keyring;

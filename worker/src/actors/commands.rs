@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flumen_model::protocol::{Action, Error, ErrorCode, Mode, Result, StepId, Test};
 use flumen_model::workflow::{Definition, Step, Workflow, node_not_in_workflow};
-use flumen_store::{Committed, Delivery, Store, TestSetup};
+use flumen_store::{Committed, Delivery, RetryMode, Store, TestSetup};
 use flumen_telemetry as telemetry;
 use tracing::Instrument;
 
@@ -19,12 +19,13 @@ pub(super) async fn carry_out(services: Arc<Services>, delivery: Arc<Delivery>) 
     }
     METRICS.commands.inc();
     // Without Redis there is no way to answer. The gateway sends the command again, or gives up.
-    answer(&services.store, &delivery).instrument(span).await.ok();
+    answer(&services, &delivery).instrument(span).await.ok();
 }
 
-async fn answer(store: &Store, delivery: &Delivery) -> Result<()> {
+async fn answer(services: &Services, delivery: &Delivery) -> Result<()> {
+    let store = &services.store;
     loop {
-        let committed = match attempt(store, delivery).await {
+        let committed = match attempt(services, delivery).await {
             Err(error) if error.code != ErrorCode::Unavailable => {
                 store.settle(delivery, Err(error)).await?
             }
@@ -38,23 +39,24 @@ async fn answer(store: &Store, delivery: &Delivery) -> Result<()> {
     }
 }
 
-async fn attempt(store: &Store, delivery: &Delivery) -> Result<Committed> {
-    let command = &delivery.command;
+async fn attempt(services: &Services, delivery: &Delivery) -> Result<Committed> {
+    let (store, command) = (&services.store, &delivery.command);
     let current = || store.workflow(command.tenant, command.workflow);
     match &command.action {
-        Action::Create(draft) => edits::create(store, delivery, draft).await,
+        Action::Create(draft) => edits::create(services, delivery, draft).await,
         Action::Change { revision, change } => {
             let workflow = edits::at_revision(current().await?, *revision)?;
-            edits::change(store, delivery, &workflow, change).await
+            edits::change(services, delivery, &workflow, change).await
         }
         Action::Delete { revision } => {
             let workflow = edits::at_revision(current().await?, *revision)?;
             store.delete_workflow(delivery, &workflow).await
         }
         Action::Test(test) => start_test(store, delivery, &*current().await?, test).await,
-        Action::Retry { run, from, idempotency_key } => {
+        Action::Retry { run, from, idempotency_key, force } => {
+            let mode = RetryMode::new(*from, *force);
             store
-                .retry_run(delivery, &*current().await?, *run, *from, idempotency_key.as_deref())
+                .retry_run(delivery, &*current().await?, *run, mode, idempotency_key.as_deref())
                 .await
         }
         Action::Preview { .. } => {
@@ -71,8 +73,8 @@ async fn start_test(
 ) -> Result<Committed> {
     let definition = &workflow.definition;
     let tested = test.node.as_ref().map(|node| find(definition, node, "nodeId")).transpose()?;
-    for mocked in test.mocks.keys() {
-        find(definition, mocked, &format!("mocks.{mocked}"))?;
+    for (argument, mocked) in test.mocks.steps() {
+        find(definition, mocked, &format!("{argument}.{mocked}"))?;
     }
     if tested.is_none() && definition.trigger.is_none() {
         let message = "The workflow has no trigger, so it has no input to test with. Call rai_set_trigger first.";
@@ -99,7 +101,7 @@ async fn start_test(
 
 /// Whether any of the steps has a side effect that no mock stands in for.
 fn acts(steps: &[Step], test: &Test) -> bool {
-    let mut real = steps.iter().filter(|step| !test.mocks.contains_key(&step.id));
+    let mut real = steps.iter().filter(|step| !test.mocks.replaces(&step.id));
     real.any(|step| step.has_side_effect() || step.bodies().any(|body| acts(body, test)))
 }
 

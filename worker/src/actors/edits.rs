@@ -8,8 +8,15 @@ use flumen_model::protocol::{Change, Error, ErrorCode, Reply, Result, Revision};
 use flumen_model::workflow::{self, Definition, Draft, Edit, Edited, Workflow, WorkflowStatus};
 use flumen_store::{Committed, Delivery, Store};
 
-pub(super) async fn create(store: &Store, delivery: &Delivery, draft: &Draft) -> Result<Committed> {
-    let (definition, edited) = workflow::create(draft.clone(), store.limits())?;
+use super::syntax;
+use crate::Services;
+
+pub(super) async fn create(
+    services: &Services,
+    delivery: &Delivery,
+    draft: &Draft,
+) -> Result<Committed> {
+    let (definition, edited) = workflow::create(draft.clone(), services.store.limits())?;
     let created = Workflow {
         id: delivery.command.workflow,
         tenant: delivery.command.tenant,
@@ -18,8 +25,11 @@ pub(super) async fn create(store: &Store, delivery: &Delivery, draft: &Draft) ->
         paused: false,
         tool_name: None,
         definition,
+        syntax_checks: Default::default(),
     };
-    match save(store, delivery, None, created, edited, vec!["Created the workflow".into()]).await? {
+    match save(services, delivery, None, created, edited, vec!["Created the workflow".into()])
+        .await?
+    {
         // Its id comes from the request, so this request made it, too long ago to be replayed.
         Committed::Stale => Err(Error::new(
             ErrorCode::IdempotencyKeyReused,
@@ -42,11 +52,12 @@ pub(super) fn at_revision(
 }
 
 pub(super) async fn change(
-    store: &Store,
+    services: &Services,
     delivery: &Delivery,
     before: &Workflow,
     change: &Change,
 ) -> Result<Committed> {
+    let store = &services.store;
     let mut after = Workflow { revision: before.revision + 1, ..before.clone() };
     let mut edited = Edited::default();
     match change {
@@ -72,7 +83,7 @@ pub(super) async fn change(
         .into_iter()
         .chain(workflow::describe_changes(&before.definition, &after.definition))
         .collect();
-    save(store, delivery, Some(before), after, edited, changes).await
+    save(services, delivery, Some(before), after, edited, changes).await
 }
 
 pub(crate) fn apply_all(
@@ -98,14 +109,16 @@ async fn restore(store: &Store, workflow: &mut Workflow, revision: Revision) -> 
 }
 
 async fn save(
-    store: &Store,
+    services: &Services,
     delivery: &Delivery,
     before: Option<&Workflow>,
     mut after: Workflow,
     edited: Edited,
     changes: Vec<String>,
 ) -> Result<Committed> {
+    let store = &services.store;
     check_leaderboards(store, before, &after).await?;
+    after.syntax_checks = syntax::check(&services.sandbox, before, &after).await;
     if after.definition.settings.expose_to_agents && after.tool_name.is_none() {
         after.tool_name = Some(store.reserve_tool_name(&after).await?);
     }

@@ -4,6 +4,7 @@
 
 mod commands;
 mod edits;
+mod syntax;
 mod workflow;
 
 use std::collections::HashMap;

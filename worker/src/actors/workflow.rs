@@ -9,8 +9,8 @@ use flumen_store::Delivery;
 
 use super::{Home, commands};
 use crate::dispatch::Assignment;
-use crate::interpreter::{self, LazyPlan};
 use crate::preview;
+use crate::runs::{self, LazyPlan};
 
 const MOST_PLANS: usize = 4;
 /// More could not be carried out before their callers give up.
@@ -94,7 +94,7 @@ impl Handler<Assign> for WorkflowActor {
     fn handle(&mut self, Assign(assignments): Assign, _: &mut Context<Self>) {
         for assignment in assignments {
             let plan = self.plan(assignment.claimed.revision);
-            self.home.runtime.spawn(interpreter::execute(
+            self.home.runtime.spawn(runs::execute(
                 Arc::clone(&self.home.services),
                 plan,
                 assignment,

@@ -1,5 +1,6 @@
 //! A worker's lease on a run. All of the run's results reach Redis through it.
 
+use flumen_engine::JournalUpdate;
 use flumen_model::protocol::TenantId;
 use flumen_store::{Claimed, Commit, LeaseId, Transition, Writer};
 use parking_lot::Mutex;
@@ -56,26 +57,26 @@ impl Lease {
         Self { tenant: claimed.tenant, writer: Mutex::new(claimed.writer()), sender: Some(sender) }
     }
 
-    /// Queues the chunk at once, behind earlier ones. The answer is an error if the lease is lost.
-    pub fn commit(&self, chunk: String, effects: Vec<String>) -> oneshot::Receiver<LeaseExpiry> {
+    /// Queues the update at once, behind earlier ones. The answer is an error if the lease is lost.
+    pub fn commit(&self, update: JournalUpdate) -> oneshot::Receiver<LeaseExpiry> {
         let (confirm, confirmed) = oneshot::channel();
-        self.send(chunk, Transition::PROGRESS, effects, Some(confirm));
+        self.send(update, Transition::PROGRESS, Some(confirm));
         confirmed
     }
 
     /// Sends the last commit, which finishes or parks the run and gives up the lease.
-    pub fn release(mut self, chunk: String, effects: Vec<String>, transition: Transition) {
-        self.send(chunk, transition, effects, None);
+    pub fn release(mut self, update: JournalUpdate, transition: Transition) {
+        self.send(update, transition, None);
         self.sender = None;
     }
 
     fn send(
         &self,
-        chunk: String,
+        update: JournalUpdate,
         transition: Transition,
-        effects: Vec<String>,
         confirm: Option<oneshot::Sender<LeaseExpiry>>,
     ) {
+        let JournalUpdate { chunk, finished_writes: effects } = update;
         let commit = self.writer.lock().commit(chunk, transition);
         if let Some(sender) = &self.sender {
             sender

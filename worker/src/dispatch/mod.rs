@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 pub(crate) use capacity::Capacity;
-pub(crate) use lease::{Assignment, Lease, LeaseExpiry};
+pub(crate) use lease::{Assignment, Lease};
 
 use crate::Services;
 use crate::actors::Actors;

@@ -3,16 +3,16 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use flumen_engine::{Attempt, Delivery, Failure};
 use flumen_model::protocol::{Error, ErrorCode, Result, StepErrorCode};
 use flumen_model::workflow::EmailOptions;
 use lettre::message::{Mailbox, Mailboxes, MultiPart, SinglePart};
 use lettre::transport::smtp::PoolConfig;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-use super::{Attempt, Failure, OutboundSettings};
+use super::OutboundSettings;
 use crate::excerpt::excerpt;
 
 /// Mail servers turn away a client that opens many connections.
@@ -51,20 +51,14 @@ impl Mailer {
     }
 
     pub async fn send(&self, options: EmailOptions, attempt: &Attempt) -> Result<Value, Failure> {
-        // A digest, because an effect key holds characters that an id or a file name cannot.
-        let name = hex::encode(&Sha256::digest(&attempt.effect_key)[..16]);
+        // The whole effect key holds characters that an id or a file name cannot.
+        let name = attempt.short_key();
         let id = format!("<{name}@{}>", self.from.email.domain());
         let message = self.compose(options, &id)?;
         match &self.route {
             Some(Route::Server { transport, connections }) => {
                 let _connection = connections.acquire().await;
-                transport.send(message).await.map_err(|error| Failure {
-                    permanent: error.is_permanent(),
-                    ..Failure::passing(
-                        StepErrorCode::EmailFailed,
-                        format!("The mail server did not take the message: {error}."),
-                    )
-                })?;
+                transport.send(message).await.map_err(not_taken)?;
                 Ok(json!({ "messageId": id }))
             }
             Some(Route::Directory(directory)) => {
@@ -141,6 +135,17 @@ async fn save(directory: &Path, name: &str, message: &Message) -> std::io::Resul
     tokio::fs::create_dir_all(directory).await?;
     tokio::fs::write(&file, message.formatted()).await?;
     Ok(file)
+}
+
+fn not_taken(error: lettre::transport::smtp::Error) -> Failure {
+    // Without a reply code, the connection may have broken after the server took the message.
+    let delivery = if error.is_permanent() || error.is_transient() {
+        Delivery::NotSent
+    } else {
+        Delivery::Unknown
+    };
+    let message = format!("The mail server did not take the message: {error}.");
+    failed(message).retryable_if(!error.is_permanent()).with_delivery(delivery)
 }
 
 fn failed(message: impl Into<String>) -> Failure {

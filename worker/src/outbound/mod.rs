@@ -9,13 +9,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use flumen_engine::{Attempt, Delivery, Failure};
 use flumen_model::duration::Span;
 use flumen_model::limits::Limits;
-use flumen_model::protocol::{Result, StepError, StepErrorCode};
+use flumen_model::protocol::{Result, StepErrorCode};
 use flumen_model::workflow::{EmailOptions, HttpOptions};
 use ipnet::IpNet;
 use serde_json::Value;
 use tokio::time::timeout;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "HTTP and email steps")]
@@ -43,21 +46,6 @@ pub struct Outbound {
     mailer: email::Mailer,
 }
 
-pub struct Attempt {
-    /// The same on every attempt at one effect, so that a receiver can tell a repeat.
-    pub effect_key: String,
-    pub timeout: Duration,
-    pub traceparent: Option<String>,
-}
-
-#[derive(Debug)]
-pub struct Failure {
-    pub error: StepError,
-    pub retry_after: Option<Duration>,
-    /// Another attempt would fail in the same way.
-    pub permanent: bool,
-}
-
 impl Outbound {
     /// Must be called within a Tokio runtime.
     pub fn new(settings: &OutboundSettings, limits: &Limits) -> Result<Self> {
@@ -67,35 +55,31 @@ impl Outbound {
         })
     }
 
-    pub async fn http(&self, options: HttpOptions, attempt: &Attempt) -> Result<Value, Failure> {
-        let sent = timeout(attempt.timeout, self.http.send(options, attempt)).await;
-        sent.unwrap_or_else(|_| Err(unanswered(StepErrorCode::Timeout, "The receiver", attempt)))
+    pub async fn http(&self, options: HttpOptions, attempt: Attempt) -> Result<Value, Failure> {
+        let sending = self.http.send(options, &attempt);
+        within_timeout(sending, &attempt, StepErrorCode::Timeout, "The receiver").await
     }
 
-    pub async fn email(&self, options: EmailOptions, attempt: &Attempt) -> Result<Value, Failure> {
-        let sent = timeout(attempt.timeout, self.mailer.send(options, attempt)).await;
-        sent.unwrap_or_else(|_| {
-            Err(unanswered(StepErrorCode::EmailFailed, "The mail server", attempt))
-        })
+    pub async fn email(&self, options: EmailOptions, attempt: Attempt) -> Result<Value, Failure> {
+        let sending = self.mailer.send(options, &attempt);
+        within_timeout(sending, &attempt, StepErrorCode::EmailFailed, "The mail server").await
     }
 }
 
-impl Failure {
-    fn passing(code: StepErrorCode, message: impl Into<String>) -> Self {
-        Self { error: StepError::new(code, message), retry_after: None, permanent: false }
-    }
-
-    fn permanent(code: StepErrorCode, message: impl Into<String>) -> Self {
-        Self { permanent: true, ..Self::passing(code, message) }
-    }
-}
-
-fn unanswered(code: StepErrorCode, who: &str, attempt: &Attempt) -> Failure {
-    let message = format!(
-        "{who} did not finish answering within the step's timeout, {}. It may still have acted.",
-        Span::from(attempt.timeout)
-    );
-    Failure::passing(code, message)
+async fn within_timeout(
+    sending: impl Future<Output = Result<Value, Failure>>,
+    attempt: &Attempt,
+    code: StepErrorCode,
+    receiver: &str,
+) -> Result<Value, Failure> {
+    let limit = attempt.timeout.unwrap_or(DEFAULT_TIMEOUT);
+    timeout(limit, sending).await.unwrap_or_else(|_| {
+        let message = format!(
+            "{receiver} did not finish answering within the step's timeout, {}. It may still have acted.",
+            Span::from(limit)
+        );
+        Err(Failure::retryable(code, message).with_delivery(Delivery::Unknown))
+    })
 }
 
 fn networks(list: &str) -> Result<Vec<IpNet>, String> {

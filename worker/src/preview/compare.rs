@@ -1,9 +1,9 @@
 //! How one replay differs from what the run really did.
 
-use flumen_model::protocol::{Difference, DifferenceKind, StepStatus};
+use flumen_engine::{Entry, Journal, Outcome};
+use flumen_model::protocol::{Difference, DifferenceKind, StepStatus, Uid};
 use flumen_model::workflow::scalar::{to_number, to_text};
 use flumen_model::workflow::{Definition, StepType};
-use flumen_store::{Entry, Journal, Outcome};
 use serde_json::{Value, json};
 
 use crate::excerpt;
@@ -27,18 +27,18 @@ pub(super) struct Branches<'a> {
 }
 
 impl Branches<'_> {
-    /// Both took the branch at one position, and neither name exists on the other side.
-    fn is_rename(&self, old: &Entry, new: &Entry) -> bool {
-        let lacks = |definition: &Definition, choice: &Entry| {
-            let router = definition.find(choice.id.as_str());
-            router.is_some_and(|router| {
-                router.branches.iter().all(|branch| choice.output["branch"] != branch.name)
-            })
-        };
-        old.output["branchIndex"] == new.output["branchIndex"]
-            && lacks(self.after, old)
-            && self.before.is_some_and(|before| lacks(before, new))
+    /// Without the run's own revision, branches are compared by name.
+    fn is_same_choice(&self, old: &Entry, new: &Entry) -> bool {
+        match self.before {
+            Some(before) => chosen_branch(before, old) == chosen_branch(self.after, new),
+            None => old.output["branch"] == new.output["branch"],
+        }
     }
+}
+
+fn chosen_branch<'a>(definition: &'a Definition, router: &Entry) -> Option<&'a Uid> {
+    let index = usize::try_from(router.output["branchIndex"].as_u64()?).ok()?;
+    Some(&definition.find_by_uid(&router.uid)?.branches.get(index)?.uid)
 }
 
 impl Comparison {
@@ -47,8 +47,8 @@ impl Comparison {
         (before, ended_before): &(Journal, Outcome),
         (after, ended_after): &(Journal, Outcome),
     ) -> Self {
-        let in_replay = after.entries().map(|new| (before.get(&new.id, &new.loop_path), Some(new)));
-        let gone = before.entries().filter(|old| after.get(&old.id, &old.loop_path).is_none());
+        let in_replay = after.entries().map(|new| (before.get(&new.address()), Some(new)));
+        let gone = before.entries().filter(|old| after.get(&old.address()).is_none());
         let pairs = in_replay.chain(gone.map(|old| (Some(old), None)));
         let mut differences: Vec<_> =
             pairs.filter_map(|(old, new)| compare_step(branches, old, new)).collect();
@@ -76,7 +76,7 @@ fn compare_step(
         ),
         (Some(old), Some(new), ..) if new.step_type == StepType::Router => {
             let (was, is) = (old.output.get("branch")?, new.output.get("branch")?);
-            (was != is && !branches.is_rename(old, new))
+            (!branches.is_same_choice(old, new))
                 .then(|| (DifferenceKind::Branch, was.clone(), is.clone()))?
         }
         (.., None, Some(is)) => {
@@ -93,7 +93,7 @@ fn compare_step(
     let entry = new.or(old)?;
     Some(Difference {
         kind,
-        node_id: Some(entry.id.clone()),
+        node_id: Some(entry.id()),
         loop_path: entry.loop_path.clone(),
         before,
         after,
@@ -134,12 +134,7 @@ fn compare_ends(before: &Outcome, after: &Outcome, shows_output: bool) -> Option
 
 /// What the step sent or tried to, if it has a side effect and got as far as that.
 fn effect(entry: &Entry) -> Option<&Value> {
-    let acts = match entry.step_type {
-        StepType::Http | StepType::Email => true,
-        StepType::PlatformAction | StepType::Leaderboard => entry.input["action"] != "read",
-        _ => false,
-    };
-    Some(&entry.input).filter(|input| acts && !input.is_null())
+    Some(&entry.input).filter(|input| entry.has_side_effect() && !input.is_null())
 }
 
 fn payment(entry: &Entry) -> Option<(String, i128)> {

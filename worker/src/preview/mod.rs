@@ -7,17 +7,18 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flumen_engine::RunSetup;
 use flumen_model::protocol::{
     Action, ErrorCode, Preview, Reply, Result, RunSource, RunStatus, RunSummary,
 };
 use flumen_model::workflow::{Edit, Workflow};
 use flumen_store::{Delivery, RunFilter, Store};
 use futures::StreamExt;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use self::compare::{Branches, Comparison};
 use self::report::Report;
-use crate::interpreter::{self, Plan};
+use crate::runs::{Clock, LiveHost, LoadedPlan};
 use crate::{Services, actors};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -58,7 +59,7 @@ async fn preview(
 ) -> Result<Preview> {
     let mut edited = current.clone();
     actors::apply_all(&mut edited.definition, edits, services.store.limits())?;
-    let plan = Arc::new(Plan::compile(Arc::new(edited))?);
+    let plan = LoadedPlan::compile(Arc::new(edited))?;
     let past = past_runs(&services.store, current, last).await?;
     let mut report = Report::new(current.revision, past.len());
     let replays = futures::stream::iter(past).map(|run| replay(services, &plan, run));
@@ -76,19 +77,24 @@ async fn preview(
 
 async fn replay(
     services: &Arc<Services>,
-    plan: &Arc<Plan>,
+    plan: &LoadedPlan,
     run: RunSummary,
 ) -> Result<(RunSummary, Comparison)> {
     let store = &services.store;
     let past = store.stored_run(plan.workflow.tenant, run.id).await?;
     let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
     let before = (past.journal.clone(), past.outcome.clone());
-    let after =
-        interpreter::replay(Arc::clone(services), Arc::clone(plan), past, workflow.clone()).await?;
     let branches = Branches {
         before: workflow.as_ref().map(|old| &old.definition),
         after: &plan.workflow.definition,
     };
+    let began_ms = run.created_at.as_millisecond().unsigned_abs();
+    let host =
+        LiveHost::new(services, plan, Clock { redis_ms: began_ms, at: Instant::now() }, None);
+    let (setup, journal) = plan.set_up(store, past, began_ms).await?;
+    // A replay decides every branch afresh, whatever an earlier run of its chain had paid.
+    let setup = RunSetup { is_forced: true, ..setup };
+    let after = flumen_engine::replay(&plan.plan, &setup, journal, branches.before, &host).await?;
     Ok((run, Comparison::of(&branches, &before, &after)))
 }
 

@@ -43,7 +43,14 @@ impl TryFrom<WorkflowView> for Workflow {
         let Steps::Whole(steps) = steps else {
             return Err(Error::internal("The console was given only an outline."));
         };
-        let definition = Definition { name, description, trigger: None, steps, settings };
+        let definition = Definition {
+            name,
+            description,
+            trigger: None,
+            steps,
+            settings,
+            retired_uids: Vec::new(),
+        };
         Ok(Self { revision, status, paused, tool_name, trigger, definition })
     }
 }

@@ -44,6 +44,8 @@ fn title(error: &Error) -> &'static str {
         ErrorCode::ApiKeyPermissionDenied => "This key may not do that",
         ErrorCode::NotFound => "Not found",
         ErrorCode::VersionConflict => "The workflow has changed",
+        ErrorCode::AlreadyAnswered => "Already answered",
+        ErrorCode::PlanChanged | ErrorCode::OutcomeUnknown => "It could pay twice",
         ErrorCode::RateLimited => "Too many calls",
         ErrorCode::NoWorker | ErrorCode::Unavailable => "Flumen cannot answer just now",
         _ => "That did not work",

@@ -3,13 +3,12 @@
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentDisposition;
 use flumen_model::protocol::{
-    ErrorCode, Mode, Result, Run, RunId, RunSource, RunStatus, RunSummary, StepStatus,
+    ErrorCode, Mode, Result, Run, RunId, RunSource, RunStatus, RunSummary, StepErrorCode,
 };
-use flumen_model::workflow::StepType;
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{run_inspector, run_timeline};
+use super::{problem, run_inspector, run_timeline};
 use crate::console::components::diagram::Diagram;
 use crate::console::components::forms::{Confirm, hidden};
 use crate::console::components::layout;
@@ -22,6 +21,7 @@ use crate::operations::arguments::NoArguments;
 use crate::operations::lifecycle::{GET_REVISION, PastRevision};
 use crate::operations::repair::{RETRY_RUN, Retry};
 use crate::operations::runs::{CANCEL_RUN, GET_RUN, SIGNAL_RUN, Signal, StepFilter};
+use crate::prompt;
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let run = read(request).await?;
@@ -51,6 +51,7 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
                 (actions(request, summary))
             }
             (notices(request, summary, &workflow))
+            (incomplete(&run))
             (approvals(request, &run))
         }
         div.split {
@@ -86,12 +87,22 @@ fn actions(request: &PageRequest, run: &RunSummary) -> Markup {
             a.button href=(address(request, run.id, "/download")) { "Download JSON" }
             @if run.source == RunSource::Test {
                 a.button href=(request.workflow_path("/test")) { "Test again" }
+            } @else if run.status == RunStatus::Cancelled && !is_retried {
+                form method="post" action=(address(request, run.id, "/retry")) {
+                    (Confirm { id: "resume", label: "Resume…", class: "", question: "Resume this run?" }.ask(
+                        html! { p { "It goes on live, on the workflow's current revision. The steps that succeeded keep their results." } },
+                        html! { button.primary name="from" value="failed-step" { "Yes, resume it" } },
+                    ))
+                }
             } @else if run.status == RunStatus::Failed {
                 form method="post" action=(address(request, run.id, "/retry")) {
                     (Confirm { id: "retry", label: "Retry…", class: if is_retried { "" } else { "primary" }, question: "Retry this run?" }.ask(
                         html! {
                             p { "It runs live, on the workflow's current revision." }
                             @if !is_retried { p { "From the failed step, the steps that succeeded keep their results." } }
+                            @if !is_retried && run.error.as_ref().is_some_and(|error| error.code == StepErrorCode::PlanChanged) {
+                                label.inline { input type="checkbox" name="force" value="true"; "Go on in spite of the change" }
+                            }
                             p { "From the start, every step runs again and " strong { "can pay twice" } "." }
                         },
                         html! {
@@ -129,23 +140,41 @@ fn notices(request: &PageRequest, run: &RunSummary, drawn: &Workflow) -> Markup 
     }
 }
 
-fn approvals(request: &PageRequest, run: &Run) -> Markup {
-    const MAX_SHOWN: usize = 5;
-
-    let waits = run.steps.iter().filter(|record| {
-        record.status == StepStatus::Waiting && *record.step_type == *StepType::Wait.name()
-    });
-    let signals = waits.filter_map(|record| Some((&record.id, record.input["signal"].as_str()?)));
+fn incomplete(run: &Run) -> Markup {
     html! {
-        @for (step, signal) in signals.take(MAX_SHOWN) {
+        @if let Some(completeness) = run.completeness.as_ref().filter(|it| !it.complete) {
+            p.notice.warning {
+                strong { "Incomplete." } " Steps were skipped, so this does not show how a live run would end. Test again with a mock for:"
+                @for step in &completeness.needs_mocks { " " code { (step) } }
+            }
+        }
+    }
+}
+
+fn approvals(request: &PageRequest, run: &Run) -> Markup {
+    const MAX_SHOWN: usize = 20;
+    html! {
+        @for wait in run.waiting_on.iter().take(MAX_SHOWN) {
             form.notice.warning.spread method="post" action=(address(request, run.summary.id, "/signal")) {
-                (hidden("signal", signal))
-                p { strong { "Waiting for an answer." } " Step " code { (step) } " goes on once it gets the signal " code { (shorten(signal, 80)) } "." }
+                (hidden("nodeId", wait.node_id.as_str()))
+                (hidden("loopPath", json!(wait.loop_path).to_string()))
+                div {
+                    p {
+                        strong { (wait.prompt.as_ref().map_or("Waiting for an answer.", |prompt| &prompt.title)) }
+                        " Step " code { (wait.node_id) }
+                        @for pass in &wait.loop_path { ", pass " (pass + 1) }
+                        " goes on once it gets the signal " code { (shorten(&wait.signal, 80)) } "."
+                    }
+                    @if let Some(prompt) = &wait.prompt { (prompt::details(prompt)) }
+                }
                 div.actions {
                     button name="approved" value="false" { "Decline" }
                     button.primary name="approved" value="true" { "Approve" }
                 }
             }
+        }
+        @if let more @ 1.. = run.waiting_on.len().saturating_sub(MAX_SHOWN) {
+            p.notice { "As these are answered, " (more) " more will be shown." }
         }
     }
 }
@@ -157,10 +186,23 @@ pub async fn download(request: &PageRequest) -> Result<HttpResponse> {
 }
 
 pub async fn retry(request: &PageRequest) -> Result<HttpResponse> {
-    let retried = request
-        .call(&RETRY_RUN, || request.on_run(Retry { from: request.argument("from")? }))
-        .await?;
-    Ok(redirect(address(request, retried.run_id, "?done=retried")))
+    let arguments = || {
+        request.on_run(Retry { from: request.argument("from")?, force: request.argument("force")? })
+    };
+    match request.call(&RETRY_RUN, arguments).await {
+        Ok(retried) => Ok(redirect(address(request, retried.run_id, "?done=retried"))),
+        Err(error) if matches!(error.code, ErrorCode::PlanChanged | ErrorCode::OutcomeUnknown) => {
+            let content = html! {
+                (problem::explain(request, &error))
+                form.actions method="post" {
+                    (hidden("from", "failed-step"))
+                    button.danger name="force" value="true" { "Resume it anyway" }
+                }
+            };
+            Ok(layout::page(request, "It could pay twice", Some(&error), content))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 pub async fn cancel(request: &PageRequest) -> Result<HttpResponse> {
@@ -173,7 +215,8 @@ pub async fn signal(request: &PageRequest) -> Result<HttpResponse> {
     let data = json!({ "approved": request.field("approved") == Some("true") });
     let arguments = || {
         let signal = request.decode("signal", request.raw_field("signal").into())?;
-        request.on_run(Signal { signal, data })
+        let (node_id, loop_path) = (request.argument("nodeId")?, request.argument("loopPath")?);
+        request.on_run(Signal { signal, node_id, loop_path, data })
     };
     request.call(&SIGNAL_RUN, arguments).await?;
     Ok(back(request, "?done=signalled"))

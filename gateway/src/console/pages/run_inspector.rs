@@ -1,6 +1,6 @@
 //! Beside a run's diagram: what went into and came out of the run, or one pass of one step.
 
-use flumen_model::protocol::{Run, StepRecord};
+use flumen_model::protocol::{CallOutcome, Run, StepRecord};
 use maud::{Markup, html};
 
 use crate::console::components::diagram::TRIGGER;
@@ -61,6 +61,12 @@ fn whole(request: &PageRequest, run: &Run) -> Markup {
 fn payloads(record: &StepRecord) -> Markup {
     html! {
         @if let Some(error) = &record.error { p.notice.failed { (step_error(error)) } }
+        @if record.outcome == Some(CallOutcome::Unknown) {
+            p.notice.warning { strong { "Outcome unknown." } " This may have been sent or paid. A resume sends it again under the same key." }
+        }
+        @if let Some(details) = record.error.as_ref().and_then(|error| error.details.as_ref()) {
+            section { h3 { "Error details" } (json(details)) }
+        }
         @if let Some(reason) = &record.reason { p.notice { (reason) } }
         @for (title, value) in [("Input", &record.input), ("Output", &record.output)] {
             section { h3 { (title) } @if value.is_null() { p.muted { "None" } } @else { (json(value)) } }

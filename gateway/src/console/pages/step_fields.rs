@@ -1,7 +1,7 @@
 //! The fields of a step's form, made from its type's schema, and the edits that they stand for.
 
 use flumen_model::protocol::Result;
-use flumen_model::workflow::{Step, StepType, UpdateBranch, UpdateNode};
+use flumen_model::workflow::{BranchChoice, Step, StepType, UpdateBranch, UpdateNode};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -132,7 +132,8 @@ impl Field {
             Section::Step => (UPDATE_NODE.entry(), vec![node, (key, value)]),
             Section::Branch(index) => {
                 let router = (json_name!(UpdateBranch, node_id), id);
-                let branch = (json_name!(UpdateBranch, branch_index), index.into());
+                let branch =
+                    (json_name!(BranchChoice, branch_uid), json!(step.branches[index].uid));
                 (UPDATE_BRANCH.entry(), vec![router, branch, (key, value)])
             }
         };

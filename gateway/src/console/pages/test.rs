@@ -1,7 +1,7 @@
 //! Trying a workflow. A dry run is the default, and a live one asks first.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, Result, RunSummary};
+use flumen_model::protocol::{Error, Mocks, Result, RunSummary};
 use maud::{Markup, html};
 
 use crate::console::components::forms::{Confirm, field, hidden, text_area};
@@ -108,10 +108,9 @@ async fn run(request: &PageRequest) -> Result<RunSummary> {
         Ok(TestArguments {
             mode: request.decode("mode", mode.into())?,
             payload: request.decode("payload", payload)?,
-            mocks: if mocks.is_null() {
-                Default::default()
-            } else {
-                request.decode("mocks", mocks)?
+            mocks: Mocks {
+                outputs: request.decode::<Option<_>>("mocks", mocks)?.unwrap_or_default(),
+                ..Mocks::default()
             },
         })
     };

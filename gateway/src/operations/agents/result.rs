@@ -23,7 +23,8 @@ struct Node {
 
 pub(super) fn finished(run: Run) -> Value {
     let output = if run.output_spilled { SPILLED.into() } else { capped(run.output) };
-    let mut result = summary(run.summary.id, run.summary.status, output, run.summary.error);
+    let error = run.summary.error.map(without_details);
+    let mut result = summary(run.summary.id, run.summary.status, output, error);
     result["output_source"] = run.output_source.into();
     result["nodes"] = json!(nodes(run.steps));
     result
@@ -57,6 +58,11 @@ fn summary(id: RunId, status: impl Serialize, output: Value, error: Option<StepE
     result
 }
 
+/// A receiver's whole answer is a step's payload, which only `get_run` gives.
+fn without_details(error: StepError) -> StepError {
+    StepError { details: None, ..error }
+}
+
 fn capped(output: Value) -> Value {
     let text = scalar::to_text(&output);
     if text.len() <= OUTPUT_BYTES {
@@ -71,6 +77,7 @@ fn capped(output: Value) -> Value {
 fn nodes(steps: Vec<StepRecord>) -> Vec<Node> {
     let mut nodes = Vec::<Node>::new();
     for StepRecord { id, status, duration_ms, error, .. } in steps {
+        let error = error.map(without_details);
         match nodes.iter_mut().rfind(|node| node.id == id) {
             Some(node) => {
                 node.duration_ms += duration_ms;

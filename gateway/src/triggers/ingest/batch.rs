@@ -32,6 +32,9 @@ pub(super) struct Record {
     pub value: Value,
     pub id: Option<String>,
     pub dedupe_key: String,
+    /// As in a [`Rejection`].
+    pub index: usize,
+    pub line: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -125,7 +128,7 @@ impl Batch {
         self.format.read(&self.text, limits, &mut |Entry { line, bytes, parse }| {
             match parse().and_then(|value| Ok((identities.of(&value)?, value))) {
                 Ok(((id, dedupe_key), value)) => {
-                    chunk.push(Record { value, id, dedupe_key });
+                    chunk.push(Record { value, id, dedupe_key, index, line });
                     chunk_bytes += bytes + metadata_bytes;
                 }
                 Err(reason) => rejected.push(Rejection { index, line, reason }),

@@ -23,7 +23,7 @@ use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use flumen_model::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
 use flumen_model::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
-use flumen_store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun};
+use flumen_store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun, RetryMode};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,7 @@ use crate::state::{Gateway, State};
 struct Query {
     batch_id: Option<String>,
     redo: Option<Redo>,
+    force: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -82,7 +83,11 @@ pub(super) async fn receive(
     let limits = gateway.store.limits().clone();
     let mut query = query(&request)?.into();
     arguments::check(&SCHEMA, &mut query, &limits)?;
-    let Query { batch_id, redo } = arguments::decode(query)?;
+    let Query { batch_id, redo, force } = arguments::decode(query)?;
+    if force.is_some() && redo.is_none() {
+        return Err(Error::invalid("force", "`force` applies only with redo=failed.").into());
+    }
+    let redo = redo.map(|Redo::Failed| RetryMode::Resume { is_forced: force.unwrap_or_default() });
     if redo.is_some() && options.record_id_path.is_none() {
         let message = "Without ids, a corrected record cannot be told from a new one. Set the \
                        trigger's recordIdPath, or retry the runs as they are with rai_bulk_retry.";
@@ -103,13 +108,13 @@ pub(super) async fn receive(
     }
     let receipt = Receipt {
         batch_id: batch.id.clone(),
-        redone: redo.map(|Redo::Failed| 0),
+        redone: redo.map(|_| 0),
         warnings: batch.warnings.clone(),
         ..Receipt::default()
     };
     let window = options.dedupe_window.0;
     let mut writer =
-        BatchWriter { gateway: &gateway, workflow, batch: batch.clone(), window, receipt };
+        BatchWriter { gateway: &gateway, workflow, batch: batch.clone(), window, redo, receipt };
 
     // The next chunk is read while this one is being stored.
     let (sender, mut chunks) = mpsc::channel(1);
@@ -121,7 +126,8 @@ pub(super) async fn receive(
     }
     let mut receipt = writer.receipt;
     let (rejected, warning) = reading.await.map_err(Error::internal)??;
-    receipt.rejected = rejected;
+    receipt.rejected.extend(rejected);
+    receipt.rejected.sort_by_key(|rejection| rejection.index);
     receipt.warnings.extend(warning);
     Ok(HttpResponse::Accepted().json(receipt))
 }
@@ -165,6 +171,7 @@ struct BatchWriter<'a> {
     workflow: Arc<Workflow>,
     batch: Arc<Batch>,
     window: Duration,
+    redo: Option<RetryMode>,
     receipt: Receipt,
 }
 
@@ -172,7 +179,7 @@ impl BatchWriter<'_> {
     async fn store(&mut self, mut records: Vec<Record>) -> Result<()> {
         for _ in 0..MAX_ATTEMPTS {
             let runs = records.iter().map(|record| self.new_run(record)).collect();
-            let admissions = self.gateway.store.accept_all(&self.workflow, runs).await?;
+            let admissions = self.gateway.store.accept_all(&self.workflow, runs, self.redo).await?;
             let (mut stale, mut rejection) = (Vec::new(), None);
             for (record, admission) in records.into_iter().zip(admissions) {
                 match admission {
@@ -181,6 +188,10 @@ impl BatchWriter<'_> {
                     Admission::Redone(_) => {
                         self.receipt.accepted += 1;
                         *self.receipt.redone.get_or_insert(0) += 1;
+                    }
+                    Admission::NotRedone(error) => {
+                        let (Record { index, line, .. }, reason) = (record, error.to_string());
+                        self.receipt.rejected.push(Rejection { index, line, reason });
                     }
                     Admission::Stale => stale.push(record),
                     Admission::Refused(error) => rejection = Some(error),
@@ -198,12 +209,12 @@ impl BatchWriter<'_> {
 
     fn new_run(&self, record: &Record) -> NewRun {
         let parts = [("record", record.value.clone()), ("metadata", self.batch.metadata.clone())];
-        let (key, redo_failed) = (record.dedupe_key.clone(), self.receipt.redone.is_some());
+        let key = record.dedupe_key.clone();
         let (batch_id, record_id) = (self.batch.id.clone(), record.id.clone());
         NewRun {
             trigger: parts.into_iter().collect(),
             source: RunSource::EventIngest,
-            dedupe: Some(Dedupe::Window { key, window: self.window, redo_failed }),
+            dedupe: Some(Dedupe::Window { key, window: self.window }),
             batch: Some(BatchRecord { batch_id, record_id }),
         }
     }

@@ -16,14 +16,14 @@ use crate::request::header;
 use crate::respond::Response;
 use crate::state::{Gateway, State};
 
-/// The run, the signal's name and the signature.
+/// The run, the signal's name and the token.
 type Link = Path<(String, String, String)>;
 
 pub(super) async fn show(gateway: State, link: Link) -> HttpResponse {
-    let (run, signal, signature) = &*link;
-    let state = async { gateway.store.signal_link_state(run_id(run)?, signal, signature).await };
-    match state.await.and_then(workflow_name) {
-        Ok(workflow) => page::question(&workflow, signal, run),
+    let (run, signal, token) = &*link;
+    let state = async { gateway.store.follow_link(run_id(run)?, signal, token, None).await };
+    match state.await {
+        Ok(state) => page::question(&state, signal, run),
         Err(error) => page::error_page(&error),
     }
 }
@@ -39,7 +39,7 @@ pub(super) async fn decide(
     let outcome = send_signal(&gateway, &request, &link, payload).await;
     if header(&request, ACCEPT).is_some_and(|accepted| accepted.contains("text/html")) {
         return Ok(match outcome {
-            Ok((workflow, approved)) => page::confirmation(&workflow, signal, run, approved),
+            Ok((state, approved)) => page::confirmation(&state, signal, run, approved),
             Err(error) => page::error_page(&error),
         });
     }
@@ -47,14 +47,14 @@ pub(super) async fn decide(
     Ok(page::private(StatusCode::OK).json(json!({ "runId": run, "signal": signal })))
 }
 
-/// Gives the workflow's name, and the decision if the signal was one.
+/// Gives what was answered, and the decision if the signal was one.
 async fn send_signal(
     gateway: &Gateway,
     request: &HttpRequest,
     link: &Link,
     payload: Payload,
-) -> Result<(String, Option<bool>)> {
-    let (run, signal, signature) = &**link;
+) -> Result<(LinkState, Option<bool>)> {
+    let (run, signal, token) = &**link;
     let (run, limits) = (run_id(run)?, gateway.store.limits());
     let body = body::read(request, payload, limits).await?;
     let content_type = header(request, CONTENT_TYPE);
@@ -71,22 +71,10 @@ async fn send_signal(
         data = json!({});
     }
     let approved = data["approved"].as_bool();
-    let state = gateway.store.use_signal_link(run, signal, signature, data).await?;
-    Ok((workflow_name(state)?, approved))
+    Ok((gateway.store.follow_link(run, signal, token, Some(&data)).await?, approved))
 }
 
 fn run_id(text: &str) -> Result<RunId> {
-    text.parse().map_err(|_| dead_link("This link is not valid. Check that all of it was copied."))
-}
-
-fn workflow_name(state: LinkState) -> Result<String> {
-    match state {
-        LinkState::Open { workflow_name } => Ok(workflow_name),
-        LinkState::Used => Err(dead_link("This link has been used. The first answer stands.")),
-        LinkState::Ended => Err(dead_link("The run has ended, so it no longer needs an answer.")),
-    }
-}
-
-fn dead_link(message: &str) -> Error {
-    Error::new(ErrorCode::NotFound, message)
+    let message = "This link is not valid. Check that all of it was copied.";
+    text.parse().map_err(|_| Error::new(ErrorCode::NotFound, message))
 }

@@ -4,27 +4,34 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, ContentType};
 use actix_web::{HttpResponse, HttpResponseBuilder};
 use flumen_model::protocol::{Error, ErrorCode};
+use flumen_store::LinkState;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::prompt;
 use crate::respond::http_status;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
 
-pub(super) fn question(workflow: &str, signal: &str, run: &str) -> HttpResponse {
+pub(super) fn question(link: &LinkState, signal: &str, run: &str) -> HttpResponse {
+    let prompt = link.wait.as_ref().and_then(|wait| wait.prompt.as_ref());
     let content = html! {
         p { "A run of this workflow needs your answer. You can answer once." }
+        @if let Some(prompt) = prompt { (prompt::details(prompt)) }
         (details(signal, run))
         form method="post" {
             button.primary name="approved" value="true" { "Approve" }
             button name="approved" value="false" { "Decline" }
         }
     };
-    page(StatusCode::OK, "Approval requested", workflow, content)
+    match prompt {
+        Some(prompt) => page(StatusCode::OK, &link.workflow_name, &prompt.title, content),
+        None => page(StatusCode::OK, "Approval requested", &link.workflow_name, content),
+    }
 }
 
 pub(super) fn confirmation(
-    workflow: &str,
+    link: &LinkState,
     signal: &str,
     run: &str,
     approved: Option<bool>,
@@ -34,13 +41,22 @@ pub(super) fn confirmation(
         p { "Your answer is saved. You can close this page." }
         (details(signal, run))
     };
-    page(StatusCode::OK, workflow, title, content)
+    page(StatusCode::OK, &link.workflow_name, title, content)
 }
 
 pub(super) fn error_page(error: &Error) -> HttpResponse {
     let status = http_status(error.code);
     let (title, advice) = match error.code {
         ErrorCode::NotFound => ("Nothing to answer", error.message.as_str()),
+        ErrorCode::AlreadyAnswered => {
+            let title = match error.answer.as_ref().and_then(|answer| answer["approved"].as_bool())
+            {
+                Some(true) => "Already approved",
+                Some(false) => "Already declined",
+                None => "Already answered",
+            };
+            (title, "This request was already answered, and the first answer stands.")
+        }
         _ if status.is_client_error() => ("That did not work", error.message.as_str()),
         _ => ("That did not work", "Open the link again in a moment."),
     };

@@ -109,7 +109,7 @@ impl Delivery<'_> {
             options.dedupe_path.as_ref().map(|path| event_id(path, &trigger)).transpose()?;
         let window = options.dedupe_window.0;
         let dedupe = (event.flatten().or_else(|| idempotency_key(self.request)))
-            .map(|key| Dedupe::Window { key, window, redo_failed: false });
+            .map(|key| Dedupe::Window { key, window });
         Ok(NewRun { trigger, source: RunSource::Webhook, dedupe, batch: None })
     }
 

@@ -1,12 +1,10 @@
 //! What a gateway asks of a workflow's actor, and what it is told.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Mode, Preview, RequestId, Revision, RunId, StepId, TenantId, WorkflowId};
+use super::{Mocks, Mode, Preview, RequestId, Revision, RunId, StepId, TenantId, WorkflowId};
 use crate::workflow::{Draft, Edit};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,11 +23,25 @@ pub struct Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Create(Box<Draft>),
-    Change { revision: Option<Revision>, change: Change },
-    Delete { revision: Option<Revision> },
+    Change {
+        revision: Option<Revision>,
+        change: Change,
+    },
+    Delete {
+        revision: Option<Revision>,
+    },
     Test(Test),
-    Retry { run: RunId, from: RetryFrom, idempotency_key: Option<String> },
-    Preview { edits: Vec<Edit>, last: usize },
+    Retry {
+        run: RunId,
+        from: RetryFrom,
+        idempotency_key: Option<String>,
+        #[serde(default)]
+        force: bool,
+    },
+    Preview {
+        edits: Vec<Edit>,
+        last: usize,
+    },
 }
 
 /// Makes one new revision.
@@ -51,7 +63,8 @@ pub struct Test {
     pub node: Option<StepId>,
     pub mode: Mode,
     pub payload: Option<Value>,
-    pub mocks: BTreeMap<StepId, Value>,
+    #[serde(flatten)]
+    pub mocks: Mocks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Revision;
 
@@ -27,6 +28,9 @@ pub enum ErrorCode {
     VersionConflict,
     RetryInProgress,
     RunNotRetryable,
+    PlanChanged,
+    OutcomeUnknown,
+    AlreadyAnswered,
     NotDeployed,
     TriggerRequired,
     LimitExceeded,
@@ -58,6 +62,9 @@ pub struct Error {
     pub current_revision: Option<Revision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after_ms: Option<u64>,
+    /// With `ALREADY_ANSWERED`, the answer that stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Box<Value>>,
 }
 
 impl Error {
@@ -68,6 +75,7 @@ impl Error {
             path: None,
             current_revision: None,
             retry_after_ms: None,
+            answer: None,
         }
     }
 
@@ -139,6 +147,7 @@ pub enum StepErrorCode {
     MissingSecret,
     WaitExpired,
     ItemsChanged,
+    PlanChanged,
     Stopped,
     LimitExceeded,
     RunCrashed,
@@ -161,10 +170,13 @@ pub struct StepError {
     /// On a run's error, the step that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_id: Option<super::StepId>,
+    /// For `HTTP_STATUS`: {status, headers, body}.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<Value>>,
 }
 
 impl StepError {
     pub fn new(code: StepErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), node_id: None }
+        Self { code, message: message.into(), node_id: None, details: None }
     }
 }

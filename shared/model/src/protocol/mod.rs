@@ -4,6 +4,7 @@ pub mod arguments;
 mod command;
 mod error;
 mod ids;
+mod mocks;
 mod page;
 mod permission;
 mod preview;
@@ -13,11 +14,13 @@ pub use command::{Action, Change, Command, Reply, Retried, RetryFrom, Test};
 pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode};
 pub use ids::{
     KeyId, LeaderboardId, MemberId, Partition, ProcessId, RequestId, Revision, RunId, StepId,
-    TenantId, WorkflowId,
+    TenantId, Uid, WorkflowId,
 };
+pub use mocks::{MockError, Mocks};
 pub use page::Page;
 pub use permission::Permission;
 pub use preview::{ChangedRun, Difference, DifferenceCount, DifferenceKind, Payout, Preview};
 pub use run::{
-    LogLine, Mode, Run, RunResult, RunSource, RunStatus, RunSummary, StepRecord, StepStatus,
+    CallOutcome, Completeness, LogLine, Mode, OpenWait, Prompt, Run, RunResult, RunSource,
+    RunStatus, RunSummary, StepRecord, StepStatus,
 };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Revision, RunId, StepError, StepId, WorkflowId};
+use super::{Revision, RunId, StepError, StepId, Uid, WorkflowId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -88,6 +88,7 @@ pub type LogLine = String;
 #[serde(rename_all = "camelCase")]
 pub struct StepRecord {
     pub id: StepId,
+    pub uid: Uid,
     #[serde(rename = "type")]
     pub step_type: Arc<str>,
     pub status: StepStatus,
@@ -101,6 +102,9 @@ pub struct StepRecord {
     pub input: Value,
     pub output: Value,
     pub error: Option<StepError>,
+    /// What became of a side effect that did not succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<CallOutcome>,
     #[schemars(with = "String")]
     pub started_at: Timestamp,
     pub duration_ms: u64,
@@ -109,6 +113,49 @@ pub struct StepRecord {
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<LogLine>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CallOutcome {
+    /// It may have happened. A resume sends it again under the same key.
+    Unknown,
+    /// The receiver turned it down. A resume sends it under a new key.
+    Refused,
+}
+
+/// What the person who is asked for an approval sees.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline, deny_unknown_fields)]
+pub struct Prompt {
+    #[serde(deserialize_with = "crate::workflow::scalar::text")]
+    pub title: String,
+    /// Text, or an object of labels and values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Value>,
+}
+
+/// A `wait` step, in one pass, that has no answer yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenWait {
+    pub node_id: StepId,
+    pub loop_path: Vec<u32>,
+    pub signal: String,
+    pub prompt: Option<Prompt>,
+    #[schemars(with = "String")]
+    pub until: Timestamp,
+}
+
+/// How far a dry run could follow the workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Completeness {
+    /// False if steps were skipped, so that the status says nothing about a live run's.
+    pub complete: bool,
+    /// The steps to give in `mocks`, so that the dry run gets further.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs_mocks: Vec<StepId>,
 }
 
 /// A run without its payloads.
@@ -137,6 +184,12 @@ pub struct RunSummary {
 pub struct Run {
     #[serde(flatten)]
     pub summary: RunSummary,
+    /// Only for a dry run that has ended.
+    #[serde(flatten)]
+    pub completeness: Option<Completeness>,
+    /// The waits that need an answer, oldest first.
+    #[serde(default)]
+    pub waiting_on: Vec<OpenWait>,
     pub trigger: Value,
     pub steps: Vec<StepRecord>,
     pub output: Value,

@@ -11,17 +11,19 @@ use super::steps::{Children, SideEffect};
 use super::{
     Comparison, Definition, Field, FieldType, Operator, Step, StepType, Trigger, TriggerType,
 };
+use crate::protocol::Uid;
 use crate::protocol::arguments::{child_path, did_you_mean, list, quote, schema_of};
 use crate::protocol::{Error, Result, StepId};
 
 const MOST_PATHS: usize = 200;
 
 /// How to write what no single type's schema covers.
-pub const GUIDE: &str = "A step is {id?, name?, type, options, retry?: {attempts, backoff}, timeout?, \
+pub const GUIDE: &str = "A step is {id?, name?, type, options, retry?: {attempts, backoff, on}, timeout?, \
 onError?: \"fail\" | \"continue\"}; each type's `schema` describes its `options`. Durations are written \
 500ms, 30s, 2h, 7d. Any option may be or hold a reference: {{trigger.body.items[0][\"unit price\"]}}, \
 {{steps.ID.value}} (an earlier step's output), {{loop.item}}, {{loop.index}}, {{loops.ID.item}}, \
-{{secrets.NAME}}, {{run.id}}, {{run.signalUrls.NAME}}. A string that is one reference keeps the value's \
+{{secrets.NAME}}, {{run.id}}, {{run.signalUrls.NAME}}, {{step.idempotencyKey}}. \
+A string that is one reference keeps the value's \
 type. A missing value fails the step unless it has a default: {{trigger.body.name | default(\"you\") | \
 upper}}. Filters: default, json, length, number, lower, upper, trim. Anything more is a code step. \
 Credentials read back as [\"__REDACTED__\"]; send that back to keep one.";
@@ -196,6 +198,7 @@ fn paths_in(sample: &Value) -> Vec<String> {
 #[serde(rename_all = "camelCase")]
 pub struct OutlineStep {
     pub id: StepId,
+    pub uid: Uid,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(rename = "type")]
@@ -211,6 +214,7 @@ pub struct OutlineStep {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct OutlineBranch {
     pub name: String,
+    pub uid: Uid,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fallback: bool,
     pub steps: Vec<OutlineStep>,
@@ -223,12 +227,14 @@ pub fn outline(definition: &Definition) -> Vec<OutlineStep> {
 fn outline_of(steps: &[Step]) -> Vec<OutlineStep> {
     let outline_step = |step: &Step| OutlineStep {
         id: step.id.clone(),
+        uid: step.uid.clone(),
         name: step.name.clone(),
         step_type: step.step_type,
         side_effect: step.has_side_effect(),
         branches: (step.branches.iter())
             .map(|branch| OutlineBranch {
                 name: branch.name.clone(),
+                uid: branch.uid.clone(),
                 fallback: branch.fallback,
                 steps: outline_of(&branch.steps),
             })

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{Branch, Definition, Object, Step};
-use crate::protocol::StepId;
+use crate::protocol::Uid;
 use crate::protocol::arguments::{list, quote};
 
 const MOST_LINES: usize = 20;
@@ -46,45 +46,48 @@ fn trigger_change(before: &Definition, after: &Definition) -> Option<String> {
 }
 
 fn step_changes(before: &Definition, after: &Definition, lines: &mut Vec<String>) {
-    let (old_steps, new_steps) = (by_id(before), by_id(after));
+    let (old_steps, new_steps) = (by_uid(before), by_uid(after));
     let moved = moved(before, after);
     for step in after.walk() {
-        let Some(old) = old_steps.get(&step.id) else {
+        let Some(old) = old_steps.get(&step.uid) else {
             lines.push(format!("Added step {} ({})", step.id, step.step_type));
             continue;
         };
+        if old.id != step.id {
+            lines.push(format!("Renamed step {} to {}", old.id, step.id));
+        }
         let fields = changed_fields(old, step);
         if !fields.is_empty() {
             lines.push(format!("Changed step {}: {}", step.id, list(&fields)));
         }
-        if moved.contains(&step.id) {
+        if moved.contains(&step.uid) {
             lines.push(format!("Moved step {}", step.id));
         }
     }
-    let removed = before.walk().filter(|step| !new_steps.contains_key(&step.id));
+    let removed = before.walk().filter(|step| !new_steps.contains_key(&step.uid));
     lines.extend(removed.map(|step| format!("Removed step {}", step.id)));
 }
 
-fn by_id(definition: &Definition) -> HashMap<&StepId, &Step> {
-    definition.walk().map(|step| (&step.id, step)).collect()
+fn by_uid(definition: &Definition) -> HashMap<&Uid, &Step> {
+    definition.walk().map(|step| (&step.uid, step)).collect()
 }
 
 /// The steps that have left their parent or branch, or now follow one that they came before.
-fn moved<'a>(before: &Definition, after: &'a Definition) -> HashSet<&'a StepId> {
-    let mut old_places = HashMap::new();
+fn moved<'a>(before: &Definition, after: &'a Definition) -> HashSet<&'a Uid> {
+    let mut old_positions = HashMap::new();
     for (list, steps) in lists(before) {
-        old_places
-            .extend(steps.iter().enumerate().map(|(position, step)| (&step.id, (list, position))));
+        old_positions
+            .extend(steps.iter().enumerate().map(|(position, step)| (&step.uid, (list, position))));
     }
     let mut moved = HashSet::new();
     for (list, steps) in lists(after) {
         let mut furthest = 0;
         for step in steps {
-            match old_places.get(&step.id) {
-                Some((old_list, position)) if old_list.is(list) && *position >= furthest => {
+            match old_positions.get(&step.uid) {
+                Some((old_list, position)) if *old_list == list && *position >= furthest => {
                     furthest = *position
                 }
-                Some(_) => drop(moved.insert(&step.id)),
+                Some(_) => drop(moved.insert(&step.uid)),
                 None => {}
             }
         }
@@ -92,29 +95,13 @@ fn moved<'a>(before: &Definition, after: &'a Definition) -> HashSet<&'a StepId> 
     moved
 }
 
-/// Names a list of steps.
-#[derive(Clone, Copy, Default)]
-struct List<'a> {
-    parent: Option<&'a StepId>,
-    index: usize,
-    branch: Option<&'a str>,
-}
-
-impl List<'_> {
-    /// A branch stays itself when it is renamed, or when one before it is removed.
-    fn is(self, other: List<'_>) -> bool {
-        self.parent == other.parent && (self.index == other.index || self.branch == other.branch)
-    }
-}
-
-fn lists(definition: &Definition) -> impl Iterator<Item = (List<'_>, &Vec<Step>)> {
+/// Each list of steps, with the uid of the branch or loop that holds it.
+fn lists(definition: &Definition) -> impl Iterator<Item = (Option<&Uid>, &Vec<Step>)> {
     let nested = definition.walk().flat_map(|parent| {
-        parent.bodies().enumerate().map(|(index, steps)| {
-            let branch = parent.branches.get(index).map(|branch| branch.name.as_str());
-            (List { parent: Some(&parent.id), index, branch }, steps)
-        })
+        let branches = parent.branches.iter().map(|branch| (Some(&branch.uid), &branch.steps));
+        branches.chain([(Some(&parent.uid), &parent.steps)])
     });
-    nested.chain([(List::default(), &definition.steps)])
+    nested.chain([(None, &definition.steps)])
 }
 
 fn changed_fields(old: &Step, new: &Step) -> Vec<String> {

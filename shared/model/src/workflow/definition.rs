@@ -1,6 +1,6 @@
 //! A workflow as it is stored: checked, and with an id on every step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use super::references::{Reference, Segment};
 use super::step::walk;
 use super::steps::leaderboard;
 use super::{Comparison, Group, Root, Settings, Step, Template, Trigger};
-use crate::protocol::{Revision, StepId, TenantId, WorkflowId};
+use crate::protocol::{Revision, StepId, TenantId, Uid, WorkflowId};
 
 /// One revision of a workflow. Its credentials are in the clear, so it lives in memory only.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,11 @@ pub struct Workflow {
     /// Its name as an agent's tool, from the first time that it was exposed.
     pub tool_name: Option<String>,
     pub definition: Definition,
+    pub syntax_checks: SyntaxChecks,
 }
+
+/// Each code step whose source has been compiled, with its syntax error if it has one.
+pub type SyntaxChecks = BTreeMap<Uid, Option<String>>;
 
 impl Workflow {
     pub fn is_agent_runnable(&self) -> bool {
@@ -56,6 +60,9 @@ pub struct Definition {
     pub steps: Vec<Step>,
     #[serde(default)]
     pub settings: Settings,
+    /// The uids of deleted steps and branches, oldest first, so that new ones do not get them.
+    #[serde(skip)]
+    pub retired_uids: Vec<Uid>,
 }
 
 impl Definition {
@@ -66,6 +73,10 @@ impl Definition {
 
     pub fn find(&self, id: &str) -> Option<&Step> {
         self.walk().find(|step| step.id.as_str() == id)
+    }
+
+    pub fn find_by_uid(&self, uid: &Uid) -> Option<&Step> {
+        self.walk().find(|step| step.uid == *uid)
     }
 
     pub fn has_side_effects(&self) -> bool {
@@ -104,20 +115,26 @@ impl Definition {
         branches.filter_map(|branch| branch.when.as_ref()).flat_map(Group::comparisons)
     }
 
+    pub fn refers_to(&self, root: &Root) -> bool {
+        self.templates().any(|template| template.roots().any(|each| each == root))
+    }
+
     fn names_in_references(&self, name_in: fn(&Reference) -> Option<&String>) -> BTreeSet<String> {
-        let options = self.walk().filter_map(|step| step.options_template().ok());
-        let operands =
-            self.comparisons().flat_map(|each| [&each.left].into_iter().chain(&each.right));
-        let operands = operands.filter_map(|operand| Template::parse(operand).ok());
         let mut names = BTreeSet::new();
-        for template in
-            options.chain(operands).chain(self.settings.concurrency_key().ok().flatten())
-        {
+        for template in self.templates() {
             names.extend(
                 template.uses().iter().filter_map(|found| name_in(found.reference)).cloned(),
             );
         }
         names
+    }
+
+    fn templates(&self) -> impl Iterator<Item = Template> {
+        let options = self.walk().filter_map(|step| step.options_template().ok());
+        let operands =
+            self.comparisons().flat_map(|each| [&each.left].into_iter().chain(&each.right));
+        let operands = operands.filter_map(|operand| Template::parse(operand).ok());
+        options.chain(operands).chain(self.settings.concurrency_key().ok().flatten())
     }
 
     /// Every step in reading order with its place in the definition, such as `steps[1].steps[0]`.

@@ -38,6 +38,8 @@ pub struct TriggerDraft {
 pub struct StepDraft {
     /// [a-z][a-z0-9_]*; by default made from the name or type.
     pub id: Option<String>,
+    /// Only to send back a step that was read.
+    pub uid: Option<String>,
     pub name: Option<String>,
     #[serde(rename = "type")]
     pub step_type: StepType,
@@ -58,6 +60,8 @@ pub struct StepDraft {
 #[schemars(inline)]
 pub struct BranchDraft {
     pub name: String,
+    /// Only to send back a branch that was read.
+    pub uid: Option<String>,
     /// {"operator":"AND","conditions":[{"left":"{{steps.ID.value}}","op":"gt","right":100}]}
     pub when: Option<Object>,
     /// In place of `when`: runs if no other branch does.

@@ -23,12 +23,12 @@ mod validator;
 pub use changes::describe_changes;
 pub use condition::{Clause, Comparison, Condition, Group, Op, Operator};
 pub use credentials::{Credential, Credentials};
-pub use definition::{Definition, Workflow, WorkflowStatus};
+pub use definition::{Definition, SyntaxChecks, Workflow, WorkflowStatus};
 pub use draft::{BranchDraft, Draft, StepDraft, TriggerDraft};
 pub use edits::{
-    AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, Edit, Edited, MoveNode, Placement,
-    Rename, SetTrigger, UpdateBranch, UpdateNode, UpdateSettings, apply, create,
-    node_not_in_workflow, restore,
+    AddBranch, AddNode, BranchChoice, DeleteBranch, DeleteNode, DuplicateNode, Edit, Edited,
+    MoveNode, Placement, Rename, SetTrigger, UpdateBranch, UpdateNode, UpdateSettings, apply,
+    create, give_default_uids, node_not_in_workflow, restore,
 };
 pub use field::{Field, FieldType};
 pub use references::{Absent, FieldPath, Root, Scope, Template, Unresolved};
@@ -52,7 +52,7 @@ pub use triggers::input::{InputOptions, InputType};
 pub use triggers::schedule::{Missed, ScheduleOptions};
 pub use triggers::webhook::{Signature, SignatureScheme, SigningSecret, WebhookOptions};
 pub use triggers::{Trigger, TriggerOptions, TriggerType};
-pub use validator::{Surroundings, Warning, WarningCode, validate};
+pub use validator::{Surroundings, Warning, WarningCode, syntax_warnings, validate};
 
 /// A JSON object, such as a step's options.
 pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -8,12 +8,15 @@ use serde_json::Value;
 use super::steps::Children;
 use super::{Group, Object, StepType, Template, credentials};
 use crate::duration::Span;
-use crate::protocol::{Result, StepId};
+use crate::protocol::{Result, StepId, Uid};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     pub id: StepId,
+    /// It survives renames and moves.
+    #[serde(default)]
+    pub uid: Uid,
     pub name: Option<String>,
     #[serde(rename = "type")]
     pub step_type: StepType,
@@ -34,6 +37,8 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Branch {
     pub name: String,
+    #[serde(default)]
+    pub uid: Uid,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<Group>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -42,7 +47,7 @@ pub struct Branch {
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline, deny_unknown_fields)]
 pub struct Retry {
     /// Counting the first.
@@ -50,6 +55,10 @@ pub struct Retry {
     pub attempts: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backoff: Option<Span>,
+    /// More HTTP statuses to try again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(range(min = 400, max = 599)))]
+    pub on: Vec<u16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -100,6 +109,7 @@ impl Serialize for Step {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("id", &self.id)?;
+        map.serialize_entry("uid", &self.uid)?;
         if let Some(name) = &self.name {
             map.serialize_entry("name", name)?;
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::partition::{FIRST_FORMAT, NEWEST_FORMAT};
 use crate::records::{decode, encode};
 use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{ProcessId, Result};
@@ -25,6 +26,9 @@ pub struct WorkerReport {
 pub struct WorkerInfo {
     pub id: ProcessId,
     pub version: String,
+    /// The newest format of stored data that it reads.
+    #[serde(default = "first_format")]
+    pub format: u32,
     /// Runs that it holds now.
     pub held: usize,
     /// Runs that it can hold.
@@ -32,12 +36,17 @@ pub struct WorkerInfo {
     pub draining: bool,
 }
 
+fn first_format() -> u32 {
+    FIRST_FORMAT
+}
+
 impl Store {
     /// This process counts as a worker until it has been silent for a lease.
     pub async fn heartbeat(&self, report: &WorkerReport) -> Result<()> {
         let WorkerReport { held, capacity, draining } = *report;
         let (id, version) = (self.process(), env!("CARGO_PKG_VERSION").into());
-        let info = encode(&WorkerInfo { id, version, held, capacity, draining });
+        let info =
+            encode(&WorkerInfo { id, version, format: NEWEST_FORMAT, held, capacity, draining });
         let args = args![id.to_string(), info, self.settings().lease.millis(), draining];
         self.call(HEARTBEAT, Tag::Fleet, &args).await
     }

@@ -40,6 +40,10 @@ impl AdmissionLimits {
         args.push(room.unwrap_or_default()).push(self.weight);
     }
 
+    pub fn partition(&self) -> Partition {
+        self.workflow.partition()
+    }
+
     /// The error for a script's `backlog` or `quota`.
     pub fn refusal(&self, reason: &str) -> Error {
         full(match reason {

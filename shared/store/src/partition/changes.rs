@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::run_meta::RunMeta;
-use super::{Delivery, FORMAT, Head, TestSetup, decode, encode, position, unreadable};
+use super::{Delivery, Head, TestSetup, decode, encode, format, position, unreadable};
 use crate::{Args, Store, args, script};
 use flumen_model::duration::{Span, millis};
 use flumen_model::limits::Limits;
@@ -78,7 +78,7 @@ impl Control {
         let keep_succeeded_for =
             kept_for(retention.and_then(|own| own.succeeded), limits.keep_succeeded_for);
         Self {
-            format: FORMAT,
+            format: format::of_definition(&workflow.definition),
             tenant: workflow.tenant,
             revision: workflow.revision,
             paused: workflow.paused,
@@ -181,7 +181,8 @@ impl Store {
         Ok(committed)
     }
 
-    /// Queues a test run. With `is_sample`, its payload becomes the sample of the trigger's output.
+    /// Queues a test run. With `is_sample`, its payload stands in for the sample of the trigger's
+    /// output until a real event comes.
     pub async fn start_test(
         &self,
         delivery: &Delivery,
@@ -192,12 +193,12 @@ impl Store {
     ) -> Result<Committed> {
         let id = RunId::from_request(delivery.command.id, workflow.id.partition());
         let mut head = Head::new(RunSource::Test);
-        head.test = Some(setup);
+        (head.format, head.test) = (format::of_mocks(&setup.mocks), Some(setup));
         let limits = self.admission_limits(workflow).await?;
         let mut args = self.command_args(delivery, &Ok(Reply::Started(id)));
         limits.write(&mut args);
         args.push_id(id.0).push(encode(&RunMeta { test: true, ..RunMeta::new(workflow) }));
-        args.push(encode(&head)).push(encode(payload)).push(is_sample);
+        args.push(encode(&head)).push(encode(payload)).push(is_sample).push(head.format);
         let script = script!(Write, "partition/start_test");
         let parts: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         if parts == ["quota"] { Err(limits.refusal("quota")) } else { Committed::read(parts) }

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::waiters::{Listener, Waiters};
-use super::{Committed, FORMAT, decode, encode};
+use super::{Committed, FIRST_FORMAT, NEWEST_FORMAT, decode, encode, format};
 use crate::{Args, Store, Tag, args, script};
 use flumen_model::duration::millis;
 use flumen_model::protocol::{
-    Command, Error, ErrorCode, ProcessId, Reply, RequestId, Result, WorkflowId,
+    Action, Command, Error, ErrorCode, ProcessId, Reply, RequestId, Result, WorkflowId,
 };
 use flumen_telemetry as telemetry;
 
@@ -72,7 +72,10 @@ impl Store {
         let started = Instant::now();
         let mut deadline = started + DEADLINE + DEADLINE_MARGIN;
         let delivery = Delivery {
-            format: FORMAT,
+            format: match &command.action {
+                Action::Test(test) => format::of_mocks(&test.mocks),
+                _ => FIRST_FORMAT,
+            },
             command,
             traceparent: telemetry::current_traceparent(),
             deadline_ms: now_ms + millis(DEADLINE),
@@ -110,8 +113,11 @@ impl Store {
     /// preference, after skipping `skip` of them. Returns false if none is listening.
     async fn offer_command(&self, workflow: WorkflowId, sealed: &str, skip: usize) -> Result<bool> {
         let workers = self.live_workers().await?;
+        let available = || workers.iter().filter(|worker| !worker.draining);
+        // An older worker would drop what it does not know from a workflow or a run.
+        let newest = available().map(|worker| worker.format).max();
         let mut candidates: Vec<_> =
-            workers.iter().filter(|worker| !worker.draining).map(|worker| worker.id).collect();
+            available().filter(|worker| Some(worker.format) == newest).map(|it| it.id).collect();
         candidates.sort_by_cached_key(|worker| {
             let mut hasher = DefaultHasher::new();
             (worker, workflow).hash(&mut hasher);
@@ -177,7 +183,7 @@ impl Store {
             move |message| {
                 let opened = keyring.open(SEAL_OWNER, &String::from_utf8_lossy(message));
                 match opened.map(|plain| serde_json::from_slice::<Delivery>(&plain)) {
-                    Ok(Ok(delivery)) if delivery.format <= FORMAT => on(delivery),
+                    Ok(Ok(delivery)) if delivery.format <= NEWEST_FORMAT => on(delivery),
                     Ok(_) => tracing::warn!("left a command from a newer release to other workers"),
                     Err(_) => tracing::error!(
                         "cannot open a command: FLUMEN_SECRET_KEY differs from the gateway's"

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Outcome;
+use super::outcome;
 use crate::Args;
+use flumen_engine::Outcome;
 use flumen_model::protocol::RunId;
 
 /// Random, because a counter would repeat after a failover.
@@ -93,7 +94,7 @@ impl Transition {
 
     pub fn finish(outcome: Outcome) -> Self {
         let error_code = outcome.error.as_ref().map(|error| error.code.to_string());
-        let (result, spilled) = outcome.store();
+        let (result, spilled) = outcome::store(outcome);
         Self(Kind::Finish { result, spilled, error_code })
     }
 

@@ -9,7 +9,7 @@ use super::commit::LeaseToken;
 use super::run_hash::{Fields, RunInfo};
 use super::run_meta::RunMeta;
 use super::waiters::Listener;
-use super::{Commit, FORMAT, LeaseId, StoredRun, Writer, decode, encode, parse};
+use super::{Commit, LeaseId, NEWEST_FORMAT, StoredRun, Writer, decode, encode, parse};
 use crate::{Args, Store, args, script};
 use flumen_model::protocol::{Partition, Result, Revision, RunStatus, TenantId, WorkflowId};
 
@@ -115,8 +115,12 @@ impl Store {
             .iter()
             .filter(|(_, held)| **held > claim_request.free_slots)
             .collect();
-        let mut args =
-            args![self.process().to_string(), &token.0[..], self.settings().lease.millis(), FORMAT];
+        let mut args = args![
+            self.process().to_string(),
+            &token.0[..],
+            self.settings().lease.millis(),
+            NEWEST_FORMAT
+        ];
         args.push(claim_request.wanted)
             .push(claim_request.free_slots)
             .push(claim_request.accepts_suspect)

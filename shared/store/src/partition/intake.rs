@@ -7,8 +7,9 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::admission::{AdmissionLimits, Lanes};
+use super::retries::{RetryOutcome, RetryRequest};
 use super::run_meta::RunMeta;
-use super::{Head, PerPartition, Ticket, encode, parse};
+use super::{Head, PerPartition, RetryMode, Ticket, encode, parse};
 use crate::{Args, Batcher, Store, script};
 use flumen_model::crypto::fingerprint;
 use flumen_model::duration::millis;
@@ -32,16 +33,23 @@ pub struct BatchRecord {
 
 /// How duplicates are recognized. `key` is any text, and is scoped to one workflow.
 pub enum Dedupe {
-    /// With `redo_failed`, a duplicate whose run failed resumes it with the new trigger.
-    Window { key: String, window: Duration, redo_failed: bool },
+    Window {
+        key: String,
+        window: Duration,
+    },
     /// The key is reserved until the run ends.
-    WhileRunning { key: String },
+    WhileRunning {
+        key: String,
+    },
 }
 
 pub enum Admission {
     Accepted(Ticket),
     Duplicate(RunId),
+    /// A duplicate whose run had failed has resumed it.
     Redone(RunId),
+    /// A duplicate whose run had failed could not safely resume it.
+    NotRedone(Error),
     /// The workflow has changed or gone. Reload it, check again, and send again.
     Stale,
     Refused(Error),
@@ -65,11 +73,13 @@ struct GroupArgs {
     limits: AdmissionLimits,
     meta: RunMeta,
     window_ms: Option<u64>,
-    redo_failed: bool,
+    finds_failed: bool,
 }
 
 enum EventOutcome {
     Accepted,
+    /// It is a duplicate, and this run of it awaits a retry.
+    Failed(RunId),
     Other(Admission),
 }
 
@@ -88,18 +98,20 @@ impl Store {
             }
             limits => limits?,
         };
-        let mut event = Event::new(workflow, limits, &Lanes::of(workflow)?, run);
+        let mut event = Event::new(workflow, limits, &Lanes::of(workflow)?, &run);
         event.shared.meta.watcher = watch.then(|| self.process());
         let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
         let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
         admit(self.submit(event).await, ticket)
     }
 
-    /// Accepts the runs in order, and returns one admission for each.
+    /// Accepts the runs in order, and returns one admission for each. With `redo`, a duplicate
+    /// whose run failed retries that run with the new trigger output.
     pub async fn accept_all(
         &self,
         workflow: &Arc<Workflow>,
         runs: Vec<NewRun>,
+        redo: Option<RetryMode>,
     ) -> Result<Vec<Admission>> {
         let limits = match self.admission_limits(workflow).await {
             Err(error) if error.code == ErrorCode::BacklogFull => {
@@ -108,11 +120,37 @@ impl Store {
             limits => limits?,
         };
         let lanes = Lanes::of(workflow)?;
-        let events: Vec<_> =
-            runs.into_iter().map(|run| Event::new(workflow, limits, &lanes, run)).collect();
-        let tickets: Vec<_> = events.iter().map(|event| self.ticket(workflow, event.id)).collect();
+        let mut events: Vec<_> =
+            runs.iter().map(|run| Event::new(workflow, limits, &lanes, run)).collect();
+        events.iter_mut().for_each(|event| event.shared.finds_failed = redo.is_some());
+        let keys: Vec<_> =
+            events.iter().map(|event| (event.id, event.fingerprint.clone())).collect();
         let outcomes = join_all(events.into_iter().map(|event| self.submit(event))).await;
-        outcomes.into_iter().zip(tickets).map(|(outcome, ticket)| admit(outcome, ticket)).collect()
+
+        let (mut admissions, mut redone_at, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+        for ((outcome, (id, fingerprint)), run) in outcomes.into_iter().zip(keys).zip(runs) {
+            if let Ok(EventOutcome::Failed(failed)) = outcome {
+                redone_at.push(admissions.len());
+                requests.push(RetryRequest {
+                    failed,
+                    id,
+                    correction: Some((run.trigger, fingerprint)),
+                });
+            }
+            admissions.push(admit(outcome, self.ticket(workflow, id))?);
+        }
+        let Some(mode) = redo.filter(|_| !requests.is_empty()) else { return Ok(admissions) };
+        let outcomes = self.retry_all(workflow, &requests, mode).await?;
+        for ((index, request), outcome) in redone_at.into_iter().zip(requests).zip(outcomes) {
+            admissions[index] = match outcome {
+                RetryOutcome::Queued => Admission::Redone(request.id),
+                RetryOutcome::Gone => Admission::Duplicate(request.failed),
+                RetryOutcome::Unsafe(error) => Admission::NotRedone(error),
+                RetryOutcome::Full(error) => Admission::Refused(error),
+                RetryOutcome::Stale => Admission::Stale,
+            };
+        }
+        Ok(admissions)
     }
 
     fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
@@ -150,14 +188,14 @@ impl Store {
     ) -> Result<Vec<EventOutcome>> {
         let mut args = Args::default();
         for group in events.chunk_by(|left, right| left.shared == right.shared) {
-            let GroupArgs { limits, meta, window_ms, redo_failed } = &group[0].shared;
+            let GroupArgs { limits, meta, window_ms, finds_failed } = &group[0].shared;
             limits.write(&mut args);
             args.push(group.len()).push(encode(meta));
             match window_ms {
                 Some(window_ms) => args.push(window_ms),
                 None => args.push(if meta.flight.is_some() { "flight" } else { "" }),
             };
-            args.push(redo_failed);
+            args.push(finds_failed);
             for Event { id, head, trigger, fingerprint, .. } in group {
                 args.push_id(id.0).push(head).push(trigger).push(fingerprint);
             }
@@ -175,6 +213,7 @@ impl Store {
 fn admit(outcome: Result<EventOutcome>, ticket: Ticket) -> Result<Admission> {
     match outcome {
         Ok(EventOutcome::Accepted) => Ok(Admission::Accepted(ticket)),
+        Ok(EventOutcome::Failed(run)) => Ok(Admission::Duplicate(run)),
         Ok(EventOutcome::Other(admission)) => Ok(admission),
         Err(error) if error.code == ErrorCode::BacklogFull => Ok(Admission::Refused(error)),
         Err(error) => Err(error),
@@ -182,24 +221,24 @@ fn admit(outcome: Result<EventOutcome>, ticket: Ticket) -> Result<Admission> {
 }
 
 impl Event {
-    fn new(workflow: &Workflow, limits: AdmissionLimits, lanes: &Lanes, run: NewRun) -> Self {
+    fn new(workflow: &Workflow, limits: AdmissionLimits, lanes: &Lanes, run: &NewRun) -> Self {
         let mut head = Head::new(run.source);
         let meta = RunMeta { lane: lanes.lane(&run.trigger), ..RunMeta::new(workflow) };
-        let mut shared = GroupArgs { limits, meta, window_ms: None, redo_failed: false };
-        if let Some(BatchRecord { batch_id, record_id }) = run.batch {
-            shared.meta.batch = Some(fingerprint(&[&batch_id]));
-            (head.batch_id, head.record_id) = (Some(batch_id), record_id);
+        let mut shared = GroupArgs { limits, meta, window_ms: None, finds_failed: false };
+        if let Some(BatchRecord { batch_id, record_id }) = &run.batch {
+            shared.meta.batch = Some(RunMeta::batch_fingerprint(batch_id));
+            (head.batch_id, head.record_id) = (Some(batch_id.clone()), record_id.clone());
         }
         let seen = |kind: &str, key: &str| {
             fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()])
         };
-        let fingerprint = match run.dedupe {
-            Some(Dedupe::Window { key, window, redo_failed }) => {
-                (shared.window_ms, shared.redo_failed) = (Some(millis(window).max(1)), redo_failed);
-                seen("event", &key)
+        let fingerprint = match &run.dedupe {
+            Some(Dedupe::Window { key, window }) => {
+                shared.window_ms = Some(millis(*window).max(1));
+                seen("event", key)
             }
             Some(Dedupe::WhileRunning { key }) => {
-                shared.meta.flight.insert(seen("flight", &key)).clone()
+                shared.meta.flight.insert(seen("flight", key)).clone()
             }
             None => String::new(),
         };
@@ -218,7 +257,7 @@ impl EventOutcome {
         Ok(Self::Other(match text.split_once(' ').unwrap_or((text, "")) {
             ("accepted", _) => return Ok(Self::Accepted),
             ("duplicate", run) => Admission::Duplicate(parse(run)?),
-            ("redone", run) => Admission::Redone(parse(run)?),
+            ("failed", run) => return Ok(Self::Failed(parse(run)?)),
             ("stale", _) => Admission::Stale,
             (reason, _) => Admission::Refused(limits.refusal(reason)),
         }))

@@ -6,11 +6,12 @@ mod commands;
 mod commit;
 mod directory;
 mod exchange;
-mod inheritance;
+mod format;
 mod intake;
-mod journal;
+mod outcome;
 mod results;
 mod retries;
+mod retry_preparation;
 mod run_hash;
 mod run_meta;
 mod runs;
@@ -26,13 +27,14 @@ pub use changes::{Committed, RevisionEntry};
 pub use commands::Delivery;
 pub use commit::{Commit, LeaseId, Transition, Writer};
 pub use exchange::{ClaimRequest, Claimed, Exchange, ExchangeReply};
+pub(crate) use format::{FIRST_FORMAT, NEWEST_FORMAT};
 pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
-pub use journal::{Entry, Journal};
 pub use results::Ticket;
-pub use retries::BulkRetry;
-pub use run_hash::{Head, Outcome, Signal, StoredRun, TestSetup};
+pub use retries::{BulkRetried, BulkRetry, SkippedRun};
+pub use retry_preparation::RetryMode;
+pub use run_hash::{Head, StoredRun, TestSetup};
 pub use runs::RunFilter;
-pub use signals::LinkState;
+pub use signals::{Answered, LinkState, SignalTarget};
 pub use stats::{Backlog, BatchProgress, Counts, Latency, Period, Stats};
 pub use timers::{DueTick, SweepReply};
 pub use waiters::Listener;
@@ -40,9 +42,6 @@ pub use waiters::Listener;
 use super::records::{decode, encode, unreadable};
 use super::{Store, Tag};
 use flumen_model::protocol::{Error, Partition, Result};
-
-/// The version of stored workflows and runs. A worker claims no run of a newer one.
-const FORMAT: u32 = 1;
 
 #[derive(Default)]
 pub(crate) struct State {

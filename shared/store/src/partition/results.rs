@@ -8,8 +8,9 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::waiters::{Listener, Waiter, Waiters};
-use super::{Outcome, PerPartition, parse, unreadable};
+use super::{PerPartition, outcome, parse, unreadable};
 use crate::{Store, args, script};
+use flumen_engine::Outcome;
 use flumen_model::protocol::{Error, Result, RunId, RunResult, RunStatus, TenantId, WorkflowId};
 
 /// How often to poll, in case a notification was lost.
@@ -50,7 +51,7 @@ impl Ticket {
         if let Some(mut waiter) = waiter {
             match waiter.next(max_wait.min(POLL)).await {
                 Some(FinishNotice { status, result }) if !result.is_empty() => {
-                    let outcome = Outcome::read(Some(&result), None)?;
+                    let outcome = outcome::read(Some(&result), None)?;
                     return Ok(Some(result_of(id, workflow, status, outcome)));
                 }
                 Some(_) => {}
@@ -99,7 +100,7 @@ impl Store {
             self.call(script!(Hint, "partition/read_result"), id.partition().into(), &args).await?;
         let (status, workflow, result, spilled) =
             found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
-        let outcome = Outcome::read(result.as_deref(), spilled)?;
+        let outcome = outcome::read(result.as_deref(), spilled)?;
         Ok(result_of(id, parse(&workflow)?, read_status(&status)?, outcome))
     }
 

@@ -1,18 +1,27 @@
 //! Retrying failed runs, one at a time or in bulk.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{Error, ErrorCode, Reply, Result, Retried, RunId, StepErrorCode};
+use flumen_model::workflow::Workflow;
+use futures::StreamExt;
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
-use super::admission::Lanes;
-use super::{Committed, Delivery, decode, parse};
+use super::admission::AdmissionLimits;
+use super::retry_preparation::{PreparedRetry, RetryPreparer};
+use super::run_meta::RunMeta;
+use super::{Committed, Delivery, RetryMode, parse};
 use crate::{Args, Store, args, script};
-use flumen_model::crypto::fingerprint;
-use flumen_model::protocol::{
-    Error, ErrorCode, Reply, Result, Retried, RetryFrom, RunId, StepErrorCode,
-};
-use flumen_model::workflow::Workflow;
+
+const READS_AT_ONCE: usize = 32;
+/// A call that queues retries takes no more once it has this much.
+const MAX_CALL_BYTES: usize = 2 << 20;
+const MAX_SKIPPED_EXAMPLES: usize = 5;
 
 /// Which failed runs to retry. The times bound when a run was accepted.
 pub struct BulkRetry {
@@ -20,7 +29,47 @@ pub struct BulkRetry {
     pub until: Option<Timestamp>,
     pub batch_id: Option<String>,
     pub error_code: Option<StepErrorCode>,
-    pub from: RetryFrom,
+    pub mode: RetryMode,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BulkRetried {
+    pub queued: u64,
+    /// The runs that were left as they are, because resuming them could pay twice.
+    pub skipped: u64,
+    /// The first few of those, with the reason.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped_runs: Vec<SkippedRun>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SkippedRun {
+    pub run_id: RunId,
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+/// One of many retries that are made together.
+pub(super) struct RetryRequest {
+    pub failed: RunId,
+    pub id: RunId,
+    /// A corrected trigger output, and the dedupe fingerprint that will then name the new run.
+    pub correction: Option<(Value, String)>,
+}
+
+#[derive(Clone)]
+pub(super) enum RetryOutcome {
+    Queued,
+    /// It has been retried or trimmed meanwhile.
+    Gone,
+    /// The engine refused to resume it.
+    Unsafe(Error),
+    /// The backlog or the quota is full.
+    Full(Error),
+    /// The workflow has changed since it was read.
+    Stale,
 }
 
 impl Store {
@@ -29,25 +78,31 @@ impl Store {
         delivery: &Delivery,
         workflow: &Workflow,
         failed: RunId,
-        from: RetryFrom,
+        mode: RetryMode,
         idempotency_key: Option<&str>,
     ) -> Result<Committed> {
         let id = RunId::from_request(delivery.command.id, workflow.id.partition());
         let retried =
             |run_id, already_requested| Ok(Reply::Retried(Retried { run_id, already_requested }));
         let (limits, settings) = (self.admission_limits(workflow).await?, self.settings());
-        let lanes = self.lanes_of(workflow, &[failed.to_string()]).await?;
+        let run = self.find_run(Some(workflow.tenant), failed).await?.filter(|run| {
+            run.summary.workflow_id == workflow.id && run.summary.status.is_finished()
+        });
+        let prepared = match run {
+            Some(run) => Some(RetryPreparer::new(self, workflow, mode)?.prepare(run, None).await?),
+            None => None,
+        };
         let key = idempotency_key
             .map(|key| fingerprint(&[&workflow.id.to_string(), &failed.to_string(), "retry", key]));
         let mut args = self.command_args(delivery, &retried(id, false));
         limits.write(&mut args);
-        args.push(failed.to_string())
-            .push(id.to_string())
-            .push(lanes)
-            .push(from == RetryFrom::FailedStep);
+        args.push(failed.to_string()).push(id.to_string()).push(mode != RetryMode::FromStart);
         args.push(settings.retry_claim.millis())
             .push(key.unwrap_or_default())
             .push(settings.idempotency_ttl.millis());
+        if let Some(Ok(prepared)) = &prepared {
+            prepared.write(&mut args);
+        }
         let script = script!(Write, "partition/retry_run");
         let parts: Vec<String> = self.call(script, id.partition().into(), &args).await?;
         let refuse = |message: String| Err(Error::new(ErrorCode::RunNotRetryable, message));
@@ -62,91 +117,154 @@ impl Store {
                 ),
             )),
             ["test"] => refuse("This run was a test. Run the test again instead.".into()),
-            ["unfailed", status] => {
-                refuse(format!("Only a failed run can be retried, and this one is {status}."))
+            ["unfailed", "cancelled"] => {
+                refuse("A cancelled run can only be resumed. Send `from`: \"failed-step\".".into())
             }
+            ["unfailed", status] => refuse(format!(
+                "Only a failed or cancelled run can be retried, and this one is {status}."
+            )),
             ["superseded", newest] => refuse(format!(
                 "Only the newest run of a chain can be resumed from its failed step, and this one has a later retry{}.",
                 if newest.is_empty() { String::new() } else { format!(", run {newest}") }
             )),
+            // Without a refusal, the run ended after it was read.
+            ["unprepared"] => prepared.and_then(Result::err).map_or(Ok(Committed::Stale), Err),
             [reason @ ("backlog" | "quota")] => Err(limits.refusal(reason)),
             _ => Committed::read(parts),
         }
     }
 
-    /// Works through the failed runs a page at a time, oldest first, and says how many it queued.
-    /// Runs that fail meanwhile are left for the next call.
-    pub async fn bulk_retry(&self, workflow: &Arc<Workflow>, filter: &BulkRetry) -> Result<u64> {
-        let tag = workflow.id.partition().into();
-        let batch = filter.batch_id.as_ref().map(|id| fingerprint(&[id])).unwrap_or_default();
+    /// Works through the failed runs a page at a time, oldest first. Runs that fail meanwhile are
+    /// left for the next call.
+    pub async fn bulk_retry(
+        &self,
+        workflow: &Arc<Workflow>,
+        filter: &BulkRetry,
+    ) -> Result<BulkRetried> {
+        let partition = workflow.id.partition();
+        let batch = filter.batch_id.as_deref().map(RunMeta::batch_fingerprint).unwrap_or_default();
         let error_code = filter.error_code.map(|code| code.to_string()).unwrap_or_default();
         let mut after = filter.since.map_or(0, |since| since.as_microsecond() - 1).to_string();
         let until = filter.until.map(|until| (until.as_millisecond() * 1000 + 999).to_string());
         let mut last = until.unwrap_or("+inf".into());
-        let (mut workflow, mut queued) = (Arc::clone(workflow), 0);
+        let (mut workflow, mut report) = (Arc::clone(workflow), BulkRetried::default());
         while !after.is_empty() {
             let args = args![workflow.id.to_string(), &after, &last, &batch, &error_code];
             let found: Vec<String>;
-            (after, last, found) =
-                self.call(script!(Read, "partition/find_retryable"), tag, &args).await?;
-            while !found.is_empty()
-                && !self.retry_page(&workflow, &found, filter.from, &mut queued).await?
-            {
-                workflow = self.workflow(workflow.tenant, workflow.id).await?;
+            (after, last, found) = self
+                .call(script!(Read, "partition/find_retryable"), partition.into(), &args)
+                .await?;
+            let request = |failed: &String| {
+                Ok(RetryRequest {
+                    failed: parse(failed)?,
+                    id: RunId::mint(partition),
+                    correction: None,
+                })
+            };
+            let mut requests: Vec<_> = found.iter().map(request).collect::<Result<_>>()?;
+            while !requests.is_empty() {
+                let outcomes = self.retry_all(&workflow, &requests, filter.mode).await?;
+                requests = report.add(requests, outcomes)?;
+                if !requests.is_empty() {
+                    workflow = self.workflow(workflow.tenant, workflow.id).await?;
+                }
             }
         }
-        Ok(queued)
+        Ok(report)
     }
 
-    /// False if the workflow has changed since it was read.
-    async fn retry_page(
+    /// Returns an outcome for each request.
+    pub(super) async fn retry_all(
         &self,
         workflow: &Workflow,
-        failed: &[String],
-        from: RetryFrom,
-        queued: &mut u64,
-    ) -> Result<bool> {
-        let (partition, limits) = (workflow.id.partition(), self.admission_limits(workflow).await?);
-        let mut args = Args::default();
-        limits.write(&mut args);
-        args.push(from == RetryFrom::FailedStep);
-        for (run, lane) in failed.iter().zip(self.lanes_of(workflow, failed).await?) {
-            args.push(run).push(RunId::mint(partition).to_string()).push(lane);
-        }
-        let script = script!(Write, "partition/retry_runs");
-        let (count, refusal): (u64, String) = self.call(script, partition.into(), &args).await?;
-        *queued += count;
-        match refusal.as_str() {
-            "" => Ok(true),
-            "stale" => Ok(false),
-            reason => {
-                let error = limits.refusal(reason);
-                Err(Error {
-                    message: format!("{} This call queued {queued} retries first.", error.message),
-                    ..error
-                })
+        requests: &[RetryRequest],
+        mode: RetryMode,
+    ) -> Result<Vec<RetryOutcome>> {
+        let limits = self.admission_limits(workflow).await?;
+        let mut preparer = RetryPreparer::new(self, workflow, mode)?;
+        let reads = futures::stream::iter(0..requests.len()).map(|index| async move {
+            (index, self.find_run(Some(workflow.tenant), requests[index].failed).await)
+        });
+        let mut reads = pin!(reads.buffered(READS_AT_ONCE));
+        let mut outcomes = vec![RetryOutcome::Gone; requests.len()];
+        let (mut prepared, mut bytes) = (Vec::new(), 0);
+        while let Some((index, run)) = reads.next().await {
+            let trigger = requests[index].correction.as_ref().map(|(trigger, _)| trigger);
+            if let Some(run) = run? {
+                match preparer.prepare(run, trigger).await? {
+                    Ok(retry) => {
+                        bytes += retry.bytes;
+                        prepared.push((index, retry));
+                    }
+                    Err(refusal) => outcomes[index] = RetryOutcome::Unsafe(refusal),
+                }
+            }
+            if !prepared.is_empty() && (bytes >= MAX_CALL_BYTES || index + 1 == requests.len()) {
+                let queued = self.queue_retries(&limits, requests, &prepared).await?;
+                for ((index, _), outcome) in prepared.drain(..).zip(queued) {
+                    outcomes[index] = outcome;
+                }
+                bytes = 0;
             }
         }
+        Ok(outcomes)
     }
 
-    /// Each run's lane under the workflow's present settings, or an empty string.
-    async fn lanes_of(&self, workflow: &Workflow, runs: &[String]) -> Result<Vec<String>> {
-        let lanes = Lanes::of(workflow)?;
-        let triggers: Vec<Option<String>> = match lanes {
-            Lanes::ByKey(_) => {
-                self.call(
-                    script!(Read, "partition/read_triggers"),
-                    workflow.id.partition().into(),
-                    &args![runs],
-                )
-                .await?
+    /// `prepared` has each retry with the index of its request, and is not empty.
+    async fn queue_retries(
+        &self,
+        limits: &AdmissionLimits,
+        requests: &[RetryRequest],
+        prepared: &[(usize, PreparedRetry)],
+    ) -> Result<Vec<RetryOutcome>> {
+        let mut args = Args::default();
+        limits.write(&mut args);
+        for (index, retry) in prepared {
+            let RetryRequest { failed, id, correction } = &requests[*index];
+            let fingerprint = correction.as_ref().map_or("", |(_, fingerprint)| fingerprint);
+            args.push_id(failed.0).push_id(id.0).push(fingerprint);
+            retry.write(&mut args);
+        }
+        let (script, tag) = (script!(Write, "partition/retry_runs"), limits.partition().into());
+        let outcomes: Vec<String> = self.call(script, tag, &args).await?;
+        let read = |outcome: &String| match outcome.as_str() {
+            "queued" => RetryOutcome::Queued,
+            "gone" => RetryOutcome::Gone,
+            "stale" => RetryOutcome::Stale,
+            reason => RetryOutcome::Full(limits.refusal(reason)),
+        };
+        Ok(outcomes.iter().map(read).collect())
+    }
+}
+
+impl BulkRetried {
+    /// Counts the outcomes, and returns the requests to make again on the current revision.
+    fn add(
+        &mut self,
+        requests: Vec<RetryRequest>,
+        outcomes: Vec<RetryOutcome>,
+    ) -> Result<Vec<RetryRequest>> {
+        let (mut stale, mut full) = (Vec::new(), None);
+        for (request, outcome) in requests.into_iter().zip(outcomes) {
+            match outcome {
+                RetryOutcome::Queued => self.queued += 1,
+                RetryOutcome::Gone => {}
+                RetryOutcome::Unsafe(Error { code, message, .. }) => {
+                    self.skipped += 1;
+                    if self.skipped_runs.len() < MAX_SKIPPED_EXAMPLES {
+                        self.skipped_runs.push(SkippedRun {
+                            run_id: request.failed,
+                            code,
+                            message,
+                        });
+                    }
+                }
+                RetryOutcome::Full(error) => full = Some(error),
+                RetryOutcome::Stale => stale.push(request),
             }
-            _ => vec![None; runs.len()],
-        };
-        let lane = |trigger: Option<String>| {
-            let trigger: Value = trigger.as_deref().map(decode).transpose()?.unwrap_or_default();
-            Ok(lanes.lane(&trigger).unwrap_or_default())
-        };
-        triggers.into_iter().map(lane).collect()
+        }
+        let Some(error) = full else { return Ok(stale) };
+        let message = format!("{} This call queued {} retries first.", error.message, self.queued);
+        Err(Error { message, ..error })
     }
 }

@@ -2,26 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use serde_json::value::RawValue;
-
-use super::inheritance::Handover;
-use super::results::read_status;
-use super::run_meta::RunMeta;
-use super::{FORMAT, Journal, decode, encode, parse, unreadable};
+use flumen_engine::answers::{self, Signal};
+use flumen_engine::{Handover, Journal, Outcome, timestamp};
 use flumen_model::protocol::{
-    Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepError, StepId,
-    StepRecord, StepStatus, WorkflowId,
+    Mocks, Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepId, WorkflowId,
 };
 use flumen_telemetry as telemetry;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::results::read_status;
+use super::run_meta::RunMeta;
+use super::{FIRST_FORMAT, decode, outcome, parse};
 
 /// What is known of a run when it is accepted. It never changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Head {
-    format: u32,
+    pub(super) format: u32,
     pub source: RunSource,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch_id: Option<String>,
@@ -32,9 +30,12 @@ pub struct Head {
     /// The run whose effect keys this one uses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect_root: Option<RunId>,
-    /// One for each run that this one resumes, oldest first.
+    /// It was resumed with `force`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forced: bool,
+    /// In format 1, one for each run that this one resumes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    handovers: Vec<Handover>,
+    pub handovers: Vec<Handover>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -45,18 +46,20 @@ pub struct Head {
 pub struct TestSetup {
     pub mode: Mode,
     pub node: Option<StepId>,
-    pub mocks: BTreeMap<StepId, Value>,
+    #[serde(flatten)]
+    pub mocks: Mocks,
 }
 
 impl Head {
     pub(super) fn new(source: RunSource) -> Self {
         Self {
-            format: FORMAT,
+            format: FIRST_FORMAT,
             source,
             batch_id: None,
             record_id: None,
             retry_of: None,
             effect_root: None,
+            is_forced: false,
             handovers: Vec::new(),
             traceparent: telemetry::current_traceparent(),
             test: None,
@@ -69,6 +72,8 @@ impl Head {
 #[serde(rename_all = "camelCase")]
 struct State {
     retried_by: Option<RunId>,
+    #[serde(default)]
+    exact_signals: usize,
 }
 
 /// The parts of a run's summary that come from its metadata and from the sorted set it is in.
@@ -79,44 +84,6 @@ pub(super) struct RunInfo {
     pub status: RunStatus,
     /// When it was accepted, in microseconds.
     pub order: u64,
-}
-
-/// How a run ended.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Box<RawValue>>,
-    /// `explicit:ID` or `auto:ID`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<StepError>,
-}
-
-/// Larger outputs are stored in a field of their own, so that lists need not read them.
-const LARGEST_INLINE_OUTPUT: usize = 256 * 1024;
-
-impl Outcome {
-    /// The `result` field, and the `output` field or nothing.
-    pub(super) fn store(mut self) -> (String, String) {
-        let spilled = self.output.take_if(|output| output.get().len() > LARGEST_INLINE_OUTPUT);
-        (encode(&self), spilled.map(|output| output.get().to_owned()).unwrap_or_default())
-    }
-
-    pub(super) fn read(result: Option<&str>, spilled: Option<String>) -> Result<Self> {
-        let mut outcome: Self = result.map(decode).transpose()?.unwrap_or_default();
-        if let Some(spilled) = spilled {
-            outcome.output =
-                Some(RawValue::from_string(spilled).map_err(|_| unreadable::<Self>())?);
-        }
-        Ok(outcome)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Signal {
-    pub name: String,
-    pub data: Value,
 }
 
 /// A run's hash, split into its parts but not yet parsed.
@@ -132,9 +99,11 @@ pub(super) struct Fields {
     state: Option<String>,
     chunks: BTreeMap<usize, String>,
     signals: BTreeMap<usize, String>,
-    /// A script that reads a run adds these two.
+    signal_senders: BTreeMap<String, String>,
+    /// A script that reads a run adds these.
     status: String,
     order: String,
+    now: Option<String>,
 }
 
 impl Fields {
@@ -154,6 +123,10 @@ impl Fields {
                 "state" => fields.state = Some(value),
                 "status" => fields.status = value,
                 "order" => fields.order = value,
+                "now" => fields.now = Some(value),
+                other if let Some(sender) = other.strip_prefix("once:") => {
+                    fields.signal_senders.insert(sender.to_owned(), value);
+                }
                 other => {
                     let (list, number) = match other.strip_prefix("signal:") {
                         Some(number) => (&mut fields.signals, number),
@@ -187,8 +160,9 @@ impl Fields {
     pub fn parse(self, info: RunInfo) -> Result<StoredRun> {
         let head: Head = decode(&self.head)?;
         let state: State = self.state.as_deref().map(decode).transpose()?.unwrap_or_default();
-        let is_spilled = self.output.is_some();
-        let outcome = Outcome::read(self.result.as_deref(), self.output)?;
+        let has_output_field = self.output.is_some();
+        let outcome = outcome::read(self.result.as_deref(), self.output)?;
+        let is_spilled = has_output_field && outcome.output.is_some();
         let created_at_ms = info.order / 1000;
         let finished_at = self.end.as_deref().and_then(|end| end.split(' ').nth(1));
         let finished_at_ms = finished_at.map(parse::<u64>).transpose()?;
@@ -216,6 +190,9 @@ impl Fields {
             head,
             outcome,
             is_spilled,
+            signal_senders: self.signal_senders,
+            exact_signals: state.exact_signals,
+            read_at_ms: self.now.as_deref().map(parse).transpose()?.unwrap_or_default(),
         })
     }
 }
@@ -229,6 +206,12 @@ pub struct StoredRun {
     pub signals: Vec<Signal>,
     pub outcome: Outcome,
     is_spilled: bool,
+    /// What has sent a signal and cannot send another, with the id of the request that did.
+    pub(super) signal_senders: BTreeMap<String, String>,
+    /// How many of the signals were sent to one wait that was open.
+    pub(super) exact_signals: usize,
+    /// By Redis's clock, if it was read by itself.
+    pub(super) read_at_ms: u64,
 }
 
 impl StoredRun {
@@ -241,34 +224,25 @@ impl StoredRun {
     }
 
     pub(super) fn into_run(self) -> Result<Run> {
-        let has_ended = self.summary.status.is_finished();
-        let steps = self.journal.into_entries().map(StepRecord::from).map(|step| {
-            // A run that is ended from outside has no worker to close its open steps.
-            let was_cut_short = has_ended && !step.status.is_finished();
-            StepRecord {
-                status: if was_cut_short { StepStatus::Cancelled } else { step.status },
-                ..step
-            }
-        });
+        let Self { mut summary, journal, signals, trigger, outcome, is_spilled, .. } = self;
+        let has_ended = summary.status.is_finished();
+        if let Some(error) = &mut summary.error {
+            error.details = journal.details_of(error);
+        }
         Ok(Run {
-            steps: steps.collect(),
-            summary: self.summary,
-            trigger: self.trigger,
-            output: self
-                .outcome
-                .output
-                .map(|raw| decode(raw.get()))
-                .transpose()?
-                .unwrap_or_default(),
-            output_source: self.outcome.source,
-            output_spilled: self.is_spilled,
+            completeness: (has_ended && summary.mode == Mode::DryRun)
+                .then(|| journal.completeness()),
+            waiting_on: if has_ended {
+                Vec::new()
+            } else {
+                answers::open_waits(&journal, &signals)
+            },
+            steps: journal.into_steps(has_ended),
+            summary,
+            trigger,
+            output: outcome.output.map(|raw| decode(raw.get())).transpose()?.unwrap_or_default(),
+            output_source: outcome.source,
+            output_spilled: is_spilled,
         })
     }
-}
-
-pub(super) fn timestamp(millis: u64) -> Timestamp {
-    i64::try_from(millis)
-        .ok()
-        .and_then(|at| Timestamp::from_millisecond(at).ok())
-        .unwrap_or(Timestamp::MAX)
 }

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{ProcessId, Revision, WorkflowId};
 use flumen_model::workflow::Workflow;
 
@@ -29,6 +30,10 @@ pub(super) struct RunMeta {
 }
 
 impl RunMeta {
+    pub fn batch_fingerprint(batch_id: &str) -> String {
+        fingerprint(&[batch_id])
+    }
+
     pub fn new(workflow: &Workflow) -> Self {
         Self {
             workflow: workflow.id,

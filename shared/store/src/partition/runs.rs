@@ -2,9 +2,10 @@
 
 use super::results::read_status;
 use super::run_hash::Fields;
-use super::{Outcome, StoredRun, parse, position};
+use super::run_meta::RunMeta;
+use super::{StoredRun, outcome, parse, position};
 use crate::{Store, args, script};
-use flumen_model::crypto::fingerprint;
+use flumen_engine::Outcome;
 use flumen_model::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
 use flumen_model::workflow::Workflow;
 
@@ -20,13 +21,21 @@ impl Store {
     }
 
     pub async fn stored_run(&self, tenant: TenantId, id: RunId) -> Result<StoredRun> {
-        let args = args![tenant.to_string(), id.to_string()];
+        self.find_run(Some(tenant), id)
+            .await?
+            .ok_or_else(|| Error::not_found(format_args!("run {id}")))
+    }
+
+    /// Without a tenant, it finds any tenant's run.
+    pub(super) async fn find_run(
+        &self,
+        tenant: Option<TenantId>,
+        id: RunId,
+    ) -> Result<Option<StoredRun>> {
+        let args = args![tenant.map(|id| id.to_string()).unwrap_or_default(), id.to_string()];
         let flat: Vec<String> =
             self.call(script!(Read, "partition/read_run"), id.partition().into(), &args).await?;
-        if flat.is_empty() {
-            return Err(Error::not_found(format_args!("run {id}")));
-        }
-        Fields::read(id, flat)
+        (!flat.is_empty()).then(|| Fields::read(id, flat)).transpose()
     }
 
     /// Newest first.
@@ -40,7 +49,7 @@ impl Store {
         /// A filter on both status and batch can find nothing in many pages.
         const MAX_CALLS: usize = 200;
         let status = filter.status.map(|status| status.to_string()).unwrap_or_default();
-        let batch = filter.batch_id.as_ref().map(|id| fingerprint(&[id])).unwrap_or_default();
+        let batch = filter.batch_id.as_deref().map(RunMeta::batch_fingerprint).unwrap_or_default();
         let (mut before, mut items) = (position(cursor, "+inf")?, Vec::new());
         for _ in 0..MAX_CALLS {
             if items.len() >= limit || before.is_empty() {
@@ -61,7 +70,7 @@ impl Store {
 
     /// Needs no worker. A run that has already ended stays as it is. Gives the run's status.
     pub async fn cancel_run(&self, workflow: &Workflow, id: RunId) -> Result<RunStatus> {
-        let (result, _) = Outcome::default().store();
+        let (result, _) = outcome::store(Outcome::default());
         let args =
             args![workflow.tenant.to_string(), workflow.id.to_string(), id.to_string(), result];
         let script = script!(Finish, "partition/cancel_run");

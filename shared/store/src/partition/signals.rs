@@ -1,153 +1,220 @@
-//! Signals to runs, from a key or from an approval link.
+//! Signals to runs, from a key or from an approval link. The engine decides which wait a signal
+//! belongs to, and the script keeps it only if that decision still holds.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use std::time::Duration;
 
-use super::{Signal, encode, parse};
-use crate::{Store, args, script};
+use flumen_engine::Plan;
+use flumen_engine::answers::{self, Acceptance, Match, Signal, Target};
 use flumen_model::crypto::fingerprint;
 use flumen_model::limits;
-use flumen_model::protocol::{Error, ErrorCode, RequestId, Result, RunId, TenantId, WorkflowId};
+use flumen_model::protocol::{Error, ErrorCode, OpenWait, RequestId, Result, RunId, StepId};
+use flumen_model::workflow::Workflow;
+use serde_json::Value;
+
+use super::{StoredRun, encode, format};
+use crate::{Store, args, script};
 
 /// An approval must get through to a tenant that is out of room, so that its runs can end.
 const LARGEST_FREE_SIGNAL: usize = 4096;
+/// A run is read again for each retry that a link follows, and for each signal that comes between.
+const MAX_READS: usize = 200;
 
-pub enum LinkState {
-    /// The link works, or has just worked.
-    Open {
-        workflow_name: String,
-    },
-    Used,
-    Ended,
+pub enum SignalTarget {
+    Name(String),
+    Wait { step: StepId, loop_path: Vec<u32>, name: Option<String> },
 }
 
-enum Signalled {
-    Kept(WorkflowId),
-    Used,
-    Ended,
+pub struct Answered {
+    pub signal: String,
+    /// The wait that has the answer, unless it is kept for one that has not begun.
+    pub wait: Option<OpenWait>,
 }
 
-#[derive(Clone, Copy)]
-enum Sender {
-    Tenant(TenantId),
-    Link,
+pub struct LinkState {
+    pub workflow_name: String,
+    /// The wait that the link answers, unless the run has not come to it.
+    pub wait: Option<OpenWait>,
+}
+
+/// One try at sending a signal.
+struct Sending<'a> {
+    /// What may signal only once: a request, or a link of format 1.
+    sender: &'a str,
+    request: RequestId,
+    data: &'a Value,
 }
 
 impl Store {
     /// A signal that comes before its `wait` is kept. The same request signals once.
     pub async fn signal_run(
         &self,
-        tenant: TenantId,
+        workflow: &Workflow,
         id: RunId,
         request: RequestId,
-        signal: &str,
-        data: Value,
-    ) -> Result<()> {
-        match self.signal(Sender::Tenant(tenant), id, request, signal, Some(data)).await? {
-            Signalled::Kept(_) | Signalled::Used => Ok(()),
-            Signalled::Ended => Err(Error::new(
-                ErrorCode::ValidationFailed,
-                "The run has ended, so it takes no signal.",
-            )
-            .at("runId")),
-        }
-    }
-
-    /// The path, under the public URL, of a run's single-use link for a signal.
-    pub fn signal_link(&self, id: RunId, signal: &str) -> Result<String> {
-        let signature = self.keyring()?.sign(&link_message(id, signal));
-        Ok(format!(
-            "/v1/signals/{id}/{}/{signature}",
-            utf8_percent_encode(signal, NON_ALPHANUMERIC)
-        ))
-    }
-
-    pub async fn signal_link_state(
-        &self,
-        id: RunId,
-        signal: &str,
-        signature: &str,
-    ) -> Result<LinkState> {
-        self.follow_link(id, signal, signature, None).await
-    }
-
-    pub async fn use_signal_link(
-        &self,
-        id: RunId,
-        signal: &str,
-        signature: &str,
-        data: Value,
-    ) -> Result<LinkState> {
-        self.follow_link(id, signal, signature, Some(data)).await
-    }
-
-    async fn follow_link(
-        &self,
-        id: RunId,
-        signal: &str,
-        signature: &str,
-        data: Option<Value>,
-    ) -> Result<LinkState> {
-        if !self.keyring()?.verify(&link_message(id, signal), signature) {
-            return Err(Error::new(
-                ErrorCode::NotFound,
-                "This link is not valid. Check that all of it was copied.",
-            ));
-        }
-        Ok(match self.signal(Sender::Link, id, RequestId::mint(), signal, data).await {
-            Ok(Signalled::Kept(workflow)) => {
-                let name = self
-                    .reload_workflow(workflow)
-                    .await?
-                    .map(|workflow| workflow.definition.name.clone());
-                LinkState::Open { workflow_name: name.unwrap_or_default() }
+        target: &SignalTarget,
+        data: &Value,
+    ) -> Result<Answered> {
+        let sending = Sending { sender: &request.to_string(), request, data };
+        for tries in 0..MAX_READS {
+            let run = self.find_run(Some(workflow.tenant), id).await?;
+            let run = run.filter(|run| run.summary.workflow_id == workflow.id);
+            let run =
+                run.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?;
+            let target = self.resolve(&run, target).await?;
+            if run.signal_senders.contains_key(sending.sender) {
+                return Ok(Answered { signal: target.name().to_owned(), wait: None });
             }
-            Ok(Signalled::Used) => LinkState::Used,
-            Ok(Signalled::Ended) | Err(Error { code: ErrorCode::NotFound, .. }) => LinkState::Ended,
-            Err(error) => return Err(error),
-        })
+            let acceptance =
+                match answers::match_answer(&run.journal, &run.signals, &target, run.read_at_ms) {
+                    Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
+                    _ if run.summary.status.is_finished() => {
+                        return Err(Error::invalid(
+                            "runId",
+                            "The run has ended, so it takes no signal.",
+                        ));
+                    }
+                    Match::Closed => {
+                        return Err(Error::invalid(
+                            "nodeId",
+                            "This wait has expired, so it takes no answer.",
+                        ));
+                    }
+                    // Signals by name that come together need not fight over the oldest wait.
+                    Match::Accepted(_) if tries > 0 && matches!(target, Target::Name(_)) => {
+                        Acceptance::queued(target.name())
+                    }
+                    Match::Accepted(acceptance) => acceptance,
+                };
+            if self.keep_signal(&run, &acceptance, &sending).await? {
+                return Ok(Answered { signal: acceptance.name, wait: acceptance.open_wait });
+            }
+        }
+        Err(too_busy())
     }
 
-    async fn signal(
+    /// Answers with `data`, or without it only looks. A link follows its run's retries, because the
+    /// message that holds it is not sent again.
+    pub async fn follow_link(
         &self,
-        sender: Sender,
-        id: RunId,
-        request: RequestId,
+        mut id: RunId,
         name: &str,
-        data: Option<Value>,
-    ) -> Result<Signalled> {
-        let (tenant, once) = match sender {
-            Sender::Tenant(tenant) => (tenant.to_string(), request.to_string()),
-            Sender::Link => (String::new(), fingerprint(&[name])),
+        token: &str,
+        data: Option<&Value>,
+    ) -> Result<LinkState> {
+        let closed = |message: &str| Error::new(ErrorCode::NotFound, message);
+        let has_ended = || closed("The run has ended, so it no longer needs an answer.");
+        let target = answers::read_link(self.keyring()?, id, name, token)
+            .ok_or_else(|| closed("This link is not valid. Check that all of it was copied."))?;
+        let request = RequestId::mint();
+        let sender = match target {
+            Target::Format1Link { .. } => fingerprint(&[name]),
+            _ => request.to_string(),
         };
-        let signal =
-            data.map(|data| encode(&Signal { name: name.to_owned(), data })).unwrap_or_default();
+        for _ in 0..MAX_READS {
+            let run = self.find_run(None, id).await?.ok_or_else(has_ended)?;
+            if run.signal_senders.contains_key(&sender) {
+                let first = run.signals.into_iter().find(|signal| signal.name == name);
+                return Err(already_answered(first.map(|signal| signal.data).unwrap_or_default()));
+            }
+            let acceptance =
+                match answers::match_answer(&run.journal, &run.signals, &target, run.read_at_ms) {
+                    Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
+                    _ if let Some(retry) = run.summary.retried_by => {
+                        id = retry;
+                        continue;
+                    }
+                    Match::Closed => {
+                        return Err(closed("This request has expired, so it takes no answer."));
+                    }
+                    Match::Accepted(_) if run.summary.status.is_finished() => {
+                        return Err(has_ended());
+                    }
+                    Match::Accepted(acceptance) => acceptance,
+                };
+            let is_done = match data {
+                Some(data) => {
+                    self.keep_signal(&run, &acceptance, &Sending { sender: &sender, request, data })
+                        .await?
+                }
+                None => true,
+            };
+            if is_done {
+                let workflow = self.reload_workflow(run.summary.workflow_id).await?;
+                let workflow_name =
+                    workflow.map(|it| it.definition.name.clone()).unwrap_or_default();
+                return Ok(LinkState { workflow_name, wait: acceptance.open_wait });
+            }
+        }
+        Err(too_busy())
+    }
+
+    async fn resolve(&self, run: &StoredRun, target: &SignalTarget) -> Result<Target> {
+        match target {
+            SignalTarget::Name(name) => Ok(Target::Name(name.clone())),
+            SignalTarget::Wait { step, loop_path, name } => {
+                let workflow =
+                    self.workflow_at(run.summary.workflow_id, run.summary.revision).await?;
+                // Only a run that has ended can outlast its revision.
+                let has_ended =
+                    || Error::invalid("runId", "The run has ended, so it takes no signal.");
+                let plan = Plan::compile(&workflow.ok_or_else(has_ended)?.definition)?;
+                Target::step(&plan, &run.journal, step, loop_path, name.as_deref())
+            }
+        }
+    }
+
+    /// Returns false if the run has changed since it was read.
+    async fn keep_signal(
+        &self,
+        run: &StoredRun,
+        acceptance: &Acceptance,
+        sending: &Sending<'_>,
+    ) -> Result<bool> {
+        let signal = encode(&Signal {
+            name: acceptance.name.clone(),
+            data: sending.data.clone(),
+            waits: acceptance.waits.clone(),
+            received_at_ms: run.read_at_ms,
+        });
         if signal.len() > LARGEST_FREE_SIGNAL
-            && let Signalled::Kept(workflow) =
-                Box::pin(self.signal(sender, id, request, name, None)).await?
-            && let Some(workflow) = self.reload_workflow(workflow).await?
+            && let Some(workflow) = self.reload_workflow(run.summary.workflow_id).await?
         {
             self.check_quota(&workflow).await?;
         }
-        let most = self.limits().max_run_record;
-        let args = args![id.to_string(), tenant, once, request.to_string(), signal, most];
-        let (outcome, workflow): (String, String) = self
-            .call(script!(Finish, "partition/signal_run"), id.partition().into(), &args)
-            .await?;
-        match outcome.as_str() {
-            "open" => Ok(Signalled::Kept(parse(&workflow)?)),
-            "used" => Ok(Signalled::Used),
-            "ended" => Ok(Signalled::Ended),
-            "full" => Err(limits::exceeded(
-                "With this signal, the run",
-                "maxRunRecord",
-                format_args!("{most} bytes"),
-            )),
-            _ => Err(Error::not_found(format_args!("run {id}"))),
+        let (id, limit) = (run.summary.id, self.limits().max_run_record);
+        let mut args =
+            args![id.to_string(), sending.sender, sending.request.to_string(), signal, limit];
+        args.push(format::newest_if(acceptance.needs_address));
+        match (acceptance.waits.first(), &acceptance.open_wait) {
+            (Some(address), Some(wait)) => args
+                .push(address.to_string())
+                .push(wait.until.as_millisecond())
+                .push(run.signals.len().saturating_sub(run.exact_signals)),
+            (Some(_), None) => args.push("").push("").push(run.signals.len()),
+            (None, _) => args.push("").push("").push(""),
+        };
+        let script = script!(Finish, "partition/signal_run");
+        let outcome: String = self.call(script, id.partition().into(), &args).await?;
+        if outcome == "full" {
+            let limit = format_args!("{limit} bytes");
+            return Err(limits::exceeded("With this signal, the run", "maxRunRecord", limit));
         }
+        Ok(outcome == "kept")
     }
 }
 
-fn link_message(id: RunId, signal: &str) -> String {
-    format!("signal/{id}/{signal}")
+fn already_answered(answer: Value) -> Error {
+    let how = match answer["approved"].as_bool() {
+        Some(true) => "approved",
+        Some(false) => "declined",
+        None => "answered",
+    };
+    let message = format!("Already {how}. The first answer stands, so this one was not saved.");
+    Error { answer: Some(Box::new(answer)), ..Error::new(ErrorCode::AlreadyAnswered, message) }
+}
+
+fn too_busy() -> Error {
+    let message =
+        "The run got other signals each time that this one was about to be saved. Send it again.";
+    Error::new(ErrorCode::Unavailable, message).retry_after(Duration::from_secs(1))
 }

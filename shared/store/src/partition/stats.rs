@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::run_hash::timestamp;
 use crate::{Args, Store, args, script};
+use flumen_engine::timestamp;
 use flumen_model::crypto::fingerprint;
 use flumen_model::duration::millis;
 use flumen_model::protocol::Result;

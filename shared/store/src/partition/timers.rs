@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::admission::Lanes;
 use super::changes::active_schedule;
-use super::run_hash::timestamp;
 use super::run_meta::RunMeta;
-use super::{Head, Outcome, encode, parse};
+use super::{Head, encode, outcome, parse};
 use crate::{Args, Store, args, script};
+use flumen_engine::{Outcome, timestamp};
 use flumen_model::protocol::{
     Partition, Result, RunId, RunSource, StepError, StepErrorCode, WorkflowId,
 };
@@ -38,7 +38,7 @@ impl Store {
         let message = "The run's worker died each time it was tried, also when it ran alone.";
         let code = StepErrorCode::RunCrashed;
         let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
-        let args = args![requeue_expired, crashed.store().0, code.to_string()];
+        let args = args![requeue_expired, outcome::store(crashed).0, code.to_string()];
         let script = script!(Hint, "partition/sweep");
         let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
             self.call(script, partition.into(), &args).await?;

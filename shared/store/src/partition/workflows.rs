@@ -7,10 +7,14 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FORMAT, decode, encode};
+use super::{NEWEST_FORMAT, decode, encode, format};
 use crate::{Args, Store, args, script};
-use flumen_model::protocol::{Error, Partition, RequestId, Result, Revision, TenantId, WorkflowId};
-use flumen_model::workflow::{Definition, Workflow, WorkflowStatus, credentials};
+use flumen_model::protocol::{
+    Error, Partition, RequestId, Result, Revision, TenantId, Uid, WorkflowId,
+};
+use flumen_model::workflow::{
+    Definition, SyntaxChecks, Workflow, WorkflowStatus, credentials, give_default_uids,
+};
 
 const CACHED_DOCUMENT_BYTES: u64 = 32 << 20;
 const CACHED_WORKFLOWS: usize = 50_000;
@@ -61,6 +65,10 @@ struct Document {
     definition: Definition,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     credentials: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    retired_uids: Vec<Uid>,
+    #[serde(default, skip_serializing_if = "SyntaxChecks::is_empty")]
+    syntax_checks: SyntaxChecks,
 }
 
 impl Store {
@@ -155,13 +163,16 @@ impl Store {
     }
 
     pub(super) fn seal_document(&self, workflow: &Workflow) -> Result<String> {
-        let Workflow { id, tenant, status, paused, tool_name, mut definition, .. } =
-            workflow.clone();
+        let Workflow {
+            id, tenant, status, paused, tool_name, mut definition, syntax_checks, ..
+        } = workflow.clone();
         let (keyring, taken) = (self.keyring()?, credentials::redact(&mut definition));
         let credentials =
             (!taken.is_empty()).then(|| keyring.seal(&id.to_string(), encode(&taken).as_bytes()));
         Ok(encode(&Document {
-            format: FORMAT,
+            format: format::of_definition(&workflow.definition),
+            retired_uids: std::mem::take(&mut definition.retired_uids),
+            syntax_checks,
             tenant,
             status,
             paused,
@@ -172,17 +183,26 @@ impl Store {
     }
 
     fn open_document(&self, id: WorkflowId, revision: Revision, stored: &str) -> Result<Workflow> {
-        let Document { format, tenant, status, paused, tool_name, mut definition, credentials } =
-            decode(stored)?;
-        if format > FORMAT {
+        /// Read first, because the rest of a newer document may not decode.
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let Header { format } = decode(stored)?;
+        if format > NEWEST_FORMAT {
             return Err(Error::internal(format!(
                 "Workflow {id} is in format {format}, which needs a newer release."
             )));
         }
-        if let Some(sealed) = credentials {
+        let document: Document = decode(stored)?;
+        let Document { tenant, status, paused, tool_name, mut definition, syntax_checks, .. } =
+            document;
+        if let Some(sealed) = document.credentials {
             let opened = self.keyring()?.open(&id.to_string(), &sealed)?;
             credentials::restore(&mut definition, decode(&String::from_utf8_lossy(&opened))?);
         }
-        Ok(Workflow { id, tenant, revision, status, paused, tool_name, definition })
+        give_default_uids(&mut definition);
+        definition.retired_uids = document.retired_uids;
+        Ok(Workflow { id, tenant, revision, status, paused, tool_name, definition, syntax_checks })
     }
 }

@@ -12,6 +12,7 @@ use super::members::normalized;
 use crate::link::Link;
 use crate::records::unreadable;
 use crate::{Batcher, Script, Store, Tag, args, script};
+use flumen_engine::{MemberOperation, Reading, ValueChange};
 use flumen_model::duration::millis;
 use flumen_model::protocol::arguments::quote;
 use flumen_model::protocol::{Result, StepError, StepErrorCode, TenantId};
@@ -32,7 +33,7 @@ static READ_WRITE: &Script = script!(Finish, "tenant/act");
 
 /// Makes a write happen once.
 #[derive(Clone, Debug)]
-pub struct Effect {
+pub struct WriteOnce {
     pub key: String,
     /// The end of the run's lease, by Redis's clock.
     pub not_after_ms: u64,
@@ -40,8 +41,8 @@ pub struct Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Acted {
-    /// The step's output.
-    Done(Value),
+    /// The field or score, after the write if there was one.
+    Done(Reading),
     Failed(StepError),
     /// The lease had ended, and nothing was written.
     TooLate,
@@ -53,7 +54,7 @@ pub(super) type Queue = Batcher<Item, String>;
 #[derive(Default)]
 pub(super) struct Item {
     verb: Verb,
-    effect: Option<Effect>,
+    effect: Option<WriteOnce>,
     member: String,
     board: String,
     read_key: String,
@@ -70,66 +71,31 @@ enum Verb {
 }
 
 impl Store {
-    /// Reads or changes a member's field. A write needs an `effect`.
-    pub async fn member_action(
+    /// Carries out a write.
+    pub async fn write_member(
         &self,
         tenant: TenantId,
-        options: &PlatformActionOptions,
-        effect: Option<Effect>,
+        operation: &MemberOperation,
+        once: WriteOnce,
     ) -> Result<Acted> {
-        let is_read = options.action == MemberAction::Read;
-        let is_named = |field: &Field| key_of(field, is_read) == options.field;
-        let fields = self.known_fields(tenant, |fields| fields.iter().any(is_named)).await?;
-        let Some(field) = fields.iter().find(|field| is_named(field)) else {
-            let keys = fields.iter().map(|field| key_of(field, is_read));
-            let message =
-                describe_unknown(&options.field, if is_read { "read" } else { "write" }, keys);
-            return Ok(Acted::Failed(StepError::new(StepErrorCode::UnknownUserField, message)));
-        };
-        let (verb, value) = match member_change(options, field.field_type) {
-            Ok(change) => change,
-            Err(error) => return Ok(Acted::Failed(error)),
-        };
-        let item =
-            Item { verb, effect, value, read_key: field.read_key.clone(), ..Item::default() };
-        let unset = if field.field_type == FieldType::Number { json!(0) } else { Value::Null };
-        self.act(tenant, &options.member, item, |id, value, _| {
-            json!({ "memberId": id, "field": options.field, "value": value.unwrap_or(unset) })
-        })
-        .await
+        self.act(tenant, operation, |item| Item { effect: Some(once), ..item }).await
     }
 
-    /// Reads or changes a score. A write needs an `effect`. A member with no score reads as 0, with
-    /// no rank.
-    pub async fn leaderboard_action(
+    /// Reads what the operation names, even if it is a write. With `assumed_score`, the rank is the
+    /// one that this score would have.
+    pub async fn read_member(
         &self,
         tenant: TenantId,
-        options: &LeaderboardOptions,
-        effect: Option<Effect>,
+        operation: &MemberOperation,
+        assumed_score: Option<&Value>,
     ) -> Result<Acted> {
-        let Some(board) = parse_id(&options.leaderboard_id) else {
-            return Ok(Acted::Failed(no_such_board()));
-        };
-        let amount =
-            || Amount::read(options.value.as_ref().unwrap_or(&Value::Null)).map(String::from);
-        let (verb, value) = match options.action {
-            LeaderboardAction::Read => (Verb::Read, Ok(String::new())),
-            LeaderboardAction::Add => (Verb::Add, amount()),
-            LeaderboardAction::Set => (Verb::Set, amount()),
-        };
-        let item = match value {
-            Ok(value) => Item { verb, effect, value, board: board.to_string(), ..Item::default() },
-            Err(error) => return Ok(Acted::Failed(error)),
-        };
-        self.act(tenant, &options.member, item, |_, score, rank| {
-            json!({ "score": score.unwrap_or(json!(0)), "rank": (rank > 0).then_some(rank) })
-        })
-        .await
+        let value = assumed_score.map(Value::to_string).unwrap_or_default();
+        self.act(tenant, operation, |item| Item { verb: Verb::Read, value, ..item }).await
     }
 
     /// Lets the effect's record expire. Call it once the step that made the effect is committed.
     pub fn release_effect(&self, tenant: TenantId, key: String) {
-        let effect = Some(Effect { key, not_after_ms: 0 });
+        let effect = Some(WriteOnce { key, not_after_ms: 0 });
         // If this call is lost, the only harm is that a small key expires later.
         drop(self.queue(tenant).submit(Item { verb: Verb::Release, effect, ..Item::default() }, 0));
     }
@@ -137,26 +103,67 @@ impl Store {
     async fn act(
         &self,
         tenant: TenantId,
-        member: &MemberRef,
-        item: Item,
-        output: impl FnOnce(&str, Option<Value>, u64) -> Value,
+        operation: &MemberOperation,
+        adapt: impl FnOnce(Item) -> Item,
     ) -> Result<Acted> {
+        let (member, prepared) = match operation {
+            MemberOperation::Field(options) => {
+                (&options.member, self.field_item(tenant, options).await?)
+            }
+            MemberOperation::Score(options) => (&options.member, score_item(options)),
+        };
+        let (item, unset) = match prepared {
+            Ok(prepared) => prepared,
+            Err(error) => return Ok(Acted::Failed(error)),
+        };
+        let subject = [item.board.as_str(), &item.read_key].concat();
+        let change = match item.verb {
+            Verb::Add => Some(ValueChange::Add(item.value.clone())),
+            Verb::Set => Some(ValueChange::Set(from_stored(&item.value)?)),
+            Verb::Read | Verb::Release => None,
+        };
         let (MemberRef::Email(reference) | MemberRef::Id(reference)) = member;
-        let item = Item { member: normalized(reference), ..item };
+        let item = adapt(Item { member: normalized(reference), ..item });
         let bytes = item.member.len() + item.value.len();
         let answering = self.queue(tenant).submit(item, bytes);
         let answer = answering.await?;
         let mut parts = answer.splitn(4, ' ');
         let [outcome, id, rank, value] = [(); 4].map(|()| parts.next().unwrap_or_default());
-        let rank = rank.parse().map_err(|_| unreadable::<Acted>())?;
+        let rank: u64 = rank.parse().map_err(|_| unreadable::<Acted>())?;
         Ok(match outcome {
             "tooLate" => Acted::TooLate,
             "noMember" => Acted::Failed(no_such_member(reference)),
             "noBoard" => Acted::Failed(no_such_board()),
             "outOfRange" => Acted::Failed(out_of_range()),
-            _ if value.is_empty() => Acted::Done(output(id, None, rank)),
-            _ => Acted::Done(output(id, Some(from_stored(value)?), rank)),
+            _ => Acted::Done(Reading {
+                member_id: id.to_owned(),
+                subject,
+                value: if value.is_empty() { unset } else { from_stored(value)? },
+                rank: (rank > 0).then_some(rank),
+                change,
+            }),
         })
+    }
+
+    /// The item, and what the field reads as when it has never been set.
+    async fn field_item(
+        &self,
+        tenant: TenantId,
+        options: &PlatformActionOptions,
+    ) -> Result<Result<(Item, Value), StepError>> {
+        let is_read = options.action == MemberAction::Read;
+        let is_named = |field: &Field| key_of(field, is_read) == options.field;
+        let fields = self.known_fields(tenant, |fields| fields.iter().any(is_named)).await?;
+        let Some(field) = fields.iter().find(|field| is_named(field)) else {
+            let keys = fields.iter().map(|field| key_of(field, is_read));
+            let message =
+                describe_unknown(&options.field, if is_read { "read" } else { "write" }, keys);
+            return Ok(Err(StepError::new(StepErrorCode::UnknownUserField, message)));
+        };
+        let unset = if field.field_type == FieldType::Number { json!(0) } else { Value::Null };
+        Ok(member_change(options, field.field_type).map(|(verb, value)| {
+            (Item { verb, value, read_key: field.read_key.clone(), ..Item::default() }, unset)
+        }))
     }
 
     fn queue(&self, tenant: TenantId) -> Queue {
@@ -191,6 +198,18 @@ async fn send(
     }
     let only_reads = items.iter().all(|item| item.verb == Verb::Read);
     link.call(if only_reads { READ_ONLY } else { READ_WRITE }, Tag::Tenant(tenant), &args).await
+}
+
+/// The item, and what a member with no score reads as.
+fn score_item(options: &LeaderboardOptions) -> Result<(Item, Value), StepError> {
+    let board = parse_id(&options.leaderboard_id).ok_or_else(no_such_board)?.to_string();
+    let amount = || Amount::read(options.value.as_ref().unwrap_or(&Value::Null)).map(String::from);
+    let (verb, value) = match options.action {
+        LeaderboardAction::Read => (Verb::Read, String::new()),
+        LeaderboardAction::Add => (Verb::Add, amount()?),
+        LeaderboardAction::Set => (Verb::Set, amount()?),
+    };
+    Ok((Item { verb, value, board, ..Item::default() }, json!(0)))
 }
 
 fn key_of(field: &Field, is_read: bool) -> &str {

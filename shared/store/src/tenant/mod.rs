@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 
-pub use self::actions::{Acted, Effect};
+pub use self::actions::{Acted, WriteOnce};
 pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
 pub use self::members::{Member, MemberChanges};
 pub use self::requests::RequestState;

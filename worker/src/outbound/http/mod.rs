@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use flumen_engine::{Attempt, Delivery, Failure};
 use flumen_model::limits::Limits;
 use flumen_model::protocol::StepErrorCode;
 use flumen_model::workflow::HttpOptions;
@@ -24,7 +25,6 @@ use tokio::sync::OnceCell;
 use url::{Position, Url};
 
 use super::guard::{Blocked, Guard};
-use super::{Attempt, Failure};
 use request::Outgoing;
 
 const MOST_REDIRECTS: usize = 10;
@@ -57,11 +57,28 @@ impl Client {
 
     pub async fn send(&self, options: HttpOptions, attempt: &Attempt) -> Result<Value, Failure> {
         let mut outgoing = Outgoing::new(options, attempt)?;
-        for _ in 0..=MOST_REDIRECTS {
-            let response = self.exchange(&outgoing).await?;
+        let response = self.exchange(&outgoing).await?;
+        if response.status().as_u16() >= 400 {
+            return Err(response::read_failure(response, &outgoing.url, &self.limits).await);
+        }
+        // The first request has been taken, so no later failure says that nothing happened.
+        let finishing = self.follow_and_read(&mut outgoing, response);
+        finishing.await.map_err(|failure| failure.with_delivery(Delivery::Unknown))
+    }
+
+    async fn follow_and_read(
+        &self,
+        outgoing: &mut Outgoing,
+        mut response: Response<Incoming>,
+    ) -> Result<Value, Failure> {
+        for redirects in 0.. {
             if !outgoing.follow(&response)? {
                 return response::read(response, &outgoing.url, &self.limits).await;
             }
+            if redirects == MOST_REDIRECTS {
+                break;
+            }
+            response = self.exchange(outgoing).await?;
         }
         let message =
             format!("{} redirected more than {MOST_REDIRECTS} times.", host(&outgoing.url));
@@ -81,7 +98,10 @@ impl Client {
         } else {
             self.plain.request(request)
         };
-        response.await.map_err(|error| no_answer(url, &error))
+        response.await.map_err(|error| {
+            let delivery = if error.is_connect() { Delivery::NotSent } else { Delivery::Unknown };
+            no_answer(url, &error).with_delivery(delivery)
+        })
     }
 }
 
@@ -117,5 +137,5 @@ fn no_answer(url: &Url, error: &(dyn Error + 'static)) -> Failure {
         return Failure::permanent(StepErrorCode::AddressBlocked, message);
     }
     let message = format!("The request to {} got no whole answer: {cause}.", host(url));
-    Failure::passing(StepErrorCode::HttpUnreachable, message)
+    Failure::retryable(StepErrorCode::HttpUnreachable, message)
 }

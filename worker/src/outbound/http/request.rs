@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use flumen_engine::{Attempt, Failure};
 use flumen_model::protocol::StepErrorCode;
 use flumen_model::workflow::scalar::to_text;
 use flumen_model::workflow::{self, Auth, HttpOptions, Object};
@@ -15,8 +16,6 @@ use http_body_util::Full;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Position, Url};
-
-use crate::outbound::{Attempt, Failure};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -61,12 +60,12 @@ impl Outgoing {
         };
         add_default(ACCEPT, const { HeaderValue::from_static("*/*") });
         add_default(USER_AGENT, const { HeaderValue::from_static(AGENT) });
-        add_default(IDEMPOTENCY_KEY, header_value("The effect key", attempt.effect_key.clone())?);
+        add_default(IDEMPOTENCY_KEY, header_value("The effect key", attempt.key.clone())?);
         if let Some(content_type) = content_type {
             add_default(CONTENT_TYPE, HeaderValue::from_static(content_type));
         }
-        if let Some(traceparent) = &attempt.traceparent {
-            add_default(TRACEPARENT, header_value("The trace id", traceparent.clone())?);
+        if let Some(traceparent) = flumen_telemetry::current_traceparent() {
+            add_default(TRACEPARENT, header_value("The trace id", traceparent)?);
         }
         Ok(Self { url, method, headers, body: body.into() })
     }

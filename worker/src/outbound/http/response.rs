@@ -7,22 +7,23 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use encoding_rs::{Encoding, UTF_8};
+use flumen_engine::{Delivery, Failure};
 use flumen_model::json::is_deeper_than;
 use flumen_model::limits::{Limits, describe_excess};
-use flumen_model::protocol::StepErrorCode;
+use flumen_model::protocol::{StepError, StepErrorCode};
 use flumen_model::workflow::Object;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, Response, StatusCode};
+use http::response::Parts;
+use http::{HeaderMap, HeaderName, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::{host, no_answer};
 use crate::excerpt::excerpt;
-use crate::outbound::Failure;
 
 const EXCERPT_BYTES: usize = 500;
 
@@ -37,12 +38,10 @@ pub(super) async fn read(
     url: &Url,
     limits: &Limits,
 ) -> Result<Value, Failure> {
-    let (head, body) = response.into_parts();
-    if head.status.as_u16() >= 400 {
-        // The status is the news, even if the body breaks off.
-        let body = read_body(body, &head.headers, ERROR_BODY_BYTES, url).await.unwrap_or_default();
-        return Err(refusal(head.status, &head.headers, &body, url));
+    if response.status().as_u16() >= 400 {
+        return Err(read_failure(response, url, limits).await);
     }
+    let (head, body) = response.into_parts();
     let body = read_body(body, &head.headers, limits.max_step_output, url).await?;
     if body.len() > limits.max_step_output {
         let limit = format!("{} bytes", limits.max_step_output);
@@ -134,19 +133,43 @@ fn header_values(headers: &HeaderMap) -> Object {
     values
 }
 
-fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8], url: &Url) -> Failure {
+/// For a status of 400 or more.
+pub(super) async fn read_failure(
+    response: Response<Incoming>,
+    url: &Url,
+    limits: &Limits,
+) -> Failure {
+    let (Parts { status, headers, .. }, body) = response.into_parts();
+    // The status is the news, even if the body breaks off.
+    let body = read_body(body, &headers, ERROR_BODY_BYTES, url).await.unwrap_or_default();
+    let content_type = header(&headers, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
+    let text = decode(&body, &content_type).unwrap_or_else(|| String::from_utf8_lossy(&body));
+
     let mut message = format!("{} answered {}", host(url), status.as_u16());
     message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
-    match String::from_utf8_lossy(body).trim() {
+    match text.trim() {
         "" => message.push('.'),
-        body => message.extend([": ", &excerpt(body, EXCERPT_BYTES)]),
+        text => message.extend([": ", &excerpt(text, EXCERPT_BYTES)]),
     }
-    Failure {
-        retry_after: header(headers, RETRY_AFTER)
-            .and_then(|text| retry_after(text, Timestamp::now())),
-        permanent: status.is_client_error() && !matches!(status.as_u16(), 408 | 425 | 429),
-        ..Failure::passing(StepErrorCode::HttpStatus, message)
-    }
+    let text = excerpt(&text, ERROR_BODY_BYTES);
+    let body = parse(text.clone(), &content_type, limits).unwrap_or_else(|_| text.into());
+    let details =
+        json!({ "status": status.as_u16(), "headers": header_values(&headers), "body": body });
+
+    let retry_after =
+        header(&headers, RETRY_AFTER).and_then(|text| retry_after(text, Timestamp::now()));
+    let delivery = match status.as_u16() {
+        408 | 500.. => Delivery::Unknown,
+        // These ask for the same request later.
+        425 | 429 => Delivery::NotSent,
+        _ if retry_after.is_some() => Delivery::NotSent,
+        _ => Delivery::Refused,
+    };
+    let error = StepError {
+        details: Some(details.into()),
+        ..StepError::new(StepErrorCode::HttpStatus, message)
+    };
+    Failure { error, is_retryable: delivery != Delivery::Refused, retry_after, delivery }
 }
 
 /// Seconds, or a date.

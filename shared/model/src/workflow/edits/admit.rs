@@ -2,7 +2,6 @@
 //!
 //! An admitted step has the id that the caller gave it, or an empty one, until `Ids` settles it.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde::de::DeserializeOwned;
@@ -10,10 +9,11 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::ids::check_id;
+use super::uids::check_uid;
 use crate::crypto::mint_token;
 use crate::limits::{Limits, exceeded};
 use crate::protocol::arguments::{check, check_allowing, decode, schema_of};
-use crate::protocol::{Error, Result, StepId};
+use crate::protocol::{Error, Result};
 use crate::workflow::credentials::{Marked, is_marker, nothing_stored, settle_markers};
 use crate::workflow::settings::require_positive;
 use crate::workflow::step::walk;
@@ -61,7 +61,7 @@ enum Purpose {
 pub(in crate::workflow) struct Admission<'a> {
     pub(super) limits: &'a Limits,
     /// The steps that are being replaced, whose credentials a marker keeps.
-    replaced: HashMap<&'a str, &'a Step>,
+    replaced: Vec<&'a Step>,
     pub(super) replaced_trigger: Option<&'a Trigger>,
     purpose: Purpose,
     admitted: usize,
@@ -73,7 +73,7 @@ impl<'a> Admission<'a> {
     pub fn new(limits: &'a Limits) -> Self {
         Self {
             limits,
-            replaced: HashMap::new(),
+            replaced: Vec::new(),
             replaced_trigger: None,
             purpose: Purpose::Edit,
             admitted: 0,
@@ -96,10 +96,7 @@ impl<'a> Admission<'a> {
     }
 
     pub(super) fn replacing(steps: &'a [Step], limits: &'a Limits) -> Self {
-        Self {
-            replaced: walk(steps).map(|step| (step.id.as_str(), step)).collect(),
-            ..Self::new(limits)
-        }
+        Self { replaced: walk(steps).collect(), ..Self::new(limits) }
     }
 
     pub(super) fn steps(&mut self, drafts: Vec<Value>) -> Result<Vec<Step>> {
@@ -115,7 +112,8 @@ impl<'a> Admission<'a> {
             return Err(too_many_steps(self.limits));
         }
         let mut step = Step {
-            id: draft.id.as_deref().map(check_id).transpose()?.unwrap_or_else(|| StepId::from("")),
+            id: draft.id.as_deref().map(check_id).transpose()?.unwrap_or_default(),
+            uid: check_uid(draft.uid)?,
             name: draft.name,
             step_type: draft.step_type,
             options: draft.options.unwrap_or_default(),
@@ -142,7 +140,9 @@ impl<'a> Admission<'a> {
         if let Value::Object(options) = options {
             step.options = options;
         }
-        let stored = self.replaced.get(step.id.as_str()).copied();
+        let replaced = || self.replaced.iter().copied();
+        let stored = (replaced().find(|stored| stored.uid == step.uid))
+            .or_else(|| replaced().find(|stored| stored.id == step.id));
         let marked = match self.purpose {
             Purpose::Edit => Marked::Stored(stored),
             Purpose::Import => Marked::Unset,
@@ -198,6 +198,7 @@ impl<'a> Admission<'a> {
     pub(super) fn branch(&mut self, draft: BranchDraft) -> Result<Branch> {
         let branch = Branch {
             name: draft.name,
+            uid: check_uid(draft.uid)?,
             when: draft.when.map(|when| self.when(when)).transpose()?,
             fallback: draft.fallback.unwrap_or_default(),
             steps: Vec::new(),

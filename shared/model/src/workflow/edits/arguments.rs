@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::duration::Span;
-use crate::protocol::StepId;
+use crate::protocol::{StepId, Uid};
 use crate::workflow::scalar::present;
 use crate::workflow::{
     BranchDraft, Object, OnError, Retry, Settings, StepDraft, StepType, TriggerDraft,
@@ -29,11 +29,23 @@ pub struct Rename {
 pub struct Placement {
     /// The router or loop to go into. Default: the top level, or beside afterId.
     pub parent_id: Option<StepId>,
-    /// The router's branch, from 0.
-    pub branch_index: Option<usize>,
+    #[serde(flatten)]
+    pub branch: BranchChoice,
     /// The step to follow; null for first. Default: last.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub after_id: Option<Option<StepId>>,
+}
+
+/// One of a router's branches.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BranchChoice {
+    /// The router's branch, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_index: Option<usize>,
+    /// The branch's uid, which wins over branchIndex.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_uid: Option<Uid>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +62,8 @@ pub struct UpdateNode {
     pub node_id: StepId,
     /// A new id; references follow it.
     pub id: Option<String>,
+    /// Ignored: a uid never changes.
+    pub uid: Option<String>,
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub name: Option<Option<String>>,
     /// Another type drops the old options.
@@ -107,8 +121,10 @@ pub struct AddBranch {
 pub struct UpdateBranch {
     /// The router.
     pub node_id: StepId,
-    /// From 0.
-    pub branch_index: usize,
+    #[serde(flatten)]
+    pub branch: BranchChoice,
+    /// Ignored: a uid never changes.
+    pub uid: Option<String>,
     pub name: Option<String>,
     /// {operator, conditions: [{left, op, right}]}
     pub when: Option<Object>,
@@ -125,8 +141,8 @@ pub struct UpdateBranch {
 pub struct DeleteBranch {
     /// The router.
     pub node_id: StepId,
-    /// From 0.
-    pub branch_index: usize,
+    #[serde(flatten)]
+    pub branch: BranchChoice,
 }
 
 /// The settings to change, each replaced whole. `null` gives one its default back.

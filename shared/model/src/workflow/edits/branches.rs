@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::admit::{Admission, check_branch, check_one_fallback};
 use super::ids::Ids;
-use super::tree::{check_branch_index, holds, require, search, step_mut};
+use super::tree::{find_branch, holds, require, search, step_mut};
 use super::{AddBranch, DeleteBranch, UpdateBranch};
 use crate::limits::Limits;
 use crate::protocol::{Error, Result, StepId};
@@ -28,8 +28,8 @@ pub(super) fn update(
     edit: UpdateBranch,
     limits: &Limits,
 ) -> Result<StepId> {
-    let (id, index) = (&edit.node_id, edit.branch_index);
-    check_branch_index(router(definition, id)?, index)?;
+    let id = &edit.node_id;
+    let index = find_branch(router(definition, id)?, &edit.branch)?;
     let moved = take_steps(definition, id, edit.node_ids)?;
     if let Some(drafts) = edit.steps {
         let replaced = std::mem::take(&mut router(definition, id)?.branches[index].steps);
@@ -57,8 +57,8 @@ pub(super) fn update(
 
 pub(super) fn delete(definition: &mut Definition, edit: DeleteBranch) -> Result<StepId> {
     let router = router(definition, &edit.node_id)?;
-    check_branch_index(router, edit.branch_index)?;
-    router.branches.remove(edit.branch_index);
+    let index = find_branch(router, &edit.branch)?;
+    router.branches.remove(index);
     Ok(edit.node_id)
 }
 

@@ -7,17 +7,20 @@ mod branches;
 mod ids;
 mod nodes;
 mod tree;
+mod uids;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use admit::{Admission, LONGEST_NAME};
 pub use arguments::{
-    AddBranch, AddNode, DeleteBranch, DeleteNode, DuplicateNode, MoveNode, Placement, Rename,
-    SetTrigger, UpdateBranch, UpdateNode, UpdateSettings,
+    AddBranch, AddNode, BranchChoice, DeleteBranch, DeleteNode, DuplicateNode, MoveNode, Placement,
+    Rename, SetTrigger, UpdateBranch, UpdateNode, UpdateSettings,
 };
 pub(super) use ids::slug;
 pub use tree::node_not_in_workflow;
+use uids::KnownUids;
+pub use uids::give_default_uids;
 
 use super::{Definition, Draft, Object, Settings, Trigger, TriggerOptions};
 use crate::json::is_deeper_than;
@@ -55,14 +58,16 @@ pub struct Edited {
 }
 
 pub fn create(draft: Draft, limits: &Limits) -> Result<(Definition, Edited)> {
-    admit_draft(draft, Admission::new(limits))
+    let (mut definition, edited) = admit_draft(draft, Admission::new(limits))?;
+    KnownUids::default().assign(&mut definition);
+    Ok((definition, edited))
 }
 
 /// After an error the definition may be half changed, and must be dropped.
 pub fn apply(definition: &mut Definition, edit: Edit, limits: &Limits) -> Result<Edited> {
     // A workflow that is over a lowered limit can still be cut down.
     let can_grow = !matches!(edit, Edit::DeleteNode(_) | Edit::DeleteBranch(_));
-    let mut minted_key = false;
+    let (known_uids, mut minted_key) = (KnownUids::of(definition), false);
     let node = match edit {
         Edit::AddNode(edit) => Some(nodes::add(definition, edit, limits)?),
         Edit::UpdateNode(edit) => Some(nodes::update(definition, edit, limits)?),
@@ -86,6 +91,7 @@ pub fn apply(definition: &mut Definition, edit: Edit, limits: &Limits) -> Result
             None
         }
     };
+    known_uids.assign(definition);
     if definition
         .settings
         .output_node
@@ -112,6 +118,7 @@ pub fn restore(definition: &mut Definition, mut old: Definition) -> Edited {
         );
     }
     old.settings.expose_to_agents = definition.settings.expose_to_agents;
+    KnownUids::of(definition).retire_missing(&mut old);
     *definition = old;
     Edited { node: None, minted_key }
 }

@@ -1,11 +1,11 @@
 //! Finding a step in the tree, taking it out and putting it in.
 
-use super::Placement;
+use super::{BranchChoice, Placement};
 use crate::protocol::arguments::{did_you_mean, list, quote};
 use crate::protocol::{Error, ErrorCode, Result, StepId};
 use crate::workflow::step::walk;
 use crate::workflow::steps::Children;
-use crate::workflow::{Definition, Step};
+use crate::workflow::{Branch, Definition, Step};
 
 /// The error for an argument, at `path`, that names a step which the workflow lacks.
 pub fn node_not_in_workflow(definition: &Definition, id: &str, path: &str) -> Error {
@@ -62,12 +62,12 @@ pub(super) fn insert(definition: &mut Definition, step: Step, placement: &Placem
     after.map(|id| require(definition, id, "afterId")).transpose()?;
     let steps = match (&placement.parent_id, after) {
         (Some(parent), _) => {
-            body(step_mut(definition, parent, "parentId")?, placement.branch_index, after)?
+            body(step_mut(definition, parent, "parentId")?, &placement.branch, after)?
         }
-        (None, _) if placement.branch_index.is_some() => {
+        (None, _) if placement.branch.is_given() => {
             return Err(Error::invalid(
                 "parentId",
-                "With `branchIndex`, name the router as `parentId`.",
+                "With `branchIndex` or `branchUid`, name the router as `parentId`.",
             ));
         }
         (None, Some(after)) => locate(definition, after, "afterId")?.0,
@@ -86,50 +86,63 @@ pub(super) fn insert(definition: &mut Definition, step: Step, placement: &Placem
 
 fn body<'a>(
     parent: &'a mut Step,
-    branch_index: Option<usize>,
+    branch: &BranchChoice,
     after: Option<&StepId>,
 ) -> Result<&'a mut Vec<Step>> {
-    match (parent.step_type.kind().children, branch_index) {
-        (Children::None, _) => {
+    match parent.step_type.kind().children {
+        Children::None => {
             let message = format!(
                 "Only a router or a loop holds steps, and the type of \"{}\" is {}. To follow it, use `afterId`.",
                 parent.id, parent.step_type
             );
             Err(Error::invalid("parentId", message))
         }
-        (Children::Steps, None | Some(0)) => Ok(&mut parent.steps),
-        (Children::Steps, Some(_)) => {
-            Err(Error::invalid("branchIndex", "A loop has no branches; leave this out."))
+        Children::Steps if branch.branch_uid.is_some() || branch.branch_index > Some(0) => {
+            Err(Error::invalid(branch.path(), "A loop has no branches; leave this out."))
         }
-        (Children::Branches, _) => {
-            let index = match (branch_index, after) {
-                (Some(index), _) => index,
-                (None, Some(after)) => {
+        Children::Steps => Ok(&mut parent.steps),
+        Children::Branches => {
+            let index = match after {
+                _ if branch.is_given() => find_branch(parent, branch)?,
+                Some(after) => {
                     let has_it = |steps: &Vec<Step>| steps.iter().any(|step| step.id == *after);
                     parent.bodies().position(has_it).ok_or_else(|| not_beside(after))?
                 }
-                (None, None) if parent.branches.len() <= 1 => 0,
-                (None, None) => {
-                    return Err(branch_error(parent, "Say which branch the step goes in."));
-                }
+                None if parent.branches.len() == 1 => 0,
+                None => return Err(branch_error(parent, "Say which branch the step goes in.")),
             };
-            check_branch_index(parent, index)?;
             Ok(&mut parent.branches[index].steps)
         }
     }
 }
 
-pub(super) fn check_branch_index(router: &Step, index: usize) -> Result<()> {
-    if index >= router.branches.len() {
-        return Err(branch_error(router, &format!("There is no branch {index}.")));
+impl BranchChoice {
+    fn is_given(&self) -> bool {
+        self.branch_index.is_some() || self.branch_uid.is_some()
     }
-    Ok(())
+
+    fn path(&self) -> &'static str {
+        if self.branch_uid.is_some() { "branchUid" } else { "branchIndex" }
+    }
+}
+
+/// The index of the chosen branch.
+pub(super) fn find_branch(router: &Step, choice: &BranchChoice) -> Result<usize> {
+    let found = match (&choice.branch_uid, choice.branch_index) {
+        (Some(uid), _) => (router.branches.iter().position(|branch| branch.uid == *uid))
+            .ok_or_else(|| format!("No branch has the uid {}.", quote(uid.as_str()))),
+        (None, Some(index)) if index < router.branches.len() => Ok(index),
+        (None, Some(index)) => Err(format!("There is no branch {index}.")),
+        (None, None) => Err("Name the branch with `branchUid` or `branchIndex`.".to_owned()),
+    };
+    found.map_err(|cause| branch_error(router, &cause).at(choice.path()))
 }
 
 fn branch_error(router: &Step, cause: &str) -> Error {
-    let numbered = router.branches.iter().enumerate();
-    let branches: Vec<_> =
-        numbered.map(|(index, branch)| format!("{index} ({})", branch.name)).collect();
+    let describe = |(index, branch): (usize, &Branch)| {
+        format!("{index} ({}, uid {})", branch.name, branch.uid)
+    };
+    let branches: Vec<_> = router.branches.iter().enumerate().map(describe).collect();
     let known =
         if branches.is_empty() { "none yet; add one first".to_owned() } else { list(&branches) };
     Error::invalid(

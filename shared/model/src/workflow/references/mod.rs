@@ -32,6 +32,8 @@ pub enum Root {
     Secret(String),
     RunId,
     SignalUrl(String),
+    /// The current step's effect key, as 32 hex digits.
+    IdempotencyKey,
 }
 
 /// Why a scope has no value for a root.
@@ -162,6 +164,7 @@ impl fmt::Display for Root {
             Self::LoopIndex(id) => of_loop(id, "index"),
             Self::Secret(name) => child_path("secrets", name),
             Self::RunId => "run.id".to_owned(),
+            Self::IdempotencyKey => "step.idempotencyKey".to_owned(),
             Self::SignalUrl(name) => child_path("run.signalUrls", name),
         })
     }

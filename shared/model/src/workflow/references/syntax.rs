@@ -12,7 +12,7 @@ use super::{Filter, Reference, Root, Segment};
 use crate::protocol::arguments::{did_you_mean, is_name_char, list, quote};
 use crate::protocol::{Error, Result, StepId};
 
-const ROOTS: [&str; 6] = ["trigger", "steps", "loop", "loops", "secrets", "run"];
+const ROOTS: [&str; 7] = ["trigger", "steps", "loop", "loops", "secrets", "run", "step"];
 const MOST_SEGMENTS: usize = 128;
 const MOST_FILTERS: usize = 16;
 
@@ -120,6 +120,12 @@ impl<'a> Cursor<'a> {
                 "id" => Ok(Root::RunId),
                 "signalUrls" => self.key("a signal's name").map(Root::SignalUrl),
                 other => Err(unknown("part of a run", other, &["id", "signalUrls"])),
+            },
+            "step" => match self.key("idempotencyKey")?.as_str() {
+                "idempotencyKey" => Ok(Root::IdempotencyKey),
+                other => Err(format!(
+                    "`step` has only idempotencyKey. For a step's output, write steps.{other}"
+                )),
             },
             other => Err(unknown("where a reference can start", other, &ROOTS)),
         }

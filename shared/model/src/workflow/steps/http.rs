@@ -37,6 +37,7 @@ pub(super) static KIND: Kind = Kind {
         Some(method) => matches!(method, "POST" | "PATCH"),
         None => BODIES.iter().any(|body| is_given(step, body)),
     },
+    has_timeout: true,
     ..Kind::PLAIN
 };
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Kind, invalid_option, literal};
 use crate::duration::Span;
 use crate::limits::Limits;
-use crate::protocol::Result;
+use crate::protocol::{Prompt, Result};
 use crate::protocol::arguments::schema_of;
 use crate::workflow::settings::require_positive;
 use crate::workflow::{Step, scalar};
@@ -17,10 +17,17 @@ const LONGEST_NAME: usize = 200;
 pub(super) static KIND: Kind = Kind {
     name: "wait",
     description: "Holds the run until it is signalled, by the API or by a person who opens \
-                  {{run.signalUrls.NAME}}, a single-use link that an earlier step can send. \
+                  {{run.signalUrls.NAME}}, a link that an earlier step of the same loop pass can send. \
+                  The first answer stands. \
                   Output: the signal's data.",
     schema: schema_of::<WaitOptions>,
-    example: || json!({ "options": { "signal": "approval", "expiresIn": "2d" } }),
+    example: || {
+        json!({ "options": {
+            "signal": "approval",
+            "expiresIn": "2d",
+            "prompt": { "title": "Refund order {{trigger.body.id}}?" },
+        } })
+    },
     check,
     ..Kind::PLAIN
 };
@@ -35,6 +42,8 @@ pub struct WaitOptions {
     /// Then the step fails with WAIT_EXPIRED.
     #[serde(default = "a_week")]
     pub expires_in: Span,
+    /// What the approver sees.
+    pub prompt: Option<Prompt>,
 }
 
 fn a_week() -> Span {

@@ -8,6 +8,7 @@ mod edits;
 mod properties;
 mod references;
 mod triggers;
+mod uids;
 mod validator;
 
 use std::borrow::Cow;
@@ -123,6 +124,11 @@ fn warnings_of(definition: &Definition, sample: Option<&Value>) -> Vec<Warning> 
         [field("total_xp", "xp", FieldType::Number), field("tier", "tier", FieldType::Text)];
     validate(
         definition,
-        &Surroundings { fields: &fields, secret_names: &["API_KEY".to_owned()], sample },
+        &Surroundings {
+            fields: &fields,
+            secret_names: &["API_KEY".to_owned()],
+            sample,
+            syntax_checks: &SyntaxChecks::new(),
+        },
     )
 }

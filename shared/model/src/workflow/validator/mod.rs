@@ -15,7 +15,8 @@ use super::credentials::{SIGNING_SECRET, unset_paths};
 use super::step::walk;
 use super::steps::{Children, platform_action};
 use super::{
-    Clause, Definition, Field, Group, Operator, Root, SigningSecret, Step, StepType, Template,
+    Clause, Definition, Field, Group, Operator, Root, SigningSecret, Step, StepType, SyntaxChecks,
+    Template,
 };
 use crate::protocol::StepId;
 use crate::protocol::arguments::{did_you_mean, list, quote};
@@ -30,6 +31,7 @@ pub struct Surroundings<'a> {
     pub secret_names: &'a [String],
     /// The trigger's newest real output.
     pub sample: Option<&'a Value>,
+    pub syntax_checks: &'a SyntaxChecks,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +58,8 @@ pub enum WarningCode {
     NodeListedTwice,
     RetryRepeatsSideEffects,
     RouterOperatorUnsafe,
+    CodeSyntaxError,
+    TimeoutIgnored,
 }
 
 impl std::fmt::Display for WarningCode {
@@ -86,6 +90,26 @@ pub fn validate(definition: &Definition, surroundings: &Surroundings<'_>) -> Vec
     validator.trigger();
     validator.steps(&definition.steps, "steps");
     validator.warnings
+}
+
+/// The warnings of `validate` about code that does not compile.
+pub fn syntax_warnings(definition: &Definition, syntax_checks: &SyntaxChecks) -> Vec<Warning> {
+    if syntax_checks.values().all(Option::is_none) {
+        return Vec::new();
+    }
+    let steps = definition.walk_with_paths().into_iter();
+    let warnings = steps.filter_map(|(path, step)| syntax_warning(step, &path, syntax_checks));
+    warnings.take(MOST_WARNINGS).collect()
+}
+
+fn syntax_warning(step: &Step, path: &str, syntax_checks: &SyntaxChecks) -> Option<Warning> {
+    let error = syntax_checks.get(&step.uid)?.as_ref()?;
+    Some(Warning {
+        code: WarningCode::CodeSyntaxError,
+        message: format!("The code does not compile, so the step will fail. {error}"),
+        node_id: Some(step.id.clone()),
+        path: Some(format!("{path}.options.sourceCode.code")),
+    })
 }
 
 struct Validator<'a> {
@@ -158,6 +182,12 @@ impl<'a> Validator<'a> {
                  value, or with {{{{secrets.NAME}}}}."
             );
             self.warn(WarningCode::MissingSecret, &format!("{path}.options.{slot}"), message);
+        }
+        self.warnings.extend(syntax_warning(step, path, self.surroundings.syntax_checks));
+        if step.timeout.is_some() && !step.step_type.kind().has_timeout {
+            let message = "`timeout` applies only to code, http and email steps, so it does nothing \
+                           here. A wait has `expiresIn`, and a whole run has `settings.timeout`.";
+            self.warn(WarningCode::TimeoutIgnored, &format!("{path}.timeout"), message);
         }
         self.user_field(step, path);
         let items = self.options(step, &template, &format!("{path}.options"));
@@ -253,7 +283,7 @@ impl<'a> Validator<'a> {
     }
 
     fn repeats(&mut self, step: &'a Step, template: &Template, path: &str) {
-        if step.retry.is_some_and(|retry| retry.attempts > 1)
+        if step.retry.as_ref().is_some_and(|retry| retry.attempts > 1)
             && (step.step_type.kind().retry_can_repeat)(step)
         {
             let message = "An attempt that seemed to fail may have arrived, so a retry can deliver this twice. \

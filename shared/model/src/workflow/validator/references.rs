@@ -124,7 +124,7 @@ impl<'a> Validator<'a> {
             Root::Step(id) => self.output(id, &reference.path),
             Root::LoopItem(id) => self.loop_items(id.as_ref()),
             Root::LoopIndex(id) => self.loop_items(id.as_ref()).map(|_| Shape::number()),
-            Root::RunId => Ok(Shape::text()),
+            Root::RunId | Root::IdempotencyKey => Ok(Shape::text()),
             Root::Secret(name) => {
                 self.secret(name, path);
                 Ok(Shape::text())

@@ -1,22 +1,18 @@
 -- Accepts events: dedupes, stores and queues each.
 -- Arguments: groups. A group is the admission limits, a count, the runs' metadata, how to dedupe ('' for not at all,
---   'flight' until the run ends, or a window in ms) and whether to redo failed runs; then for each event its run
+--   'flight' until the run ends, or a window in ms) and whether to look for failed runs; then for each event its run
 --   id, head, trigger and fingerprint or ''.
--- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN' or 'redone RUN'.
--- include: clock, numbers, keys, runs, changes, admit, retry
+-- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN', or 'failed RUN'
+--   for a duplicate whose newest run can be resumed.
+-- include: clock, numbers, keys, runs, changes, admit
 
 local SEEN_BYTES = 150
 local GROUP_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 4, 4
 
-local function redo(first, id, trigger, meta, seen)
-  local run = load_run(first)
+local function duplicate_of(first, finds_failed)
+  local run = finds_failed and load_run(first)
   run = run and newest_retry(run)
-  if not run or not is_resumable(run) then return 'duplicate ' .. first end
-  local refused = refusal_reason(run.workflow, tonumber(run.bytes))
-  if refused then return refused end
-  queue_retry(run, id, meta.lane, true, trigger)
-  redis.call('SET', seen, id, 'KEEPTTL')
-  return 'redone ' .. id
+  return run and awaits_retry(run) and 'failed ' .. run.id or 'duplicate ' .. first
 end
 
 local function accept(group, at)
@@ -36,7 +32,7 @@ local function accept(group, at)
       if not first then group.remembered = group.remembered + 1 end
     end
     if first == id then return 'accepted' end
-    if first then return group.redo and redo(first, id, trigger, group.meta, seen) or 'duplicate ' .. first end
+    if first then return duplicate_of(first, group.redo) end
   end
   if refused then return refused end
   admit(id, group.meta, ARGV[at + 1], trigger)

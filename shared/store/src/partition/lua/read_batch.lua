@@ -10,7 +10,8 @@ if #counts == 0 then return counts end
 
 local queued = tonumber(redis.call('HGET', key, 'open')) or 0
 for _, stage in ipairs({ 'running', 'waiting' }) do
-  local count = queued > 0 and redis.call('ZINTERCARD', 2, key .. ':runs', stage_key(workflow, stage)) or 0
+  local function in_stage(suffix) return redis.call('ZINTERCARD', 2, key .. suffix, stage_key(workflow, stage)) end
+  local count = queued > 0 and in_stage(':runs') - in_stage(':superseded') or 0
   queued, counts[#counts + 1], counts[#counts + 2] = queued - count, stage, count
 end
 counts[#counts + 1], counts[#counts + 2] = 'queued', queued

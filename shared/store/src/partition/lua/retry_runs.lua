@@ -1,24 +1,29 @@
 -- Retries those of the given runs that have failed and have not been retried.
--- Arguments: the admission limits, whether to resume, then for each run its id, its retry's id, and a lane or ''.
--- Result: {how many were queued, 'stale', 'backlog', 'quota' or ''}.
--- include: runs, changes, admit, retry
+-- Arguments: the admission limits, then for each run its id, its retry's id, the fingerprint of the dedupe entry that
+--   should name the retry or '', and the retry.
+-- Result: for each run 'queued', 'gone', 'stale', 'backlog' or 'quota'.
+-- include: keys, runs, changes, admit, retry
 
 local workflow = open_admission(1)
-if not workflow then return { 0, 'stale' } end
-local resume = ARGV[ADMISSION_ARGUMENTS + 1] == '1'
 
-local queued, refused = 0, nil
-for at = ADMISSION_ARGUMENTS + 2, #ARGV, 3 do
-  local old, id, lane = load_run(ARGV[at]), ARGV[at + 1], ARGV[at + 2]
-  if old and old.state.retriedBy == id then
-    queued = queued + 1
-  elseif old and is_resumable(old) then
-    refused = refusal_reason(workflow, tonumber(old.bytes))
-    if refused then break end
-    queue_retry(old, id, lane ~= '' and lane or nil, resume)
-    queued = queued + 1
-  end
+local function queue(old_id, id, fingerprint, retry)
+  local old = load_run(old_id)
+  if old and old.state.retriedBy == id then return 'queued' end
+  if not workflow then return 'stale' end
+  if not old or not awaits_retry(old) then return 'gone' end
+  local refused = refusal_reason(workflow, retry.bytes)
+  if refused then return refused end
+  queue_retry(old, id, retry)
+  if fingerprint ~= '' then redis.call('SET', seen_key(fingerprint), id, 'XX', 'KEEPTTL') end
+  return 'queued'
 end
-close_admission(workflow)
+
+local outcomes, at = {}, ADMISSION_ARGUMENTS + 1
+while ARGV[at] do
+  local retry, next_at = read_retry(at + 3)
+  outcomes[#outcomes + 1] = queue(ARGV[at], ARGV[at + 1], ARGV[at + 2], retry)
+  at = next_at
+end
+if workflow then close_admission(workflow) end
 flush()
-return { queued, refused or '' }
+return outcomes

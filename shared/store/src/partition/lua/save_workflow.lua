@@ -2,7 +2,7 @@
 -- Arguments after the command's: workflow, control JSON, document, log entry, the schedule's next tick ('keep', or ''
 --   for none), whether to forget the sample.
 -- Result: {'answered', reply}, {'late'} or {'stale'}.
--- include: command, clock, keys, workflows, runs, changes
+-- include: command, clock, keys, workflows, runs, changes, format
 
 local REVISIONS_KEPT = 100
 local MAX_PRUNED = 10
@@ -50,9 +50,10 @@ if next_tick == '' then
 elseif next_tick ~= 'keep' then
   redis.call('ZADD', SCHEDULES, next_tick, id)
 end
-if ARGV[10] == '1' then redis.call('HDEL', workflow.key, 'sample', 'sampleRun') end
+if ARGV[10] == '1' then redis.call('HDEL', workflow.key, 'sample', 'sampleRun', 'testSample') end
 
 if before then
+  raise_format(workflow, before.format)
   if redis.call('EXISTS', stage_key(workflow, 'queued')) == 1 then newly_claimable[workflow] = true end
   if before.concurrency and before.concurrency ~= workflow.concurrency then set_timer('lanes:' .. id .. ':0', NOW) end
   if before.keepSucceededFor ~= workflow.keepSucceededFor or before.keepFailedFor ~= workflow.keepFailedFor then

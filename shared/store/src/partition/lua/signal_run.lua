@@ -1,27 +1,36 @@
--- Keeps a signal for a run and wakes it. A link follows retries, since the message that holds it is not sent again.
--- Arguments: run, the tenant or '' for a link, the name under which this may happen once, the request's id,
---   the signal's JSON or '' only to look, the most bytes that a run may record.
--- Result: {'open', 'used', 'ended', 'full' or 'missing', workflow}.
--- include: keys, runs, changes
+-- Keeps a signal for a run and wakes it, unless something has happened that may change which wait it belongs to.
+-- Arguments: run, the sender that may signal once, the request's id, the signal's JSON, the most bytes that a run may
+--   record, the format that the signal needs, the address of the open wait that it is for or '', when that wait
+--   expires or '', and how many signals the run had when it was read or '' if that does not matter. With an address,
+--   that count leaves out the signals that were sent to other open waits, so that those can be answered at once.
+-- Result: 'kept', 'changed' or 'full'.
+-- include: clock, keys, runs, changes, format
 
-local run = load_run(ARGV[1])
-if not run or (ARGV[2] ~= '' and run.workflow.tenant ~= ARGV[2]) then return { 'missing', '' } end
-local once, signal = 'once:' .. ARGV[3], ARGV[5]
-if ARGV[2] == '' then run = newest_retry(run, once) end
-local state = run.state
+local id, sender, request, signal, limit, format, wait, expires_at, signals_read = unpack(ARGV)
+local run = load_run(id)
+if not run then return 'changed' end
+local sent_by = redis.call('HGET', run.key, 'once:' .. sender)
+if sent_by then return sent_by == request and 'kept' or 'changed' end
 
-local function keep_signal()
-  local used_by = redis.call('HGET', run.key, once)
-  if used_by then return used_by == ARGV[4] and 'open' or 'used' end
-  if FINAL[run.stage] then return 'ended' end
-  if signal == '' then return 'open' end
-  state.signals, state.signalBytes = (state.signals or 0) + 1, (state.signalBytes or 0) + #signal
-  if state.signalBytes > tonumber(ARGV[6]) then return 'full' end
-  redis.call('HSET', run.key, 'signal:' .. state.signals, signal, once, ARGV[4], 'state', cjson.encode(state))
-  charge(run.workflow.tenant, #signal)
-  if run.stage == 'waiting' then move(run, 'resumed') end
-  flush()
-  return 'open'
+local state, is_exact = run.state, wait ~= ''
+local count, exact_count = state.signals or 0, state.exactSignals or 0
+if FINAL[run.stage] or (signals_read ~= '' and count - (is_exact and exact_count or 0) ~= tonumber(signals_read)) then
+  return 'changed'
 end
+if is_exact and (NOW >= tonumber(expires_at) or redis.call('HEXISTS', run.key, 'wait:' .. wait) == 1) then
+  return 'changed'
+end
+state.signals, state.signalBytes = count + 1, (state.signalBytes or 0) + #signal
+if state.signalBytes > tonumber(limit) then return 'full' end
 
-return { keep_signal(), run.workflow.id }
+if is_exact then
+  state.exactSignals = exact_count + 1
+  redis.call('HSET', run.key, 'wait:' .. wait, '')
+end
+redis.call('HSET', run.key, 'signal:' .. state.signals, signal, 'once:' .. sender, request)
+save_state(run)
+raise_format(run.workflow, format)
+charge(run.workflow.tenant, #signal)
+if run.stage == 'waiting' then move(run, 'resumed') end
+flush()
+return 'kept'

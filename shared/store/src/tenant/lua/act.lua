@@ -2,7 +2,8 @@
 -- key, so it happens once however often it is sent.
 -- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, then seven for each
 --   item: action ('read', 'add', 'set' or 'release'), effect key or '', the time after which it
---   must not be written, email or id, leaderboard id or '', read key or '', value.
+--   must not be written, email or id, leaderboard id or '', read key or '', value. A read of a score
+--   may have a value too, and then gives the rank that this score would have.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
 -- include: clock, member, rank, sum
@@ -29,8 +30,9 @@ local function act(action, effect, not_after, reference, board, field, value)
   local key = PREFIX .. (on_board and 'board:' .. board .. ':scores' or 'member:' .. id)
   if on_board then field = id end
   if action == 'read' then
-    value = redis.call('HGET', key, field)
-    return 'done ' .. id .. ' ' .. (on_board and value and rank_of(board, value) or '0') .. ' ' .. (value or '')
+    local stored = redis.call('HGET', key, field)
+    local ranked = value ~= '' and value or stored
+    return 'done ' .. id .. ' ' .. (on_board and ranked and rank_of(board, ranked) or '0') .. ' ' .. (stored or '')
   end
   if action == 'add' then
     value = sum(redis.call('HGET', key, field) or '0', value)

@@ -23,13 +23,23 @@ local function notify_watchers(run, status, result)
   end
 end
 
+-- Returns whether a newer run of the same record has taken this one's place in its batch's counts.
+local function leave_superseded(run)
+  local meta = run.meta
+  if meta.superseded_key == nil then
+    local key = meta.batch_key .. ':superseded'
+    meta.superseded_key = redis.call('EXISTS', key) == 1 and key
+  end
+  return meta.superseded_key and redis.call('SREM', meta.superseded_key, run.id) == 1
+end
+
 -- `details` is 'BYTES ERROR_CODE', where BYTES includes the result. Further arguments are more fields and values to
 -- write to the run's hash.
 local function finish(run, status, result, spilled_output, details, ...)
   local meta, workflow = run.meta, run.workflow
   if meta.lane then leave_lane(run) end
   if meta.flight then redis.call('DEL', seen_key(meta.flight)) end
-  if meta.batch_key then
+  if meta.batch_key and not leave_superseded(run) then
     count_in_batch(meta, 'open', -1)
     count_in_batch(meta, status, 1)
   end

@@ -67,7 +67,8 @@ local function purge_run(workflow, id)
   meta = load_meta(meta)
   charge(workflow.tenant, -charged_for(ending and select(4, read_end(ending)) or measure(key), state))
   if meta.batch then
-    redis.call('UNLINK', batch_key(workflow, meta.batch), batch_key(workflow, meta.batch) .. ':runs')
+    local batch = batch_key(workflow, meta.batch)
+    redis.call('UNLINK', batch, batch .. ':runs', batch .. ':superseded')
   end
   if not ending then
     remove(LEASES, id)

@@ -12,7 +12,8 @@ local PENDING_REFUNDS = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in k
 
 local WORK_CHANNEL = PREFIX .. 'work'
 
--- hash: `control` (JSON), `order` (of the newest run), `sampleRun`, `sample`, a count for each final status.
+-- hash: `control` (JSON), `order` (of the newest run), a count for each final status, and the sample:
+-- `sampleRun` or, once that run is trimmed, `sample`; until there is either, `testSample`.
 -- Beside it, each behind a colon:
 --   revisions, log     hash of documents and sorted set of descriptions, by revision
 --   STAGE              sorted set of the runs in that stage, by order
@@ -20,6 +21,7 @@ local WORK_CHANNEL = PREFIX .. 'work'
 --   starts             sorted set of the starts within the rate limit's window
 --   batch:ID           hash of a batch's counts: `open`, and each final status; `redoUntil`
 --   batch:ID:runs      sorted set of its runs, by order
+--   batch:ID:superseded     set of its unfinished runs whose record has a newer run
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
 -- hash, with no line break in any value. Decoding JSON in Lua is slow, so the usual path decodes only `route`:
@@ -28,6 +30,7 @@ local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 --   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
 --   state              JSON that most runs lack: counts of signals and of expired leases, and links to a retry
 --   signal:N, once:NAME     each signal, and each request or link that has sent one
+--   wait:ADDRESS       each open wait that a signal was sent to
 local RUN = PREFIX .. 'run:'
 
 -- hash: `bytes` stored in this partition, `weight`

@@ -1,41 +1,39 @@
--- Making a failed run's retry.
--- include: clock, keys, runs, changes, admit
+-- Queueing a retry. Its hash comes ready made from `retry_preparation.rs`.
+-- include: clock, keys, runs, changes, admit, format
 
-local function is_resumable(run)
-  return run.stage == 'failed' and not run.meta.test and not run.state.superseded and is_in_history(run)
+-- Reads a retry from the arguments at `at`: its metadata, the format that it needs, its size, and a count of the field
+-- names and values that follow. Also returns the index of the next argument.
+local function read_retry(at)
+  local first, last = at + 4, at + 3 + tonumber(ARGV[at + 3])
+  local retry = { meta = ARGV[at], format = ARGV[at + 1], bytes = #ARGV[at] + ARGV[at + 2], first = first, last = last }
+  return retry, last + 1
 end
 
 -- A batch counts each record once, by its newest run.
 local function supersede(run)
-  if run.meta.batch_key and FINAL[run.stage] and not run.state.superseded then
-    count_in_batch(run.meta, run.stage, -1)
+  if run.meta.batch_key and not run.state.superseded then
+    if FINAL[run.stage] then
+      count_in_batch(run.meta, run.stage, -1)
+    else
+      count_in_batch(run.meta, 'open', -1)
+      redis.call('SADD', run.meta.batch_key .. ':superseded', run.id)
+      -- Workers of format 1 do not know that set.
+      raise_format(run.workflow, 2)
+    end
   end
   run.state.superseded = true
   save_state(run)
 end
 
--- `resume` keeps the journal, the signals and the effect keys. `trigger`, if given, replaces the first run's.
-local function queue_retry(old, id, lane, resume, trigger)
+local function queue_retry(old, id, retry)
   local newest = newest_retry(old)
   old.state.retriedBy, old.state.retriedAt = id, NOW
   supersede(newest)
   if newest ~= old then save_state(old) end
 
-  local workflow = old.workflow
-  local fields = { workflow = workflow.id, revision = workflow.revision, lane = lane, batch = old.meta.batch }
-  local meta = load_meta(cjson.encode(fields))
-  local head = cjson.decode(redis.call('HGET', old.key, 'head'))
-  head.source, head.retryOf, head.traceparent = 'retry', old.id, nil
-  head.effectRoot = resume and (head.effectRoot or old.id) or nil
-  head.handovers = resume and (head.handovers or {}) or nil
-  if not resume then return admit(id, meta, cjson.encode(head), redis.call('HGET', old.key, 'trigger')) end
-
-  local corrected = trigger ~= nil and trigger ~= redis.call('HGET', old.key, 'trigger')
-  table.insert(head.handovers, { chunks = select(2, measure(old.key)), corrected = corrected })
-  local key, state = RUN .. id, { signals = old.state.signals, signalBytes = old.state.signalBytes }
-  redis.call('COPY', old.key, key)
-  redis.call('HDEL', key, 'result', 'output', 'end')
-  redis.call('HSET', key, 'route', meta.text, 'head', cjson.encode(head), 'state', cjson.encode(state))
-  if corrected then redis.call('HSET', key, 'trigger', trigger) end
-  enqueue(meta, id, measure(key) + (state.signalBytes or 0))
+  local fields = { 'route', retry.meta }
+  for index = retry.first, retry.last do fields[#fields + 1] = ARGV[index] end
+  call_in_slices('HSET', RUN .. id, fields)
+  raise_format(old.workflow, retry.format)
+  enqueue(load_meta(retry.meta), id, retry.bytes)
 end

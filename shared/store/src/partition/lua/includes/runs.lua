@@ -43,6 +43,10 @@ end
 
 local function is_in_history(run) return redis.call('ZSCORE', stage_key(run.workflow, run.stage), run.id) end
 
+local function awaits_retry(run)
+  return run.stage == 'failed' and not run.meta.test and not run.state.superseded and is_in_history(run)
+end
+
 -- Appends the run's status and order, which are not in its hash, to a list of its fields and values.
 local function with_status_and_order(run, fields)
   local count = #fields
@@ -58,11 +62,11 @@ end
 
 local MAX_RETRY_CHAIN = 1000
 
--- Follows a run's retries to the newest one. If `field` is given, it stops early at a run whose hash has that field.
-local function newest_retry(run, field)
+-- Follows a run's retries to the newest one.
+local function newest_retry(run)
   for _ = 1, MAX_RETRY_CHAIN do
     local retry = run.state.retriedBy and load_run(run.state.retriedBy)
-    if not retry or (field and redis.call('HEXISTS', run.key, field) == 1) then break end
+    if not retry then break end
     run = retry
   end
   return run

@@ -1,0 +1,29 @@
+//! Signals, and which wait each one belongs to.
+//!
+//! A signal that names its waits goes to the first of them that the run reaches. One that has only
+//! a name queues for the waits of that name.
+
+mod inbox;
+mod link;
+mod matching;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use self::inbox::Inbox;
+pub use self::link::read_link;
+pub(crate) use self::link::{LINK_TOKEN_PREFIX, link, link_prefix};
+pub use self::matching::{Acceptance, Match, Target, match_answer, open_waits};
+use crate::StepAddress;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signal {
+    pub name: String,
+    pub data: Value,
+    /// An address with a shorter path than its step has stands for any pass of the inner loops.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<StepAddress>,
+    /// When it came, or 0 in format 1.
+    #[serde(rename = "at", default)]
+    pub received_at_ms: u64,
+}

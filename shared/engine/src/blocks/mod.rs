@@ -1,0 +1,86 @@
+//! Blocks are the steps that hold other steps. Each kind has one module, which owns how it is
+//! walked, what it outputs and what a resume keeps of it.
+
+mod r#loop;
+mod router;
+
+use flumen_model::workflow::StepType;
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+pub(crate) use self::r#loop::Loop;
+pub(crate) use self::router::Router;
+use crate::step_run::{Fault, StepRun};
+use crate::{Entry, Journal, Plan, PlanStep};
+
+pub(crate) fn of_type(step_type: StepType) -> Option<&'static dyn Block> {
+    match step_type {
+        StepType::Router => Some(&Router),
+        StepType::Loop => Some(&Loop),
+        _ => None,
+    }
+}
+
+pub(crate) trait Block: Sync {
+    /// Runs the steps inside, and gives the block's output.
+    fn run<'a>(
+        &self,
+        run: &'a mut StepRun<'_>,
+        options: Value,
+    ) -> BoxFuture<'a, Result<Value, Fault>>;
+
+    /// Whether the steps inside run in passes. They then have one more index in their addresses,
+    /// and only steps of the same pass can refer to them.
+    fn repeats(&self) -> bool {
+        false
+    }
+
+    /// Whether it chooses which of its branches run.
+    fn chooses(&self) -> bool {
+        false
+    }
+
+    fn has_options(&self) -> bool {
+        true
+    }
+
+    /// Whether at least one of the step's branches runs, whatever the data.
+    fn always_enters(&self, _step: &PlanStep) -> bool {
+        false
+    }
+
+    /// Whether the steps inside can refer to the block's output so far.
+    fn shows_output_inside(&self) -> bool {
+        false
+    }
+
+    /// The part of the block's output that can be a run's output.
+    fn result_in<'a>(&self, output: &'a Value) -> Option<&'a Value> {
+        Some(output)
+    }
+
+    /// Whether that part is only the output of a step inside.
+    fn passes_on_output(&self, _entry: &Entry) -> bool {
+        false
+    }
+
+    /// Returns the entry as it reads under an edited plan, if that is different.
+    fn follow_edit(&self, _entry: &Entry, _edit: &BlockEdit<'_>) -> Option<Entry> {
+        None
+    }
+
+    /// Makes a later try go into the block again. With `is_in_doubt`, what the block decided may
+    /// rest on data that has changed.
+    fn reopen(&self, entry: &mut Entry, _is_in_doubt: bool) {
+        entry.inherit();
+    }
+}
+
+/// One block before and after an edit, and what the failed run did.
+pub(crate) struct BlockEdit<'a> {
+    /// `None` if the failed run's revision is not at hand.
+    pub old: Option<(&'a Plan, &'a PlanStep)>,
+    pub new: (&'a Plan, &'a PlanStep),
+    pub journal: &'a Journal,
+    pub is_forced: bool,
+}

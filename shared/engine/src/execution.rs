@@ -1,0 +1,165 @@
+//! One host's turn at one run: it goes on until the run ends or has nothing to do but sleep.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use flumen_model::crypto::Keyring;
+use flumen_model::limits::Limits;
+use flumen_model::protocol::{Mocks, Result, RunId, StepError, StepId, TenantId};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use crate::answers::{Inbox, Signal};
+use crate::recorder::Recorder;
+use crate::sleepers::Sleepers;
+use crate::walk::Interruption;
+use crate::{Host, Journal, JournalUpdate, Outcome, Plan, StepAddress, output};
+
+/// A sleep is spent in memory if it is short beside the cost of reading the journal again. That
+/// keeps the last pass of a long loop of delays as cheap as the first.
+const STAY_MS: u64 = 25;
+const JOURNAL_BYTES_PER_STAY_MS: u64 = 200;
+const LONGEST_STAY_MS: u64 = 30_000;
+
+/// What a run is given besides its plan and its journal. None of it changes during a turn.
+pub struct RunSetup {
+    pub id: RunId,
+    pub tenant: TenantId,
+    /// The first run of its chain of resumes, from which effect keys are made.
+    pub effect_root: RunId,
+    /// It was resumed with `force`.
+    pub is_forced: bool,
+    pub trigger: Value,
+    /// The values of the plan's secrets, by name.
+    pub secrets: HashMap<String, String>,
+    /// What approval links begin with.
+    pub public_url: String,
+    pub signals: Vec<Signal>,
+    /// When the signals were read. Only up to then is it known that no other came.
+    pub signals_read_at_ms: u64,
+    pub mocks: Mocks,
+    /// The one step that a test of a step runs.
+    pub only: Option<StepId>,
+    /// Whether to skip the steps after a decision that cannot be made for lack of a mock.
+    pub skips_after_undecided: bool,
+    /// How much the stored run takes.
+    pub recorded_bytes: usize,
+    pub limits: Limits,
+    pub keyring: Keyring,
+}
+
+impl RunSetup {
+    pub(crate) fn is_resumed(&self) -> bool {
+        self.effect_root != self.id
+    }
+}
+
+pub enum Progress {
+    Finished(Outcome),
+    /// The run should be given another turn at this time, or when it gets a signal.
+    Parked {
+        wake_at_ms: u64,
+    },
+}
+
+pub struct Execution<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) setup: &'a RunSetup,
+    pub(crate) host: &'a dyn Host,
+    pub(crate) recorder: Mutex<Recorder>,
+    pub(crate) inbox: Mutex<Inbox>,
+    pub(crate) sleepers: Sleepers,
+    /// The routers that a look ahead found to be outdated.
+    pub(crate) outdated_ahead: OnceCell<Vec<StepAddress>>,
+}
+
+impl<'a> Execution<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        setup: &'a RunSetup,
+        journal: Journal,
+        host: &'a dyn Host,
+    ) -> Result<Self> {
+        Ok(Self::with_recorder(plan, setup, Recorder::open(journal, plan, setup)?, host))
+    }
+
+    pub(crate) fn with_recorder(
+        plan: &'a Plan,
+        setup: &'a RunSetup,
+        recorder: Recorder,
+        host: &'a dyn Host,
+    ) -> Self {
+        Self {
+            plan,
+            setup,
+            host,
+            inbox: Mutex::new(Inbox::new(&setup.signals, recorder.journal())),
+            recorder: Mutex::new(recorder),
+            sleepers: Sleepers::default(),
+            outdated_ahead: OnceCell::new(),
+        }
+    }
+
+    /// Takes the run as far as it can go. The future may be dropped at any point, and must be
+    /// polled again when the host begins to drain. Either way, commit [`Self::take_update`] next.
+    pub async fn advance(&self) -> Progress {
+        let mut walk = pin!(self.walk());
+        poll_fn(|context| match walk.poll_unpin(context) {
+            Poll::Ready(ended) => Poll::Ready(Progress::Finished(self.conclude(ended))),
+            Poll::Pending => match self.sleepers.idle_until(|| self.stay_until_ms()) {
+                Some(wake_at_ms) => Poll::Ready(Progress::Parked { wake_at_ms }),
+                None => Poll::Pending,
+            },
+        })
+        .await
+    }
+
+    /// Ends the run from outside, as its timeout does.
+    pub fn fail(&self, error: StepError) -> Outcome {
+        self.conclude(Err(Interruption::Failed(error.into())))
+    }
+
+    pub fn take_update(&self) -> JournalUpdate {
+        self.recorder.lock().take_update()
+    }
+
+    /// Returns once all that is recorded is durable.
+    pub(crate) async fn commit(&self) {
+        self.host.commit(self.take_update()).await;
+    }
+
+    fn stay_until_ms(&self) -> u64 {
+        if self.host.is_draining() {
+            return 0;
+        }
+        let replay_ms = self.recorder.lock().recorded_bytes as u64 / JOURNAL_BYTES_PER_STAY_MS;
+        self.host.now_ms() + (STAY_MS + replay_ms).min(LONGEST_STAY_MS)
+    }
+
+    pub(crate) fn conclude(&self, ended: Result<(), Interruption>) -> Outcome {
+        let mut recorder = self.recorder.lock();
+        let mut unrecorded = std::mem::take(&mut recorder.cut_short);
+        let (mut error, stopped_at) = match ended {
+            Err(Interruption::Failed(failure)) => (Some(failure.error), None),
+            Err(Interruption::Stopped(stop)) => {
+                let stopped_at = stop.entries.first().map(|entry| entry.address());
+                unrecorded.extend(stop.entries);
+                (stop.error, stopped_at)
+            }
+            Ok(()) | Err(Interruption::Undecided(_) | Interruption::Abandoned) => (None, None),
+        };
+        for entry in unrecorded {
+            recorder.record(entry, 0, 0, self.setup);
+        }
+        if let Some(error) = &mut error {
+            recorder.scrubber.scrub_text(&mut error.message);
+            // Lists and the run's callers read this copy. The step's entry has the details.
+            error.details = None;
+        }
+        output::outcome(self.plan, self.setup, recorder.journal(), stopped_at, error)
+    }
+}

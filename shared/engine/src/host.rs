@@ -1,0 +1,99 @@
+//! All that the engine knows of the world.
+
+use std::time::Duration;
+
+use flumen_model::protocol::{LogLine, StepStatus};
+use flumen_model::workflow::{EmailOptions, HttpOptions, StepType};
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use crate::address::short_key;
+use crate::{Failure, MemberOperation, PlanStep, Reading};
+
+/// A worker is the host of live runs. Dry runs and previews wrap it in hosts of their own, and the
+/// engine never asks which one it has.
+pub trait Host: Sync {
+    /// By a clock that every worker agrees on.
+    fn now_ms(&self) -> u64;
+
+    fn sleep_until(&self, wake_at_ms: u64) -> BoxFuture<'_, ()>;
+
+    /// Whether the run should be handed back before it starts anything slow.
+    fn is_draining(&self) -> bool;
+
+    /// Queues the update at once, behind earlier ones. The future is ready when the update is
+    /// durable and the run is still this host's. If the run is lost, it is never ready.
+    fn commit(&self, update: JournalUpdate) -> BoxFuture<'_, ()>;
+
+    /// Asked before a step sends, pays, waits, reads or runs code. With an answer, it does not.
+    fn stand_in(&self, _call: &StepCall<'_>) -> Option<StandIn> {
+        None
+    }
+
+    /// Makes one attempt at a side effect. It is called only right after a commit.
+    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Value, Failure>>;
+
+    /// Reads the field or score that the operation names, and changes nothing, even if the
+    /// operation is a write. With `assumed_score`, the rank is the one that this score would have.
+    fn read<'a>(
+        &'a self,
+        operation: &'a MemberOperation,
+        assumed_score: Option<&'a Value>,
+    ) -> BoxFuture<'a, Result<Reading, Failure>>;
+
+    fn run_code<'a>(&'a self, step: &'a PlanStep, inputs: &'a Value) -> BoxFuture<'a, CodeOutcome>;
+
+    /// Told of each step that ends, for metrics.
+    fn step_ended(&self, _step_type: StepType, _status: StepStatus, _duration: Duration) {}
+}
+
+/// What the journal has gained since the last update.
+#[derive(Default)]
+pub struct JournalUpdate {
+    /// A JSON list of entries, or nothing.
+    pub chunk: String,
+    /// The keys of the member writes whose results are in it. Once it is durable, no worker will
+    /// send them again.
+    pub finished_writes: Vec<String>,
+}
+
+/// A step that is about to run.
+pub struct StepCall<'a> {
+    pub step: &'a PlanStep,
+    pub loop_path: &'a [u32],
+    /// Its rendered options, without credentials.
+    pub input: &'a Value,
+}
+
+/// What a step gets in place of running.
+pub enum StandIn {
+    Output(Value),
+    Failure(Failure),
+    /// Nothing: its output stays unknown.
+    Simulated,
+}
+
+pub enum Effect {
+    Http(Box<HttpOptions>),
+    Email(EmailOptions),
+    Member(MemberOperation),
+}
+
+pub struct Attempt {
+    /// The same in every attempt at one effect, so that a receiver can recognise a repeat.
+    pub key: String,
+    /// The step's own, if it has one.
+    pub timeout: Option<Duration>,
+}
+
+impl Attempt {
+    /// The key as `{{step.idempotencyKey}}` gives it.
+    pub fn short_key(&self) -> String {
+        short_key(&self.key)
+    }
+}
+
+pub struct CodeOutcome {
+    pub result: Result<Value, Failure>,
+    pub logs: Vec<LogLine>,
+}

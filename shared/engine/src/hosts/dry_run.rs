@@ -1,0 +1,109 @@
+//! The host of a dry run. Code and reads are real, while side effects and pauses are simulated.
+
+use std::future::ready;
+use std::time::Duration;
+
+use flumen_model::protocol::{StepErrorCode, StepStatus};
+use flumen_model::workflow::StepType;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use super::simulated_writes::SimulatedWrites;
+use crate::plan::is_pause;
+use crate::{
+    Attempt, CodeOutcome, Effect, Failure, Host, Journal, JournalUpdate, MemberOperation, PlanStep,
+    Reading, StandIn, StepCall,
+};
+
+/// What a step gave in some other run.
+type Recall<'a> = &'a (dyn Fn(&StepCall<'_>) -> Option<StandIn> + Sync);
+
+pub struct DryRun<'a> {
+    inner: &'a dyn Host,
+    /// An unrecorded dry run is no run of its own, so it is neither stored, retried nor handed back.
+    is_recorded: bool,
+    recall: Option<Recall<'a>>,
+    writes: SimulatedWrites,
+}
+
+impl<'a> DryRun<'a> {
+    /// For a test, whose earlier turns wrote `journal`.
+    pub fn new(inner: &'a dyn Host, journal: &Journal) -> Self {
+        let host = Self { is_recorded: true, ..Self::unrecorded(inner) };
+        for entry in journal.entries().filter(|entry| entry.status == StepStatus::Simulated) {
+            host.writes.note(entry.step_type, &entry.input);
+        }
+        host
+    }
+
+    pub(crate) fn unrecorded(inner: &'a dyn Host) -> Self {
+        Self { inner, is_recorded: false, recall: None, writes: SimulatedWrites::default() }
+    }
+
+    /// Steps for which `recall` has an answer are neither run nor simulated.
+    pub(crate) fn recalling(self, recall: Recall<'a>) -> Self {
+        Self { recall: Some(recall), ..self }
+    }
+
+    fn limit_retries(&self, failure: Failure) -> Failure {
+        let is_retryable = failure.is_retryable && self.is_recorded;
+        failure.retryable_if(is_retryable)
+    }
+}
+
+impl Host for DryRun<'_> {
+    fn now_ms(&self) -> u64 {
+        self.inner.now_ms()
+    }
+
+    fn sleep_until(&self, wake_at_ms: u64) -> BoxFuture<'_, ()> {
+        if self.is_recorded { self.inner.sleep_until(wake_at_ms) } else { ready(()).boxed() }
+    }
+
+    fn is_draining(&self) -> bool {
+        self.is_recorded && self.inner.is_draining()
+    }
+
+    fn commit(&self, update: JournalUpdate) -> BoxFuture<'_, ()> {
+        if self.is_recorded { self.inner.commit(update) } else { ready(()).boxed() }
+    }
+
+    fn stand_in(&self, call: &StepCall<'_>) -> Option<StandIn> {
+        let step = call.step;
+        self.recall.and_then(|recall| recall(call)).or_else(|| {
+            (step.has_side_effect || is_pause(step.step_type)).then(|| {
+                self.writes.note(step.step_type, call.input);
+                StandIn::Simulated
+            })
+        })
+    }
+
+    fn perform(&self, _: Effect, _: Attempt) -> BoxFuture<'_, Result<Value, Failure>> {
+        let failure = Failure::permanent(StepErrorCode::Internal, "A dry run has no side effects.");
+        ready(Err(failure)).boxed()
+    }
+
+    fn read<'a>(
+        &'a self,
+        operation: &'a MemberOperation,
+        _: Option<&'a Value>,
+    ) -> BoxFuture<'a, Result<Reading, Failure>> {
+        let reading = self.writes.read(self.inner, operation);
+        reading.map(|reading| reading.map_err(|failure| self.limit_retries(failure))).boxed()
+    }
+
+    fn run_code<'a>(&'a self, step: &'a PlanStep, inputs: &'a Value) -> BoxFuture<'a, CodeOutcome> {
+        let limit_retries = |CodeOutcome { result, logs }| CodeOutcome {
+            result: result.map_err(|failure| self.limit_retries(failure)),
+            logs,
+        };
+        self.inner.run_code(step, inputs).map(limit_retries).boxed()
+    }
+
+    fn step_ended(&self, step_type: StepType, status: StepStatus, duration: Duration) {
+        if self.is_recorded {
+            self.inner.step_ended(step_type, status, duration);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What one step did in one pass.
+
+use std::ops::Not;
+
+use flumen_model::protocol::{LogLine, StepError, StepId, StepStatus, Uid};
+use flumen_model::workflow::StepType;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{EffectState, EffectStatus};
+use crate::{PlanStep, StepAddress};
+
+/// The stored names are short because Redis holds millions of these.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(rename = "id")]
+    pub uid: Uid,
+    /// The step's id, where that is not its uid.
+    #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
+    other_id: Option<StepId>,
+    #[serde(rename = "t")]
+    pub step_type: StepType,
+    #[serde(rename = "s")]
+    pub status: StepStatus,
+    #[serde(rename = "p", default, skip_serializing_if = "Vec::is_empty")]
+    pub loop_path: Vec<u32>,
+    #[serde(rename = "n")]
+    pub(crate) attempts: u32,
+    #[serde(rename = "i", default, skip_serializing_if = "Value::is_null")]
+    pub input: Value,
+    /// Only in a chunk: the input is left out, because the entry that this one replaces has it.
+    #[serde(rename = "same", default, skip_serializing_if = "Not::not")]
+    pub(crate) has_same_input: bool,
+    #[serde(rename = "o", default, skip_serializing_if = "Value::is_null")]
+    pub output: Value,
+    #[serde(rename = "e", default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+    /// The step failed in a way that a block's `retry` may try again.
+    #[serde(rename = "again", default, skip_serializing_if = "Not::not")]
+    pub(crate) is_retryable: bool,
+    #[serde(rename = "at")]
+    pub started_at_ms: u64,
+    #[serde(rename = "ms")]
+    pub(crate) duration_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) logs: Vec<LogLine>,
+    /// When a delay or a back-off ends, or a wait expires.
+    #[serde(rename = "wake", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) wake_at_ms: Option<u64>,
+    /// Which of the run's signals a wait took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signal: Option<usize>,
+    /// The true output, encrypted, when `output` has had credentials taken out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sealed: Option<String>,
+    /// Every step with a side effect has this until it succeeds.
+    #[serde(rename = "fx", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) effect: Option<EffectState>,
+    #[serde(rename = "mark", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) branch_mark: Option<BranchMark>,
+    /// The simulated step without whose mock this one lacks all or part of its output.
+    #[serde(rename = "needs", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) needs_mock: Option<StepId>,
+    /// Without that mock, it is not known whether the steps after this one would run.
+    #[serde(rename = "undecided", default, skip_serializing_if = "Not::not")]
+    pub(crate) is_undecided: bool,
+    /// It is from an earlier try, of the run or of a block. It is no result, but the step looks at
+    /// it when it is reached again.
+    #[serde(rename = "old", default, skip_serializing_if = "Not::not")]
+    pub(crate) is_inherited: bool,
+}
+
+/// How a router's choice in a resumed run relates to what earlier runs did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BranchMark {
+    /// A side effect in the branch may have happened, so the router cannot choose another.
+    Paid,
+    /// Like `Paid`, and the router would now choose differently if it could.
+    Outdated,
+    /// No earlier run took this branch.
+    Opened,
+}
+
+impl Entry {
+    pub(crate) fn new(step: &PlanStep, loop_path: &[u32], started_at_ms: u64) -> Self {
+        let mut entry = Self {
+            uid: step.uid.clone(),
+            other_id: None,
+            step_type: step.step_type,
+            status: StepStatus::Running,
+            loop_path: loop_path.to_vec(),
+            attempts: 1,
+            input: Value::Null,
+            has_same_input: false,
+            output: Value::Null,
+            error: None,
+            is_retryable: false,
+            started_at_ms,
+            duration_ms: 0,
+            reason: None,
+            logs: Vec::new(),
+            wake_at_ms: None,
+            signal: None,
+            sealed: None,
+            effect: step.has_side_effect.then(EffectState::default),
+            branch_mark: None,
+            needs_mock: None,
+            is_undecided: false,
+            is_inherited: false,
+        };
+        entry.set_id(&step.id);
+        entry
+    }
+
+    pub fn address(&self) -> StepAddress {
+        StepAddress::new(&self.uid, &self.loop_path)
+    }
+
+    pub fn id(&self) -> StepId {
+        self.other_id.clone().unwrap_or_else(|| self.uid.as_str().into())
+    }
+
+    pub(crate) fn set_id(&mut self, id: &StepId) {
+        self.other_id = (id.as_str() != self.uid.as_str()).then(|| id.clone());
+    }
+
+    /// A member step with no input counts as a write.
+    pub fn has_side_effect(&self) -> bool {
+        self.step_type.has_side_effect(self.input["action"].as_str())
+    }
+
+    pub(crate) fn may_have_acted(&self) -> bool {
+        match self.status {
+            StepStatus::Succeeded => self.has_side_effect(),
+            _ => self.effect.is_some_and(|effect| effect.status == EffectStatus::Unknown),
+        }
+    }
+
+    /// It failed with `onError: continue`.
+    pub(crate) fn failed_but_continued(&self) -> bool {
+        self.status == StepStatus::Failed && self.output.get("error").is_some()
+    }
+
+    /// Makes the step run again when it is next reached.
+    pub(crate) fn inherit(&mut self) {
+        self.is_inherited = true;
+        // An output with credentials taken out is worked out again.
+        if self.sealed.take().is_some() && self.status == StepStatus::Succeeded {
+            self.status = StepStatus::Cancelled;
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Decides what a run does next. It does no I/O: all that it knows of the world is a [`Host`].
+//!
+//! An [`Execution`] walks a [`Plan`] from the top every time, and passes over each step that has a
+//! result in the [`Journal`]. So carrying on after a sleep or a crash needs only the journal, and
+//! resuming a failed run needs only a new journal, which [`resume()`] makes.
+
+mod address;
+pub mod answers;
+mod blocks;
+mod execution;
+mod failure;
+mod frame;
+mod host;
+mod hosts;
+mod journal;
+mod measure;
+mod members;
+mod output;
+mod plan;
+mod recorder;
+mod resume;
+mod scope;
+mod scrubber;
+mod sleepers;
+mod step_run;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub use address::StepAddress;
+pub use execution::{Execution, Progress, RunSetup};
+pub use failure::{Delivery, Failure};
+pub use host::{Attempt, CodeOutcome, Effect, Host, JournalUpdate, StandIn, StepCall};
+pub use hosts::{DryRun, replay};
+pub use journal::{Entry, Handover, Journal, timestamp};
+pub use members::{MemberOperation, Reading, ValueChange};
+pub use output::Outcome;
+pub use plan::{Plan, PlanStep};
+pub use resume::{Resumption, adopt_format_1_resume, resume};

@@ -1,0 +1,84 @@
+//! Choosing a run's output.
+
+use flumen_model::protocol::StepError;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Entry, Journal, Plan, PlanStep, RunSetup, StepAddress};
+
+const AUTO: &str = "auto";
+const EXPLICIT: &str = "explicit";
+
+/// How a run ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Box<RawValue>>,
+    /// `explicit:ID` or `auto:ID`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<StepError>,
+}
+
+impl Outcome {
+    /// A failed run gives only what `outputNode` chose. Its last result is a step's working data,
+    /// such as a token, that was never meant for the caller.
+    pub fn without_unchosen_output(self) -> Self {
+        let is_chosen = self.source.as_ref().is_some_and(|source| source.starts_with(EXPLICIT));
+        match self.error {
+            Some(error) if !is_chosen => Self { error: Some(error), ..Self::default() },
+            _ => self,
+        }
+    }
+}
+
+pub(crate) fn outcome(
+    plan: &Plan,
+    setup: &RunSetup,
+    journal: &Journal,
+    stopped_at: Option<StepAddress>,
+    error: Option<StepError>,
+) -> Outcome {
+    let (how, chosen) = match &setup.only {
+        Some(tested) => (AUTO, Some(tested)),
+        None => (EXPLICIT, plan.output_node.as_ref()),
+    };
+    let chosen = chosen.and_then(|id| plan.by_id(id));
+    let found = (chosen.and_then(|step| Some((how, step, value_of_last_pass(journal, step)?))))
+        .or_else(|| last_value(plan, journal, stopped_at).map(|(step, value)| (AUTO, step, value)));
+    let Some((how, step, value)) = found else { return Outcome { error, ..Outcome::default() } };
+    let output = serde_json::value::to_raw_value(value).expect("a JSON value can be written");
+    Outcome { output: Some(output), source: Some(format!("{how}:{}", step.id)), error }
+        .without_unchosen_output()
+}
+
+fn value_of_last_pass<'a>(journal: &'a Journal, step: &PlanStep) -> Option<&'a Value> {
+    let entries = journal.within(&step.uid, &[]).map(|position| journal.at(position));
+    entries.filter(|entry| !entry.is_inherited).filter_map(|entry| value_of(step, entry)).last()
+}
+
+/// The last step that gave a value, among those outside all loops and those in the pass that
+/// stopped the run.
+fn last_value<'a>(
+    plan: &'a Plan,
+    journal: &'a Journal,
+    stopped_at: Option<StepAddress>,
+) -> Option<(&'a PlanStep, &'a Value)> {
+    let stop = stopped_at.as_ref().and_then(|at| Some((plan.by_uid(&at.uid)?, &at.path[..])));
+    let (loops, path) = stop.map_or((&[][..], &[][..]), |(stop, path)| (&stop.loops, path));
+    let mut in_reach = plan.steps().iter().rev().filter(|step| loops.starts_with(&step.loops));
+    in_reach.find_map(|step| {
+        let entry = journal.get(&step.address(path.get(..step.loops.len())?))?;
+        // The steps inside a block have been looked at already.
+        let adds_nothing = step.block().is_some_and(|block| block.passes_on_output(entry));
+        Some((step, value_of(step, entry).filter(|_| !adds_nothing)?))
+    })
+}
+
+fn value_of<'a>(step: &PlanStep, entry: &'a Entry) -> Option<&'a Value> {
+    let output = Some(&entry.output).filter(|_| entry.status.is_finished())?;
+    let value = step.block().map_or(Some(output), |block| block.result_in(output))?;
+    Some(value).filter(|value| !value.is_null() && value.as_str() != Some(""))
+}

@@ -1,0 +1,220 @@
+//! A revision, compiled once: its references and conditions parsed, and its steps located.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use flumen_model::protocol::{Result, StepId, Uid};
+use flumen_model::workflow::steps::code;
+use flumen_model::workflow::{
+    Condition, Definition, OnError, Retry, Root, Step, StepType, Template, credentials,
+};
+use foldhash::HashMap;
+
+use crate::StepAddress;
+use crate::blocks::{self, Block};
+use crate::scrubber::Scrubber;
+
+/// A step's position among all the steps of its plan, in reading order.
+pub(crate) type StepIndex = usize;
+
+#[derive(Default)]
+pub struct Plan {
+    /// In reading order, each before those inside it.
+    steps: Vec<PlanStep>,
+    pub(crate) top_level: Vec<StepIndex>,
+    by_id: HashMap<StepId, StepIndex>,
+    by_uid: HashMap<Uid, StepIndex>,
+    pub(crate) output_node: Option<StepId>,
+    /// The secrets that its references name.
+    pub secret_names: Vec<String>,
+    /// The signals whose links its references name.
+    pub link_names: BTreeSet<String>,
+    /// It knows the credentials that are written in the definition.
+    pub(crate) scrubber: Scrubber,
+}
+
+pub struct PlanStep {
+    pub uid: Uid,
+    pub id: StepId,
+    pub step_type: StepType,
+    pub has_side_effect: bool,
+    pub timeout: Option<Duration>,
+    /// A code step's source.
+    pub code: Option<String>,
+    /// A wait's signal, unless a reference gives it.
+    pub(crate) signal: Option<String>,
+    pub(crate) options: Template,
+    pub(crate) retry: Option<Retry>,
+    pub(crate) on_error: OnError,
+    /// The lists of steps directly inside a block. A loop has one.
+    pub(crate) branches: Vec<PlanBranch>,
+    /// The uids of the loops around it, outermost first.
+    pub(crate) loops: Vec<Uid>,
+    pub(crate) index: StepIndex,
+    /// The block that holds it, and the index of the branch.
+    parent: Option<(StepIndex, usize)>,
+    descendants: Range<StepIndex>,
+}
+
+pub(crate) struct PlanBranch {
+    pub uid: Uid,
+    pub name: String,
+    /// A fallback and a loop's body have none.
+    pub when: Option<Condition>,
+    pub steps: Vec<StepIndex>,
+    descendants: Range<StepIndex>,
+}
+
+impl Plan {
+    pub fn compile(definition: &Definition) -> Result<Self> {
+        let output_node = definition.settings.output_node.clone();
+        let mut plan = Self { output_node, ..Self::default() };
+        for credential in credentials::literal_values(definition) {
+            plan.scrubber.hide(&credential);
+        }
+        plan.top_level = plan.add_steps(&definition.steps, None, &[])?;
+        Ok(plan)
+    }
+
+    /// Every step in reading order.
+    pub fn steps(&self) -> &[PlanStep] {
+        &self.steps
+    }
+
+    pub(crate) fn list<'a>(&'a self, list: &'a [StepIndex]) -> impl Iterator<Item = &'a PlanStep> {
+        list.iter().map(|index| &self.steps[*index])
+    }
+
+    pub(crate) fn by_id(&self, id: &StepId) -> Option<&PlanStep> {
+        self.by_id.get(id).map(|index| &self.steps[*index])
+    }
+
+    pub(crate) fn by_uid(&self, uid: &Uid) -> Option<&PlanStep> {
+        self.by_uid.get(uid).map(|index| &self.steps[*index])
+    }
+
+    /// The blocks around a step, innermost first.
+    pub(crate) fn ancestors(&self, step: &PlanStep) -> impl Iterator<Item = &PlanStep> {
+        let parent = |step: &PlanStep| step.parent.map(|(index, _)| &self.steps[index]);
+        std::iter::successors(parent(step), move |step| parent(step))
+    }
+
+    /// The branch that directly holds a step, unless the step is at the top level.
+    pub(crate) fn branch_of(&self, step: &PlanStep) -> Option<&PlanBranch> {
+        step.parent.map(|(index, branch)| &self.steps[index].branches[branch])
+    }
+
+    /// The steps inside a block, at any depth.
+    pub(crate) fn inside(&self, block: &PlanStep) -> &[PlanStep] {
+        &self.steps[block.descendants.clone()]
+    }
+
+    pub(crate) fn inside_branch(&self, branch: &PlanBranch) -> &[PlanStep] {
+        &self.steps[branch.descendants.clone()]
+    }
+
+    fn add_steps(
+        &mut self,
+        steps: &[Step],
+        parent: Option<(StepIndex, usize)>,
+        loops: &[Uid],
+    ) -> Result<Vec<StepIndex>> {
+        steps.iter().map(|step| self.add_step(step, parent, loops)).collect()
+    }
+
+    fn add_step(
+        &mut self,
+        step: &Step,
+        parent: Option<(StepIndex, usize)>,
+        loops: &[Uid],
+    ) -> Result<StepIndex> {
+        let (index, options) = (self.steps.len(), step.options_template()?);
+        options.roots().for_each(|root| self.note_root(root));
+        self.by_id.insert(step.id.clone(), index);
+        self.by_uid.insert(step.uid.clone(), index);
+        let signal = step.options.get("signal").and_then(|name| name.as_str());
+        self.steps.push(PlanStep {
+            uid: step.uid.clone(),
+            id: step.id.clone(),
+            step_type: step.step_type,
+            has_side_effect: step.has_side_effect(),
+            timeout: step.timeout.map(|timeout| timeout.0),
+            code: code::source(step).map(str::to_owned),
+            signal: signal.filter(|name| !name.contains("{{")).map(str::to_owned),
+            options,
+            retry: step.retry.clone(),
+            on_error: step.on_error,
+            branches: Vec::new(),
+            loops: loops.to_vec(),
+            index,
+            parent,
+            descendants: index..index,
+        });
+
+        let repeats = self.steps[index].repeats();
+        let loops: Vec<_> = loops.iter().chain(repeats.then_some(&step.uid)).cloned().collect();
+        let named = step.branches.iter().map(|branch| {
+            let when = branch.when.as_ref().filter(|_| !branch.fallback);
+            (&branch.uid, branch.name.as_str(), when, &branch.steps)
+        });
+        let body = (!step.steps.is_empty()).then_some((&step.uid, "", None, &step.steps));
+        for (position, (uid, name, when, steps)) in named.chain(body).enumerate() {
+            let when = when.map(Condition::compile).transpose()?;
+            when.iter().flat_map(Condition::roots).for_each(|root| self.note_root(root));
+            let first = self.steps.len();
+            let steps = self.add_steps(steps, Some((index, position)), &loops)?;
+            let descendants = first..self.steps.len();
+            let branch =
+                PlanBranch { uid: uid.clone(), name: name.into(), when, steps, descendants };
+            self.steps[index].branches.push(branch);
+        }
+        self.steps[index].descendants = index + 1..self.steps.len();
+        Ok(index)
+    }
+
+    fn note_root(&mut self, root: &Root) {
+        match root {
+            Root::Secret(name) if !self.secret_names.contains(name) => {
+                self.secret_names.push(name.clone())
+            }
+            Root::SignalUrl(name) => drop(self.link_names.insert(name.clone())),
+            _ => {}
+        }
+    }
+}
+
+impl PlanStep {
+    pub(crate) fn address(&self, path: &[u32]) -> StepAddress {
+        StepAddress::new(&self.uid, path)
+    }
+
+    pub(crate) fn block(&self) -> Option<&'static dyn Block> {
+        blocks::of_type(self.step_type)
+    }
+
+    /// Whether the steps inside it run in passes.
+    pub(crate) fn repeats(&self) -> bool {
+        self.block().is_some_and(Block::repeats)
+    }
+
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.descendants.contains(&other.index)
+    }
+
+    /// How many loops are around both steps.
+    pub(crate) fn shared_loops(&self, other: &Self) -> usize {
+        self.loops.iter().zip(&other.loops).take_while(|(own, others)| own == others).count()
+    }
+
+    /// Where the references in its options and conditions start.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &Root> {
+        let conditions = self.branches.iter().filter_map(|branch| branch.when.as_ref());
+        self.options.roots().chain(conditions.flat_map(Condition::roots))
+    }
+}
+
+/// Whether steps of this type pause the run.
+pub(crate) fn is_pause(step_type: StepType) -> bool {
+    matches!(step_type, StepType::Delay | StepType::Wait)
+}

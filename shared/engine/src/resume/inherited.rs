@@ -1,0 +1,58 @@
+//! What a step takes from its inherited entry when it is reached again.
+
+use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
+use serde_json::Value;
+
+use crate::Entry;
+use crate::plan::is_pause;
+use crate::step_run::{Fault, StepRun};
+use crate::walk::Interruption;
+
+impl Entry {
+    /// A new entry replaces the inherited one, so it carries on what must never be forgotten: what
+    /// may have been sent, which answer was taken, and which items a block went through.
+    pub(crate) fn remembering(mut self, inherited: &Self) -> Self {
+        self.effect = self.effect.map(|unsent| inherited.effect.unwrap_or(unsent));
+        self.signal = inherited.signal;
+        let is_block = crate::blocks::of_type(self.step_type).is_some();
+        if is_block || inherited.may_have_acted() || inherited.signal.is_some() {
+            self.input = inherited.input.clone();
+        }
+        self
+    }
+}
+
+impl StepRun<'_> {
+    /// A step that only computes or reads keeps its result unless its input has changed.
+    pub(crate) fn unchanged_result(&mut self) -> Option<Value> {
+        let step = self.step;
+        let only_computes =
+            || step.block().is_none() && !step.has_side_effect && !is_pause(step.step_type);
+        let inherited = self.inherited.take_if(|inherited| {
+            only_computes()
+                && inherited.status == StepStatus::Succeeded
+                && inherited.input == self.entry.input
+        })?;
+        self.entry.logs = inherited.logs;
+        Some(inherited.output)
+    }
+
+    /// For a step that refuses its new input: the next resume must compare with the old one again.
+    pub(crate) fn keep_inherited_input(&mut self) {
+        if let Some(inherited) = self.inherited.take() {
+            self.entry.input = inherited.input;
+        }
+    }
+
+    /// An answer that was given to another question does not let the run go on.
+    pub(crate) fn check_prompt_is_unchanged(&mut self) -> Result<(), Fault> {
+        let seen = self.inherited.as_ref().map_or(&Value::Null, |entry| &entry.input["prompt"]);
+        if self.execution.setup.is_forced || seen.is_null() || *seen == self.entry.input["prompt"] {
+            return Ok(());
+        }
+        self.keep_inherited_input();
+        let message = "This step's answer was given before its prompt changed, so the run has not \
+                       gone on. Get the new request approved, then resume with `force: true`.";
+        Err(Interruption::stop(Some(StepError::new(StepErrorCode::PlanChanged, message))).into())
+    }
+}

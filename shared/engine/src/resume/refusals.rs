@@ -1,0 +1,70 @@
+//! The resumes that could pay twice, and so need `force`.
+
+use flumen_model::duration::{Span, millis};
+use flumen_model::protocol::{Error, ErrorCode, Result};
+use flumen_model::workflow::StepType;
+
+use super::Resumption;
+use super::counterpart::Counterparts;
+use crate::journal::timestamp;
+use crate::{Entry, Journal, PlanStep};
+
+/// An effect that has lost its step, beside a step that is new, may be one payment under two names.
+/// `steps` has the counterpart of each entry.
+pub(super) fn check_plan(
+    journal: &Journal,
+    steps: &[Option<&PlanStep>],
+    counterparts: &Counterparts<'_>,
+) -> Result<()> {
+    let mut entries = journal.all().iter().zip(steps);
+    let Some((orphan, _)) = entries.find(|(entry, step)| step.is_none() && entry.may_have_acted())
+    else {
+        return Ok(());
+    };
+    let reached = |step: &PlanStep| journal.within(&step.uid, &[]).any(|at| steps[at].is_some());
+    let Some(new) = counterparts.new_effect(reached) else { return Ok(()) };
+    let message = format!(
+        "Step \"{}\" may have sent or paid in the failed run, and has since been deleted, changed to \
+         another kind, or moved into or out of a loop. Step \"{}\" has a side effect that the failed \
+         run's revision lacked, so a resume could pay twice. Restore the first step, or send \
+         `force: true` if they are different payments.",
+        orphan.id(),
+        new.id
+    );
+    Err(Error::new(ErrorCode::PlanChanged, message))
+}
+
+/// Sending a call again is safe only while its receiver remembers the key.
+pub(super) fn check_unknown_outcomes(journal: &Journal, resumption: &Resumption<'_>) -> Result<()> {
+    let forgotten_before_ms = resumption.now_ms.saturating_sub(millis(resumption.key_lifetime));
+    let will_be_sent = |entry: &&Entry| {
+        entry.is_inherited
+            && relies_on_receiver(entry)
+            && resumption.new_plan.by_uid(&entry.uid).is_some_and(|step| {
+                step.step_type == entry.step_type && step.loops.len() == entry.loop_path.len()
+            })
+    };
+    let forgotten = journal.all().iter().filter(will_be_sent).find_map(|entry| {
+        Some((entry, entry.effect?.unknown_since_ms.filter(|at| *at < forgotten_before_ms)?))
+    });
+    let Some((entry, sent_at_ms)) = forgotten else { return Ok(()) };
+    let message = format!(
+        "Step \"{}\" was sent at {:.0}, and it is not known whether it took effect. That is over {} \
+         ago, so the receiver may have forgotten its idempotency key, and could act twice. Check with \
+         the receiver, then send `force: true` to send it again.",
+        entry.id(),
+        timestamp(sent_at_ms),
+        Span::from(resumption.key_lifetime)
+    );
+    Err(Error::new(ErrorCode::OutcomeUnknown, message))
+}
+
+/// Flumen keeps the keys of member writes itself, and a safe HTTP method changes nothing.
+fn relies_on_receiver(entry: &Entry) -> bool {
+    let has_body = ["json", "form", "text"].iter().any(|body| !entry.input[body].is_null());
+    match (entry.step_type, entry.input["method"].as_str().map(str::to_ascii_uppercase)) {
+        (StepType::Http, Some(method)) => !matches!(&*method, "GET" | "HEAD" | "OPTIONS"),
+        (StepType::Http, None) => has_body || entry.input.is_null(),
+        (step_type, _) => step_type == StepType::Email,
+    }
+}

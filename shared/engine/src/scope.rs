@@ -1,0 +1,104 @@
+//! What a step's references can see.
+
+use std::borrow::Cow;
+
+use flumen_model::protocol::{StepId, StepStatus};
+use flumen_model::workflow::{Absent, Root, Scope};
+use serde_json::Value;
+
+use crate::address::short_key;
+use crate::frame::Frame;
+use crate::recorder::Recorder;
+use crate::{Entry, Execution, PlanStep, answers};
+
+pub(crate) struct StepScope<'a> {
+    pub execution: &'a Execution<'a>,
+    pub recorder: &'a Recorder,
+    pub step: &'a PlanStep,
+    pub frame: &'a Frame<'a>,
+    /// How many of the step's effect keys have been given up.
+    pub key_generation: u32,
+}
+
+impl Scope for StepScope<'_> {
+    fn lookup(&self, root: &Root) -> Result<Cow<'_, Value>, Absent> {
+        let Self { execution: Execution { plan, setup, .. }, step, frame, .. } = self;
+        let text = |text: String| Cow::Owned(text.into());
+        Ok(match root {
+            Root::Trigger => Cow::Borrowed(&setup.trigger),
+            Root::Step(id) => Cow::Borrowed(self.step_output(id)?),
+            Root::LoopItem(id) => Cow::Borrowed(frame.pass(id.as_ref())?.1),
+            Root::LoopIndex(id) => Cow::Owned(frame.pass(id.as_ref())?.0.into()),
+            Root::RunId => text(setup.id.to_string()),
+            Root::Secret(name) => {
+                text(setup.secrets.get(name).ok_or(Absent::Missing { known: Vec::new() })?.clone())
+            }
+            Root::SignalUrl(name) => text(answers::link(plan, setup, step, &frame.path, name)),
+            Root::IdempotencyKey => {
+                let address = step.address(&frame.path);
+                text(short_key(&address.effect_key(setup.effect_root, self.key_generation)))
+            }
+        })
+    }
+}
+
+impl StepScope<'_> {
+    fn step_output(&self, id: &StepId) -> Result<&Value, Absent> {
+        let plan = self.execution.plan;
+        let missing = || Absent::Missing { known: self.finished_steps() };
+        let step = plan.by_id(id).ok_or_else(missing)?;
+        if let Some((entry, output)) = self.entry(step) {
+            if let Some(mock) = entry.missing_output() {
+                return Err(Absent::Simulated(mock));
+            }
+            let is_visible_inside = || step.block().is_some_and(|it| it.shows_output_inside());
+            if entry.status.is_finished() || is_visible_inside() {
+                return Ok(output);
+            }
+        }
+        if let Some(mock) = self.mocked_steps().find(|(mocked, _)| *mocked == id) {
+            return Ok(mock.1);
+        }
+        let mut around = plan.ancestors(step).filter_map(|block| self.entry(block));
+        Err(around
+            .find_map(|(entry, _)| entry.missing_output())
+            .map_or_else(missing, Absent::Simulated))
+    }
+
+    fn entry(&self, step: &PlanStep) -> Option<(&Entry, &Value)> {
+        self.recorder.get(&self.frame.address_of(step)?)
+    }
+
+    /// In a test of one step, the other steps' outputs come from mocks.
+    fn mocked_steps(&self) -> impl Iterator<Item = (&StepId, &Value)> {
+        let setup = self.execution.setup;
+        let mocked = setup.mocks.steps().filter(|_| setup.only.is_some());
+        mocked.filter_map(|(_, id)| Some((id, setup.mocks.find(id, 0)?.ok()?)))
+    }
+
+    /// The mock without which a block that the step refers to lacks part of its output.
+    pub fn missing_mock(&self) -> Option<StepId> {
+        self.step.roots().find_map(|root| match root {
+            Root::Step(id) => self.entry(self.execution.plan.by_id(id)?)?.0.needs_mock.clone(),
+            _ => None,
+        })
+    }
+
+    fn finished_steps(&self) -> Vec<String> {
+        let has_ended =
+            |step: &&PlanStep| self.entry(step).is_some_and(|it| it.0.status.is_finished());
+        let ran = self.execution.plan.steps().iter().filter(has_ended).map(|step| &step.id);
+        let mocked = self.mocked_steps().map(|(id, _)| id);
+        let mut known: Vec<_> = ran.chain(mocked).map(StepId::to_string).collect();
+        known.sort();
+        known
+    }
+}
+
+impl Entry {
+    /// For a step that a dry run gave no output, the mock that would give it one.
+    pub(crate) fn missing_output(&self) -> Option<StepId> {
+        matches!(self.status, StepStatus::Simulated | StepStatus::Skipped)
+            .then(|| self.needs_mock.clone().unwrap_or_else(|| self.id()))
+    }
+}

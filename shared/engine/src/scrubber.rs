@@ -1,0 +1,204 @@
+//! Takes credentials out of all that a run records, wherever a receiver or a step has put them.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use flumen_model::workflow::credentials;
+use serde_json::Value;
+use url::{Position, Url};
+
+use crate::answers::LINK_TOKEN_PREFIX;
+
+const MARKER: &str = "__REDACTED__";
+/// A shorter credential is hidden only where it is a whole value: it would be found inside
+/// ordinary words and ids.
+const SHORTEST_EMBEDDED: usize = 6;
+/// A shorter path is a route, such as `/api/v1/orders`, and holds no token.
+const SHORTEST_SECRET_PATH: usize = 24;
+
+#[derive(Clone, Default)]
+pub(crate) struct Scrubber {
+    /// Each credential in each form that it travels in, longest first.
+    forms: Arc<Vec<String>>,
+    /// What comes before the token in the run's approval links, if it may have any. Tokens are
+    /// recognised by their shape, because a loop can make thousands.
+    link_prefixes: Option<Vec<String>>,
+}
+
+impl Scrubber {
+    pub fn hide(&mut self, credential: &str) {
+        if credential.is_empty() || self.forms.iter().any(|form| form == credential) {
+            return;
+        }
+        let forms = Arc::make_mut(&mut self.forms);
+        forms.push(credential.to_owned());
+        if credential.len() >= SHORTEST_EMBEDDED {
+            let in_form: String = form_urlencoded::byte_serialize(credential.as_bytes()).collect();
+            let in_json = Value::from(credential).to_string();
+            let in_json = &in_json[1..in_json.len() - 1];
+            forms.extend([
+                in_form.replace('+', "%20"),
+                in_form,
+                in_json.replace('/', "\\/"),
+                in_json.to_owned(),
+                html_escape::encode_safe(credential).into_owned(),
+                html_escape::encode_quoted_attribute(credential).into_owned(),
+                STANDARD_NO_PAD.encode(credential),
+                credential.to_uppercase(),
+                credential.to_lowercase(),
+            ]);
+            let trimmed = Some(credential.trim()).filter(|rest| rest.len() >= SHORTEST_EMBEDDED);
+            forms.extend(trimmed.map(str::to_owned));
+            forms.extend(secret_part_of_url(credential));
+        }
+        forms.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
+        forms.dedup();
+    }
+
+    pub fn hide_links(&mut self, prefixes: impl IntoIterator<Item = String>) {
+        self.link_prefixes.get_or_insert_default().extend(prefixes);
+    }
+
+    /// The forms that the value holds, or `None` if there is nothing to take out of it.
+    pub fn find_in(&self, value: &Value) -> Option<Vec<String>> {
+        let forms: Vec<_> = self.forms.iter().filter(|form| holds(value, form)).cloned().collect();
+        let holds_link = || self.link_prefixes.is_some() && holds(value, LINK_TOKEN_PREFIX);
+        (!forms.is_empty() || holds_link()).then_some(forms)
+    }
+
+    pub fn scrub(&self, value: &mut Value) {
+        match value {
+            _ if self.forms.is_empty() && self.link_prefixes.is_none() => {}
+            Value::String(text) if self.forms.contains(text) => *value = credentials::marker(),
+            Value::String(text) => {
+                let is_only_link = self.scrub_links(text) && text == MARKER;
+                self.scrub_text(text);
+                if is_only_link {
+                    *value = credentials::marker();
+                }
+            }
+            Value::Number(_) if self.forms.iter().any(|form| holds(value, form)) => {
+                *value = credentials::marker()
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
+            Value::Object(entries) => {
+                entries.values_mut().for_each(|entry| self.scrub(entry));
+                let forms = || self.forms.iter().map(String::as_str).chain([LINK_TOKEN_PREFIX]);
+                if entries.keys().any(|key| forms().any(|form| embeds(key, form))) {
+                    let rename = |(mut key, entry)| {
+                        self.scrub_text(&mut key);
+                        (key, entry)
+                    };
+                    *entries = std::mem::take(entries).into_iter().map(rename).collect();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns whether the text had a link.
+    fn scrub_links(&self, text: &mut String) -> bool {
+        let Some(prefixes) =
+            self.link_prefixes.as_ref().filter(|_| text.contains(LINK_TOKEN_PREFIX))
+        else {
+            return false;
+        };
+        let is_in_token = |letter: char| letter.is_ascii_alphanumeric() || "-_".contains(letter);
+        let mut parts = text.split(LINK_TOKEN_PREFIX);
+        let mut scrubbed = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let prefix = prefixes.iter().find(|prefix| scrubbed.ends_with(*prefix));
+            scrubbed.truncate(scrubbed.len() - prefix.map_or(0, String::len));
+            scrubbed.extend([MARKER, part.trim_start_matches(is_in_token)]);
+        }
+        *text = scrubbed;
+        true
+    }
+
+    pub fn scrub_text(&self, text: &mut String) {
+        self.scrub_links(text);
+        for form in self.forms.iter() {
+            if text == form || embeds(text, form) {
+                *text = text.replace(form, MARKER);
+            }
+        }
+    }
+}
+
+fn embeds(text: &str, form: &str) -> bool {
+    form.len() >= SHORTEST_EMBEDDED && text.len() >= form.len() && text.contains(form)
+}
+
+/// A receiver never sees its own address whole, so it echoes only the path and query.
+fn secret_part_of_url(credential: &str) -> Option<String> {
+    let url = Url::parse(credential).ok().filter(Url::has_host)?;
+    let part = &url[Position::BeforePath..Position::AfterQuery];
+    (part.len() >= SHORTEST_SECRET_PATH).then(|| part.to_owned())
+}
+
+fn holds(value: &Value, form: &str) -> bool {
+    match value {
+        Value::String(text) => text == form || embeds(text, form),
+        Value::Number(number) => {
+            form.len() >= SHORTEST_EMBEDDED
+                && number.as_u64().is_some_and(|number| form.parse() == Ok(number))
+        }
+        Value::Array(items) => items.iter().any(|item| holds(item, form)),
+        Value::Object(entries) => {
+            entries.iter().any(|(key, entry)| embeds(key, form) || holds(entry, form))
+        }
+        Value::Null | Value::Bool(_) => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn scrubbed(credential: &str, mut value: Value) -> Value {
+        let mut scrubber = Scrubber::default();
+        scrubber.hide(credential);
+        scrubber.scrub(&mut value);
+        value
+    }
+
+    #[test]
+    fn a_credential_is_found_in_each_form_and_place() {
+        let echoed =
+            json!({ "a b/c\"d": ["x=a+b%2Fc%22d", "a%20b%2Fc%22d!", r#"{"k":"a b/c\"d"}"#] });
+        let expected =
+            json!({ MARKER: ["x=__REDACTED__", "__REDACTED__!", r#"{"k":"__REDACTED__"}"#] });
+        assert_eq!(scrubbed("a b/c\"d", echoed), expected);
+        assert_eq!(scrubbed("12345678", json!([12_345_678, 7])), json!([[MARKER], 7]));
+    }
+
+    #[test]
+    fn a_filtered_credential_and_the_path_of_a_secret_url_are_found() {
+        assert_eq!(scrubbed("s3cr3t-Value", json!("is S3CR3T-VALUE")), "is __REDACTED__");
+        let hook = "https://example.com/services/T000/B000/0123456789";
+        assert_eq!(scrubbed(hook, json!("No /services/T000/B000/0123456789")), "No __REDACTED__");
+        assert_eq!(scrubbed("https://example.com/api/v1", json!("/api/v1")), "/api/v1");
+    }
+
+    #[test]
+    fn a_link_is_found_by_its_shape() {
+        let mut scrubber = Scrubber::default();
+        scrubber.hide_links(["https://f.example/go/".to_owned()]);
+        let link = "https://f.example/go/flsig_a-b_C";
+        let mut value = json!([link, format!("Open {link}."), "u=go%2Fflsig_a-b_C&x=1"]);
+        assert_eq!(scrubber.find_in(&value), Some(Vec::new()));
+        scrubber.scrub(&mut value);
+        assert_eq!(value, json!([[MARKER], "Open __REDACTED__.", "u=go%2F__REDACTED__&x=1"]));
+    }
+
+    #[test]
+    fn a_short_credential_leaves_words_that_contain_it_alone() {
+        assert_eq!(
+            scrubbed("pass", json!({ "pass": ["passport", "pass"] })),
+            json!({ "pass": ["passport", [MARKER]] })
+        );
+    }
+}

@@ -1,0 +1,65 @@
+//! Trying a step again, as its `retry` says.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use flumen_model::duration::millis;
+use serde_json::Value;
+
+use super::{Fault, StepRun};
+use crate::walk::Interruption;
+use crate::{Failure, resume, steps};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3_600);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
+/// For a step without `retry` whose receiver is still working on an earlier call with the same key.
+const ATTEMPTS_ON_KEY_CONFLICT: u32 = 5;
+
+impl StepRun<'_> {
+    pub(super) async fn try_each_attempt(&mut self) -> Result<Value, Fault> {
+        loop {
+            if let (Some(_), Some(wake_at_ms)) = (self.entry.error.take(), self.entry.wake_at_ms) {
+                self.sleep_until(wake_at_ms).await?;
+                (self.entry.wake_at_ms, self.entry.attempts) = (None, self.entry.attempts + 1);
+            }
+            let options = self.render()?;
+            if let Some(output) = self.unchanged_result() {
+                return Ok(output);
+            }
+            match steps::perform(self, options).await {
+                Err(Fault::Interrupted(Interruption::Failed(failure)))
+                    if failure.is_retryable
+                        && self.entry.attempts < self.max_attempts(&failure) =>
+                {
+                    let wake_at_ms = self.execution.host.now_ms() + millis(self.backoff(&failure));
+                    resume::reopen_inside(self.execution, self.step, &self.frame.path);
+                    self.entry.error = Some(failure.error);
+                    self.record_waiting(wake_at_ms);
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn max_attempts(&self, failure: &Failure) -> u32 {
+        match &self.step.retry {
+            Some(retry) => retry.attempts,
+            None if self.is_key_conflict(failure) => ATTEMPTS_ON_KEY_CONFLICT,
+            None => 1,
+        }
+    }
+
+    /// It doubles with each attempt, and gains up to a quarter so that runs do not return together.
+    fn backoff(&self, failure: &Failure) -> Duration {
+        let first = self.step.retry.as_ref().and_then(|retry| retry.backoff);
+        let first = first.map_or(FIRST_BACKOFF, |backoff| backoff.0);
+        let doubled = first
+            .saturating_mul(2_u32.saturating_pow(self.entry.attempts - 1))
+            .min(LONGEST_BACKOFF.max(first));
+        let mut hasher = DefaultHasher::new();
+        (self.execution.setup.id, self.entry.address(), self.entry.attempts).hash(&mut hasher);
+        let jitter = doubled.mul_f64(hasher.finish() as f64 / u64::MAX as f64 / 4.0);
+        doubled.max(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)) + jitter
+    }
+}

@@ -1,0 +1,195 @@
+//! Recording how a step ended, within the limits on what a run may hold.
+
+use std::time::Duration;
+
+use flumen_model::limits::describe_excess;
+use flumen_model::protocol::{StepError, StepErrorCode, StepId, StepStatus};
+use flumen_model::workflow::{OnError, StepType};
+use serde_json::{Value, json};
+
+use super::{Fault, StepRun};
+use crate::measure::Measure;
+use crate::walk::Interruption;
+use crate::{Entry, Failure};
+
+/// A trigger, options and blocks each wrap a few levels around a value that was within the limit.
+const WRAPPING_DEPTH: usize = 10;
+
+/// How a step ended.
+struct Ending {
+    status: StepStatus,
+    output_bytes: usize,
+    /// Why the steps after it do not run.
+    interruption: Option<Interruption>,
+}
+
+impl Ending {
+    fn new(status: StepStatus, interruption: Option<Interruption>) -> Self {
+        Self { status, output_bytes: 0, interruption }
+    }
+}
+
+impl StepRun<'_> {
+    pub(super) fn close(mut self, result: Result<Value, Fault>) -> Result<(), Interruption> {
+        let ending = match result {
+            Ok(output) => self.end_with_output(StepStatus::Succeeded, output),
+            Err(fault) => self.end_with_fault(fault),
+        };
+        self.record_ending(ending)
+    }
+
+    /// Closes a step that comes after a decision that could not be made.
+    pub fn skip_undecided(mut self, mock: &StepId) -> Result<(), Interruption> {
+        let cause = format!("Whether it runs depends on the output of {mock}");
+        let ending = self.end_skipped(cause, mock.clone());
+        self.record_ending(ending)
+    }
+
+    fn record_ending(mut self, ending: Ending) -> Result<(), Interruption> {
+        let Ending { status, output_bytes, mut interruption } = ending;
+        let execution = self.execution;
+        let mut recorder = execution.recorder.lock();
+        self.release_input(&mut recorder);
+        let Self { mut entry, finished_write, input_bytes, .. } = self;
+        (entry.status, entry.wake_at_ms) = (status, None);
+        entry.duration_ms = execution.host.now_ms().saturating_sub(entry.started_at_ms);
+        execution.host.step_ended(
+            entry.step_type,
+            status,
+            Duration::from_millis(entry.duration_ms),
+        );
+        if !matches!(status, StepStatus::Failed | StepStatus::Cancelled) {
+            entry.effect = None;
+            // A step that did not succeed is sent again, and must find out if the write happened.
+            finished_write.into_iter().for_each(|key| recorder.note_finished_write(key));
+        }
+        if let Some(Interruption::Undecided(mock)) = &interruption {
+            (entry.needs_mock, entry.is_undecided) = (Some(mock.clone()), true);
+        }
+        match &mut interruption {
+            Some(Interruption::Stopped(stop)) => stop.entries.push(entry),
+            _ => recorder.record(entry, input_bytes, output_bytes, execution.setup),
+        }
+        interruption.map_or(Ok(()), Err)
+    }
+
+    fn end_with_output(&mut self, status: StepStatus, output: Value) -> Ending {
+        let measure = Measure::of(&output);
+        if let Err(fault) = self.check_output(measure) {
+            return self.end_with_fault(fault);
+        }
+        self.entry.output = output;
+        Ending { status, output_bytes: measure.bytes, interruption: None }
+    }
+
+    fn end_with_fault(&mut self, fault: Fault) -> Ending {
+        match fault {
+            Fault::Mocked(output) => self.end_with_output(StepStatus::Mocked, output),
+            Fault::Simulated => Ending::new(StepStatus::Simulated, None),
+            Fault::NeedsMock(mock) => {
+                let is_undecided = self.execution.setup.skips_after_undecided && self.is_decision();
+                let interruption = is_undecided.then(|| Interruption::Undecided(mock.clone()));
+                let cause = format!("It needs the output of {mock}");
+                Ending { interruption, ..self.end_skipped(cause, mock) }
+            }
+            Fault::Interrupted(Interruption::Failed(failure)) => self.end_failed(failure),
+            Fault::Interrupted(Interruption::Stopped(mut stop)) => {
+                self.entry.error = stop.error.clone();
+                stop.error = stop.error.map(|error| self.step.blamed_for(error));
+                let status =
+                    if stop.error.is_some() { StepStatus::Failed } else { StepStatus::Succeeded };
+                Ending::new(status, Some(Interruption::Stopped(stop)))
+            }
+            Fault::Interrupted(undecided @ Interruption::Undecided(_)) => {
+                Ending::new(StepStatus::Succeeded, Some(undecided))
+            }
+            Fault::Interrupted(Interruption::Abandoned) => {
+                Ending::new(StepStatus::Cancelled, Some(Interruption::Abandoned))
+            }
+        }
+    }
+
+    fn end_failed(&mut self, failure: Failure) -> Ending {
+        let error = &failure.error;
+        // A block's error is that of a step inside it, whose entry has the details.
+        let details = error.details.clone().filter(|_| error.node_id.is_none());
+        self.entry.error = Some(StepError { details, ..error.clone() });
+        let error_bytes = self.entry.error_bytes();
+        if self.step.on_error == OnError::Continue {
+            self.entry.output = json!({ "error": StepError { node_id: None, ..failure.error } });
+            let output_bytes = error_bytes + Measure::of(&self.entry.output).bytes;
+            return Ending { status: StepStatus::Failed, output_bytes, interruption: None };
+        }
+        self.entry.is_retryable = failure.is_retryable;
+        let failure = Failure { error: self.step.blamed_for(failure.error), ..failure };
+        let interruption = Some(Interruption::Failed(failure));
+        Ending { status: StepStatus::Failed, output_bytes: error_bytes, interruption }
+    }
+
+    fn end_skipped(&mut self, cause: String, mock: StepId) -> Ending {
+        self.entry.reason =
+            Some(format!("{cause}, which was simulated. Give one in `mocks`: {{\"{mock}\": …}}."));
+        self.entry.needs_mock = Some(mock);
+        Ending::new(StepStatus::Skipped, None)
+    }
+
+    /// Whether the step decides which of the later steps run.
+    fn is_decision(&self) -> bool {
+        self.step.block().is_some_and(|block| block.chooses()) || self.can_stop()
+    }
+
+    /// Whether the step is a `stop` or holds one.
+    pub fn can_stop(&self) -> bool {
+        let mut steps = self.execution.plan.inside(self.step).iter().chain([self.step]);
+        steps.any(|step| step.step_type == StepType::Stop)
+    }
+
+    fn check_output(&self, measure: Measure) -> Result<(), Fault> {
+        let limit = self.execution.setup.limits.max_step_output;
+        if measure.bytes > limit {
+            let mut error =
+                excess("The step's output", "maxStepOutput", format_args!("{limit} bytes"));
+            if self.step.repeats() {
+                error.message.push_str(
+                    " All passes ran. End each with a `set` step that keeps only what is needed.",
+                );
+            }
+            return Err(error.into());
+        }
+        let unrecorded = if self.is_input_open { self.input_bytes } else { 0 };
+        let recorded_bytes = self.execution.recorder.lock().recorded_bytes;
+        self.check_size("The step's output", measure, recorded_bytes + unrecorded)
+    }
+
+    pub(super) fn check_size(
+        &self,
+        subject: &str,
+        measure: Measure,
+        recorded_bytes: usize,
+    ) -> Result<(), Fault> {
+        let limits = &self.execution.setup.limits;
+        if measure.depth > limits.max_json_depth + WRAPPING_DEPTH {
+            let subject = format!("{subject}'s nesting");
+            return Err(excess(&subject, "maxJsonDepth", limits.max_json_depth).into());
+        }
+        if recorded_bytes + measure.bytes > limits.max_run_record {
+            // `onError` must not carry on from this one, since every later step would add more.
+            let limit = format_args!("{} bytes", limits.max_run_record);
+            let error = excess("All that the run records", "maxRunRecord", limit);
+            return Err(Interruption::stop(Some(error)).into());
+        }
+        Ok(())
+    }
+}
+
+impl Entry {
+    pub(super) fn error_bytes(&self) -> usize {
+        self.error.as_ref().map_or(0, |error| {
+            error.message.len() + error.details.as_deref().map_or(0, |it| Measure::of(it).bytes)
+        })
+    }
+}
+
+fn excess(subject: &str, limit: &str, value: impl std::fmt::Display) -> StepError {
+    StepError::new(StepErrorCode::LimitExceeded, describe_excess(subject, limit, value))
+}

@@ -1,0 +1,250 @@
+//! One step in one pass: rendering its options, its attempts, and recording how it ended.
+
+mod attempts;
+mod closing;
+mod effects;
+mod pausing;
+
+use flumen_model::protocol::{self, MockError, StepError, StepErrorCode, StepId, StepStatus};
+use flumen_model::workflow::{Condition, Unresolved, credentials};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::frame::Frame;
+use crate::journal::EffectStatus;
+use crate::measure::Measure;
+use crate::recorder::Recorder;
+use crate::scope::StepScope;
+use crate::walk::Interruption;
+use crate::{Entry, Execution, Failure, PlanStep, StandIn, StepCall};
+
+/// Results without side effects wait for the next commit, up to this much.
+const MAX_UNCOMMITTED_BYTES: usize = 256 * 1024;
+
+/// Why a step gave no output of its own.
+pub(crate) enum Fault {
+    Interrupted(Interruption),
+    /// It would have touched the world, and the host did not let it.
+    Simulated,
+    /// It gets this output without running.
+    Mocked(Value),
+    /// It needs the output of this simulated step.
+    NeedsMock(StepId),
+}
+
+impl From<Interruption> for Fault {
+    fn from(interruption: Interruption) -> Self {
+        Self::Interrupted(interruption)
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Interruption::Failed(failure).into()
+    }
+}
+
+impl From<StepError> for Fault {
+    fn from(error: StepError) -> Self {
+        Failure::from(error).into()
+    }
+}
+
+/// For options that do not decode, because a reference gave the wrong type.
+impl From<protocol::Error> for Fault {
+    fn from(error: protocol::Error) -> Self {
+        let option = error.path.map(|path| format!("options.{path}: ")).unwrap_or_default();
+        StepError::new(StepErrorCode::TypeMismatch, format!("{option}{}", error.message)).into()
+    }
+}
+
+pub(crate) struct StepRun<'a> {
+    pub execution: &'a Execution<'a>,
+    pub step: &'a PlanStep,
+    pub frame: &'a Frame<'a>,
+    /// As an earlier turn left it, or new.
+    pub entry: Entry,
+    /// What the step did in an earlier try of the run, or of a block around it.
+    pub inherited: Option<Box<Entry>>,
+    /// The key of a member write that this step has made.
+    finished_write: Option<String>,
+    input_bytes: usize,
+    /// The input is counted in the recorder's `open_bytes`.
+    is_input_open: bool,
+}
+
+impl<'a> StepRun<'a> {
+    pub fn new(execution: &'a Execution<'a>, step: &'a PlanStep, frame: &'a Frame<'a>) -> Self {
+        let recorder = execution.recorder.lock();
+        let journal = recorder.journal();
+        let earlier = journal.position(&step.address(&frame.path)).map(|at| journal.at(at));
+        let new_entry = || Entry::new(step, &frame.path, execution.host.now_ms());
+        let (entry, inherited) = match earlier.filter(|entry| entry.step_type == step.step_type) {
+            None => (new_entry(), None),
+            Some(open) if !open.is_inherited => (open.clone(), None),
+            Some(inherited) => (new_entry().remembering(inherited), Some(inherited.clone().into())),
+        };
+        Self {
+            execution,
+            step,
+            frame,
+            entry,
+            inherited,
+            finished_write: None,
+            input_bytes: 0,
+            is_input_open: false,
+        }
+    }
+
+    pub async fn run(mut self) -> Result<(), Interruption> {
+        self.check_abandoned()?;
+        let execution = self.execution;
+        let pass = self.frame.path.last().copied().unwrap_or_default();
+        let result = match execution.setup.mocks.find(&self.step.id, pass) {
+            Some(mock) => {
+                // The step is shown with the input that it would have used, if that can be rendered.
+                self.render().ok();
+                Err(mock.map_or_else(|error| mocked(error).into(), |it| Fault::Mocked(it.clone())))
+            }
+            None => self.try_each_attempt().await,
+        };
+        self.close(result)?;
+        if execution.recorder.lock().uncommitted_bytes > MAX_UNCOMMITTED_BYTES {
+            execution.commit().await;
+        }
+        Ok(())
+    }
+
+    /// Also keeps the options, without credentials, as the entry's input.
+    fn render(&mut self) -> Result<Value, Fault> {
+        if self.step.block().is_some_and(|block| !block.has_options()) {
+            return Ok(Value::Null);
+        }
+        let mut recorder = self.execution.recorder.lock();
+        let scope = self.scope(&recorder);
+        let options = self.step.options.render(&scope).map_err(|gap| self.explain(gap, &scope))?;
+        let measure = Measure::of(&options);
+        self.release_input(&mut recorder);
+        self.check_size(
+            "The step's input",
+            measure,
+            recorder.recorded_bytes + recorder.open_bytes,
+        )?;
+        recorder.open_bytes += measure.bytes;
+
+        let mut input = options.clone();
+        for credential in credentials::redact_input(self.step.step_type, &mut input) {
+            recorder.scrubber.hide(&credential);
+        }
+        recorder.scrubber.scrub(&mut input);
+        if let Some(effect) = &mut self.entry.effect {
+            effect.has_other_input |=
+                effect.status == EffectStatus::Unknown && input != self.entry.input;
+        }
+        (self.entry.input, self.input_bytes, self.is_input_open) = (input, measure.bytes, true);
+        Ok(options)
+    }
+
+    pub fn evaluate(&self, condition: &Condition) -> Result<bool, Fault> {
+        let recorder = self.execution.recorder.lock();
+        let scope = self.scope(&recorder);
+        condition.evaluate(&scope).map_err(|gap| self.explain(gap, &scope))
+    }
+
+    fn scope<'r>(&self, recorder: &'r Recorder) -> StepScope<'r>
+    where
+        'a: 'r,
+    {
+        let Self { execution, step, frame, .. } = *self;
+        let key_generation = self.entry.effect.unwrap_or_default().generation;
+        StepScope { execution, recorder, step, frame, key_generation }
+    }
+
+    fn explain(&self, gap: Unresolved, scope: &StepScope<'_>) -> Fault {
+        let mut error = match gap {
+            Unresolved::NeedsMock(step) => return Fault::NeedsMock(step),
+            Unresolved::Failed(error) => error,
+        };
+        if error.code == StepErrorCode::ReferenceMissing {
+            if let Some(step) = scope.missing_mock() {
+                return Fault::NeedsMock(step);
+            }
+            if self.execution.setup.only.is_some() {
+                error.message.push_str(
+                    " In a test of one step, other steps' outputs come from `mocks`, and the \
+                     trigger's from `payload`.",
+                );
+            }
+        }
+        error.into()
+    }
+
+    pub fn decode<Options: DeserializeOwned>(&self, options: Value) -> Result<Options, Fault> {
+        Ok(protocol::arguments::decode(options)?)
+    }
+
+    /// Ends the step if the host has a stand-in for it.
+    pub fn ask_host(&self) -> Result<(), Fault> {
+        let call =
+            StepCall { step: self.step, loop_path: &self.frame.path, input: &self.entry.input };
+        match self.execution.host.stand_in(&call) {
+            None => Ok(()),
+            Some(StandIn::Output(output)) => Err(Fault::Mocked(output)),
+            Some(StandIn::Failure(failure)) => Err(failure.into()),
+            Some(StandIn::Simulated) => Err(Fault::Simulated),
+        }
+    }
+
+    /// Records the step as under way.
+    pub fn record_running(&mut self) {
+        self.entry.status = StepStatus::Running;
+        let mut recorder = self.execution.recorder.lock();
+        let progress = |entry: &Entry| (entry.status, entry.attempts, entry.effect);
+        let recorded = recorder.journal().get(&self.entry.address());
+        // Writing it again would pass for progress in a run that keeps killing workers.
+        if !recorded.is_some_and(|recorded| {
+            progress(recorded) == progress(&self.entry) && recorded.output == self.entry.output
+        }) {
+            self.release_input(&mut recorder);
+            recorder.record(self.entry.clone(), self.input_bytes, 0, self.execution.setup);
+        }
+    }
+
+    /// Awaits slow work without side effects. The step is not recorded meanwhile, since it could
+    /// simply run again, but it is shown if the run ends first.
+    pub async fn unrecorded<T>(&self, work: impl Future<Output = T>) -> T {
+        struct ShowIfDropped<'r>(Option<&'r StepRun<'r>>);
+        impl Drop for ShowIfDropped<'_> {
+            fn drop(&mut self) {
+                if let Some(run) = self.0 {
+                    run.execution.recorder.lock().cut_short.push(run.entry.clone());
+                }
+            }
+        }
+        let mut guard = ShowIfDropped(Some(self));
+        let result = work.await;
+        guard.0.take();
+        result
+    }
+
+    fn release_input(&mut self, recorder: &mut Recorder) {
+        if std::mem::take(&mut self.is_input_open) {
+            recorder.open_bytes -= self.input_bytes;
+        }
+    }
+
+    fn check_abandoned(&self) -> Result<(), Interruption> {
+        match self.frame.abandoned {
+            Some(token) if token.is_cancelled() => Err(Interruption::Abandoned),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn mocked(error: &MockError) -> StepError {
+    let message = format!("The step was taken to fail with {}, by `mockErrors`.", error.code);
+    StepError {
+        details: error.details.clone().map(Box::new),
+        ..StepError::new(error.code, message)
+    }
+}

@@ -1,0 +1,146 @@
+//! Going through a list of steps.
+
+use flumen_model::protocol::{StepError, StepId, StepStatus};
+use flumen_model::workflow::OnError;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tracing::Instrument;
+
+use crate::frame::Frame;
+use crate::plan::StepIndex;
+use crate::scope::StepScope;
+use crate::step_run::StepRun;
+use crate::{Entry, Execution, Failure, PlanStep};
+
+/// Why the steps after this one do not run.
+#[derive(Debug)]
+pub(crate) enum Interruption {
+    /// A block around the step may still try again or carry on.
+    Failed(Failure),
+    /// The run ends here, whatever is around the step.
+    Stopped(Stop),
+    /// Whether they would run is not known without a mock for this step.
+    Undecided(StepId),
+    /// Another pass of the loop has failed or stopped the run.
+    Abandoned,
+}
+
+#[derive(Debug)]
+pub(crate) struct Stop {
+    pub error: Option<StepError>,
+    /// The entries of the step that stopped and of the blocks around it. They are recorded only
+    /// together with the run's end, because a later turn would pass over them and carry on.
+    pub entries: Vec<Entry>,
+}
+
+impl Interruption {
+    pub fn stop(error: Option<StepError>) -> Self {
+        Self::Stopped(Stop { error, entries: Vec::new() })
+    }
+}
+
+impl Execution<'_> {
+    pub(crate) async fn walk(&self) -> Result<(), Interruption> {
+        match self.setup.only.as_ref().and_then(|id| self.plan.by_id(id)) {
+            None => self.run_steps(&self.plan.top_level, &Frame::default()).await,
+            Some(tested) => {
+                let loops = self.plan.ancestors(tested).filter(|block| block.repeats());
+                self.run_alone(tested, loops.collect(), &Frame::default()).await
+            }
+        }
+    }
+
+    pub(crate) fn run_steps<'a>(
+        &'a self,
+        steps: &'a [StepIndex],
+        frame: &'a Frame<'a>,
+    ) -> BoxFuture<'a, Result<(), Interruption>> {
+        async move {
+            let mut undecided = None;
+            for step in self.plan.list(steps) {
+                // A long loop of steps that never wait must not keep other runs off the thread.
+                tokio::task::coop::consume_budget().await;
+                let ended = match (self.recorded_end(step, frame), &undecided) {
+                    (Some(ended), _) => ended,
+                    (None, Some(mock)) => StepRun::new(self, step, frame).skip_undecided(mock),
+                    (None, None) => {
+                        let step_type = step.step_type.name();
+                        let span =
+                            tracing::info_span!("step", otel.name = %step.id, step.r#type = step_type);
+                        StepRun::new(self, step, frame).run().instrument(span).await
+                    }
+                };
+                match ended {
+                    Err(Interruption::Undecided(mock)) => undecided = Some(mock),
+                    ended => ended?,
+                }
+            }
+            undecided.map_or(Ok(()), |mock| Err(Interruption::Undecided(mock)))
+        }
+        .boxed()
+    }
+
+    /// How the step ended in an earlier turn, if it did.
+    fn recorded_end(&self, step: &PlanStep, frame: &Frame<'_>) -> Option<Result<(), Interruption>> {
+        let recorder = self.recorder.lock();
+        let entry = recorder.journal().get(&step.address(&frame.path));
+        let entry = entry.filter(|entry| entry.step_type == step.step_type)?;
+        match (entry.status, &entry.error, &entry.needs_mock) {
+            (StepStatus::Running | StepStatus::Waiting | StepStatus::Cancelled, ..) => None,
+            (StepStatus::Failed, Some(error), _) if step.on_error == OnError::Fail => {
+                let failure = Failure::from(step.blamed_for(error.clone()));
+                Some(Err(Interruption::Failed(failure.retryable_if(entry.is_retryable))))
+            }
+            (.., Some(mock)) if entry.is_undecided => {
+                Some(Err(Interruption::Undecided(mock.clone())))
+            }
+            _ => Some(Ok(())),
+        }
+    }
+
+    /// Runs one step. Each loop around it, innermost first in `loops`, gives its mock's `item` or
+    /// else its first item.
+    fn run_alone<'a>(
+        &'a self,
+        tested: &'a PlanStep,
+        mut loops: Vec<&'a PlanStep>,
+        frame: &'a Frame<'a>,
+    ) -> BoxFuture<'a, Result<(), Interruption>> {
+        async move {
+            let Some(step) = loops.pop() else {
+                return self.run_steps(std::slice::from_ref(&tested.index), frame).await;
+            };
+            let first_item = || {
+                let recorder = &self.recorder.lock();
+                let scope = StepScope { execution: self, recorder, step, frame, key_generation: 0 };
+                step.options.render(&scope).ok()?.get("items")?.get(0).cloned()
+            };
+            let mocked = self.setup.mocks.outputs.get(&step.id).and_then(|mock| mock.get("item"));
+            let item = mocked.cloned().or_else(first_item).unwrap_or_default();
+            self.run_alone(tested, loops, &frame.enter(step, 0, &item, None)).await
+        }
+        .boxed()
+    }
+
+    /// The output of the last of `steps`, or the mock that it lacks.
+    pub(crate) fn last_output(
+        &self,
+        steps: &[StepIndex],
+        frame: &Frame<'_>,
+    ) -> Result<Value, StepId> {
+        let recorder = self.recorder.lock();
+        let last = steps.last().map(|index| self.plan.steps()[*index].address(&frame.path));
+        let Some((entry, output)) = last.and_then(|address| recorder.get(&address)) else {
+            return Ok(Value::Null);
+        };
+        entry.missing_output().map_or_else(|| Ok(output.clone()), Err)
+    }
+}
+
+impl PlanStep {
+    /// Names this step in the error, unless a step inside it is named already.
+    pub(crate) fn blamed_for(&self, error: StepError) -> StepError {
+        StepError { node_id: error.node_id.or_else(|| Some(self.id.clone())), ..error }
+    }
+}

@@ -1,0 +1,155 @@
+//! The host that really sends, pays and commits.
+
+use std::future::pending;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use flumen_engine::{
+    Attempt, CodeOutcome, Delivery, Effect, Failure, Host, JournalUpdate, MemberOperation,
+    PlanStep, Reading,
+};
+use flumen_model::duration::millis;
+use flumen_model::protocol::{Error, ErrorCode, StepErrorCode, StepStatus};
+use flumen_model::workflow::StepType;
+use flumen_store::{Acted, WriteOnce};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{LoadedPlan, retry_while_unavailable};
+use crate::Services;
+use crate::dispatch::Lease;
+use crate::metrics::METRICS;
+
+const PAUSE_BEFORE_WRITING_AGAIN: Duration = Duration::from_millis(100);
+
+/// Redis's time at one of our instants, from which its present time follows.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    pub redis_ms: u64,
+    pub at: Instant,
+}
+
+pub(crate) struct LiveHost<'a> {
+    services: &'a Services,
+    plan: &'a LoadedPlan,
+    clock: Clock,
+    /// A preview has none, and never commits.
+    lease: Option<&'a Lease>,
+    /// When the lease ends by Redis's clock, as of the last commit.
+    lease_ends_ms: AtomicU64,
+}
+
+impl<'a> LiveHost<'a> {
+    pub fn new(
+        services: &'a Services,
+        plan: &'a LoadedPlan,
+        clock: Clock,
+        lease: Option<&'a Lease>,
+    ) -> Self {
+        Self { services, plan, clock, lease, lease_ends_ms: AtomicU64::new(0) }
+    }
+
+    /// A write whose answer was lost is sent again under a renewed lease, and finds its own result.
+    async fn write(&self, operation: MemberOperation, key: String) -> Result<Value, Failure> {
+        let (store, tenant) = (&self.services.store, self.plan.workflow.tenant);
+        loop {
+            let not_after_ms = self.lease_ends_ms.load(Ordering::Relaxed);
+            let once = WriteOnce { key: key.clone(), not_after_ms };
+            match store.write_member(tenant, &operation, once).await {
+                Ok(Acted::Done(reading)) => return Ok(operation.output(reading)),
+                Ok(Acted::Failed(error)) => return Err(Failure::from(error).retryable_if(true)),
+                Ok(Acted::TooLate) | Err(Error { code: ErrorCode::Unavailable, .. }) => {
+                    sleep(PAUSE_BEFORE_WRITING_AGAIN).await;
+                    self.commit(JournalUpdate::default()).await;
+                }
+                Err(error) => return Err(internal(error.message).with_delivery(Delivery::Unknown)),
+            }
+        }
+    }
+}
+
+impl Host for LiveHost<'_> {
+    fn now_ms(&self) -> u64 {
+        self.clock.redis_ms + millis(self.clock.at.elapsed())
+    }
+
+    fn sleep_until(&self, wake_at_ms: u64) -> BoxFuture<'_, ()> {
+        sleep(Duration::from_millis(wake_at_ms.saturating_sub(self.now_ms()))).boxed()
+    }
+
+    fn is_draining(&self) -> bool {
+        self.services.draining.is_cancelled()
+    }
+
+    fn commit(&self, update: JournalUpdate) -> BoxFuture<'_, ()> {
+        let Some(lease) = self.lease else { return pending().boxed() };
+        let mut confirmed = lease.commit(update);
+        async move {
+            loop {
+                // The driver learns of a lost lease at the same time, and drops the run.
+                let Ok(expiry) = confirmed.await else { return pending().await };
+                // The process may have been frozen since Redis answered.
+                if Instant::now() < expiry.ends {
+                    self.lease_ends_ms.fetch_max(expiry.ends_ms, Ordering::Relaxed);
+                    return;
+                }
+                confirmed = lease.commit(JournalUpdate::default());
+            }
+        }
+        .boxed()
+    }
+
+    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Value, Failure>> {
+        let outbound = &self.services.outbound;
+        match effect {
+            Effect::Http(options) => outbound.http(*options, attempt).boxed(),
+            Effect::Email(options) => outbound.email(options, attempt).boxed(),
+            Effect::Member(operation) => self.write(operation, attempt.key).boxed(),
+        }
+    }
+
+    fn read<'a>(
+        &'a self,
+        operation: &'a MemberOperation,
+        assumed_score: Option<&'a Value>,
+    ) -> BoxFuture<'a, Result<Reading, Failure>> {
+        let (store, tenant) = (&self.services.store, self.plan.workflow.tenant);
+        let reading =
+            retry_while_unavailable(move || store.read_member(tenant, operation, assumed_score));
+        async move {
+            match reading.await.map_err(|error| internal(error.message))? {
+                Acted::Done(reading) => Ok(reading),
+                Acted::Failed(error) => Err(Failure::from(error).retryable_if(true)),
+                Acted::TooLate => Err(internal("A read was taken for a write.")),
+            }
+        }
+        .boxed()
+    }
+
+    fn run_code<'a>(&'a self, step: &'a PlanStep, inputs: &'a Value) -> BoxFuture<'a, CodeOutcome> {
+        async move {
+            let Some(source) = self.plan.sources.get(&step.uid) else {
+                return CodeOutcome {
+                    result: Err(internal("The step has no source.")),
+                    logs: Vec::new(),
+                };
+            };
+            let Services { sandbox, store, .. } = self.services;
+            let timeout = step.timeout.unwrap_or(store.limits().code_time.0);
+            let outcome = sandbox.run(self.plan.workflow.tenant, source, inputs, timeout).await;
+            let result = outcome.result.map_err(|error| Failure::from(error).retryable_if(true));
+            CodeOutcome { result, logs: outcome.logs }
+        }
+        .boxed()
+    }
+
+    fn step_ended(&self, step_type: StepType, status: StepStatus, duration: Duration) {
+        METRICS.count_step(step_type, status, duration);
+    }
+}
+
+fn internal(message: impl Into<String>) -> Failure {
+    Failure::permanent(StepErrorCode::Internal, message)
+}
