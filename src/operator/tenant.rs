@@ -29,7 +29,7 @@ enum Action {
     /// List the tenants
     List,
     /// Change what a tenant is allowed
-    #[command(mut_group("Allowances", |group| group.required(true)))]
+    #[command(mut_group("TenantLimits", |group| group.required(true)))]
     Update {
         name: String,
         #[command(flatten)]

@@ -128,7 +128,10 @@ async fn apply_keeps_credentials_and_shows_a_webhook_key_once() {
     let stale = json!({ "document": export, "revision": 1 });
     fleet.api.put(&path, stale).await.refused(409, "VERSION_CONFLICT");
 
+    // With its uid, a renamed step keeps its credential. Without, it is a new step.
     export["steps"][1]["id"] = "renamed".into();
+    assert_eq!(user.apply(&export).await["changes"], json!(["Renamed step pay to renamed"]));
+    (export["steps"][1]["id"], export["steps"][1]["uid"]) = ("other".into(), Value::Null);
     user.write("renamed.json", &export);
     let refusal = user.run("workflow apply renamed.json").await.refused();
     assert_has(&refusal, &["steps[1].options.auth", "REDACTED_VALUE_WITHOUT_STORED_SECRET"]);

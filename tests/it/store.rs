@@ -1,8 +1,9 @@
 //! Tenants' data at the store's own interface, where a test can repeat and delay a write at will.
 
+use flumen_engine::MemberOperation;
 use flumen_model::crypto::Keyring;
 use flumen_model::protocol::{ErrorCode, Permission, RequestId, StepErrorCode, TenantId};
-use flumen_store::{Acted, Effect, MemberChanges, Store, StoreSettings, TenantChanges};
+use flumen_store::{Acted, MemberChanges, Store, StoreSettings, TenantChanges, WriteOnce};
 use flumen_tests::*;
 use futures::future::join_all;
 use rand::rngs::StdRng;
@@ -31,12 +32,15 @@ impl Shop {
         self.store.put_member(self.tenant, RequestId::mint(), email, changes).await.unwrap();
     }
 
-    async fn act(&self, action: &str, value: Value, effect: Option<Effect>) -> Acted {
+    async fn act(&self, action: &str, value: Value, effect: Option<WriteOnce>) -> Acted {
         let field = if action == "read" { "total_xp" } else { "xp" };
         let member = json!({ "email": " Ada@Example.COM " });
         let options = json!({ "action": action, "member": member, "field": field, "value": value });
-        let options = serde_json::from_value(options).unwrap();
-        self.store.member_action(self.tenant, &options, effect).await.unwrap()
+        let operation = MemberOperation::Field(serde_json::from_value(options).unwrap());
+        match effect {
+            Some(once) => self.store.write_member(self.tenant, &operation, once).await.unwrap(),
+            None => self.store.read_member(self.tenant, &operation, None).await.unwrap(),
+        }
     }
 
     async fn xp(&self) -> Value {
@@ -53,18 +57,18 @@ fn settings(redis: &Redis) -> StoreSettings {
     StoreSettings::new(redis.url.parse().unwrap())
 }
 
-fn effect(key: impl ToString) -> Option<Effect> {
-    Some(Effect { key: key.to_string(), not_after_ms: u64::MAX })
+fn effect(key: impl ToString) -> Option<WriteOnce> {
+    Some(WriteOnce { key: key.to_string(), not_after_ms: u64::MAX })
 }
 
-fn fresh_effect() -> Option<Effect> {
+fn fresh_effect() -> Option<WriteOnce> {
     effect(RequestId::mint())
 }
 
 #[track_caller]
 fn output(acted: Acted) -> Value {
-    let Acted::Done(output) = acted else { panic!("{acted:?}") };
-    output
+    let Acted::Done(reading) = acted else { panic!("{acted:?}") };
+    json!({ "value": reading.value, "rank": reading.rank })
 }
 
 #[tokio::test]
@@ -118,7 +122,7 @@ async fn a_write_happens_once_and_never_after_its_lease() {
     assert!(repeats.into_iter().all(|acted| output(acted)["value"] == 10));
     shop.act("add", json!(1), fresh_effect()).await;
 
-    let late = |key: &str| Some(Effect { key: key.into(), not_after_ms: 1 });
+    let late = |key: &str| Some(WriteOnce { key: key.into(), not_after_ms: 1 });
     assert_eq!(shop.act("add", json!(10), late("other")).await, Acted::TooLate);
     assert_eq!(output(shop.act("add", json!(10), late("bonus")).await)["value"], 10);
     assert_eq!(shop.xp().await, 11);
@@ -159,9 +163,9 @@ async fn equal_scores_share_a_rank_and_a_deleted_member_has_none() {
         let member = json!({ "email": email });
         let options =
             json!({ "leaderboardId": id, "action": "add", "member": member, "value": score });
-        let options = serde_json::from_value(options).unwrap();
-        let acted = store.leaderboard_action(tenant, &options, fresh_effect()).await.unwrap();
-        assert_eq!(output(acted), json!({ "score": score, "rank": rank }));
+        let operation = MemberOperation::Score(serde_json::from_value(options).unwrap());
+        let acted = store.write_member(tenant, &operation, fresh_effect().unwrap()).await.unwrap();
+        assert_eq!(output(acted), json!({ "value": score, "rank": rank }));
     }
     store.delete_member(tenant, "D@x").await.unwrap();
     let first = store.leaderboard(tenant, &id, 2, None).await.unwrap();

@@ -100,7 +100,10 @@ async fn json_sent_as_a_string_is_decoded_only_where_no_string_fits() {
     let arguments =
         json!({ "name": "[1]", "trigger": r#"{"type": "webhook"}"#, "steps": steps.to_string() });
     let made = mcp.call("rai_create_workflow", arguments).await.ok();
-    assert_eq!((&made["name"], &made["steps"]), (&json!("[1]"), &steps));
+    assert_eq!(
+        (&made["name"], &made["steps"][0]["options"]),
+        (&json!("[1]"), &steps[0]["options"])
+    );
 
     let options = json!({ "value": r#"{"looks": "like JSON"}"# });
     let arguments = json!({ "workflowId": made["id"], "revision": "1", "type": "set", "options": options.to_string() });

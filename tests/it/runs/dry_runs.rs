@@ -25,13 +25,14 @@ async fn a_dry_run_writes_sends_and_waits_for_nothing() {
     let simulated = ["pay:simulated", "send:simulated", "nap:simulated", "hold:simulated"];
     assert_eq!(
         statuses(&run),
-        [&simulated[..], &["needs:skipped", "check:skipped", "later:skipped", "free:succeeded"]]
+        [&simulated[..], &["needs:skipped", "check:skipped", "later:skipped", "free:skipped"]]
             .concat()
     );
     assert_eq!(
         (&run["status"], &run["source"], &run["mode"]),
         (&json!("succeeded"), &json!("test"), &json!("dry-run"))
     );
+    assert_eq!((&run["complete"], &run["needsMocks"]), (&json!(false), &json!(["send"])));
     assert_eq!(step(&run, "pay")["input"]["value"], 5);
     assert!(text(&step(&run, "later")["reason"]).contains("\"send\""), "{run:#}");
 
@@ -44,6 +45,7 @@ async fn a_dry_run_writes_sends_and_waits_for_nothing() {
         (&step(&run, "send")["status"], &step(&run, "later")["output"]),
         (&json!("mocked"), &json!(1))
     );
+    assert_eq!(run["complete"], true);
     assert_eq!((receiver.count(), xp_of(&fleet.api, "a@example.com").await), (0, json!(1)));
 }
 
@@ -113,4 +115,83 @@ async fn the_default_payload_is_the_newest_real_one() {
     flow.call(json!("older")).await;
     flow.call(json!("newer")).await;
     assert_eq!(flow.post("/test", json!({ "mode": "dry-run" })).await.ok()["output"], "newer");
+}
+
+#[tokio::test]
+async fn a_tests_payload_is_the_sample_only_until_a_real_event_comes() {
+    let fleet = Fleet::start().await;
+    let flow = fleet.api.deploy_steps(json!([set("echo", json!("{{trigger.body.id}}"))])).await;
+    let test = async |payload: Value| {
+        flow.post("/test", json!({ "mode": "dry-run", "payload": payload })).await.ok()["output"]
+            .take()
+    };
+    test(json!({ "body": { "id": "tried" } })).await;
+    assert_eq!(test(Value::Null).await, "tried");
+    flow.call(json!({ "id": "real" })).await;
+    test(json!({ "body": { "di": "mistyped" } })).await;
+    assert_eq!(test(Value::Null).await, "real");
+    assert_eq!(flow.post("/validate", json!({})).await.ok()["warnings"], json!([]));
+}
+
+#[tokio::test]
+async fn reads_see_the_dry_runs_own_writes() {
+    let fleet = Fleet::start().await;
+    let board =
+        fleet.api.post("/v1/leaderboards", json!({ "name": "May" })).await.ok()["id"].take();
+    let score = |action: &str, email: &str, value: Value| {
+        let options = json!({ "leaderboardId": board, "action": action, "member": { "email": email }, "value": value });
+        json!({ "type": "leaderboard", "options": options })
+    };
+    let (a, b) = ("a@example.com", "b@example.com");
+    put_member(&fleet.api, a, 1).await;
+    put_member(&fleet.api, b, 0).await;
+    fleet.api.deploy_steps(json!([score("set", b, json!(5))])).await.call(json!({})).await;
+
+    let id = fleet.api.get(&format!("/v1/members/{a}")).await.ok()["id"].take();
+    let read = json!({ "type": "platform-action", "options": { "action": "read", "member": { "id": id }, "field": "total_xp" } });
+    let steps = json!([
+        each(
+            "all",
+            "{{trigger.body}}",
+            1,
+            json!([
+                add_xp("pay", "A@example.com", json!("{{loop.item}}")),
+                with(read, "id", json!("xp")),
+                set("seen", json!("{{steps.xp.value}}"))
+            ])
+        ),
+        score("add", a, json!(7)),
+        with(score("read", a, Value::Null), "id", json!("a")),
+        with(score("read", b, Value::Null), "id", json!("b")),
+        set("all_seen", json!(["{{steps.all.results}}", "{{steps.a}}", "{{steps.b}}"])),
+    ]);
+    let test = json!({ "mode": "dry-run", "payload": { "body": [0.1, 0.2, 8.7] } });
+    let run = fleet.api.deploy_steps(steps).await.post("/test", test).await.ok();
+    assert_eq!(
+        run["output"],
+        json!([[1.1, 1.3, 10], { "score": 7, "rank": 1 }, { "score": 5, "rank": 2 }]),
+        "{run:#}"
+    );
+    assert_eq!(xp_of(&fleet.api, a).await, 1);
+}
+
+#[tokio::test]
+async fn mocks_can_differ_by_pass_and_can_fail() {
+    let (fleet, receiver) = (Fleet::start().await, Receiver::start());
+    let send = with(post("send", &receiver), "onError", json!("continue"));
+    let flow =
+        fleet.api.deploy_steps(json!([each("all", "{{trigger.body}}", 1, json!([send]))])).await;
+    let test = json!({
+        "payload": { "body": [1, 2, 3] },
+        "mockPasses": { "send": ["a", "b", "c"] },
+        "mockErrors": { "send": { "code": "HTTP_STATUS", "details": { "status": 404 }, "pass": 1 } },
+    });
+    let results = &flow.post("/test", test).await.ok()["output"]["results"];
+    assert_eq!(
+        json!([results[0], results[1]["error"]["details"]["status"], results[2]]),
+        json!(["a", 404, "c"])
+    );
+    assert_eq!(receiver.count(), 0);
+    let unknown = flow.post("/test", json!({ "mockPasses": { "sent": [] } })).await;
+    assert_eq!(unknown.refused(400, "NODE_NOT_IN_WORKFLOW")["path"], "mockPasses.sent");
 }

@@ -1,10 +1,13 @@
 //! What becomes of a run once it is accepted.
 
+mod approvals;
 mod dry_runs;
+mod edited;
 mod flow_control;
 mod history;
 mod loops;
 mod preview;
+mod providers;
 mod recovery;
 mod resuming;
 mod retries;
@@ -120,6 +123,37 @@ fn post_record(id: &str, receiver: &Receiver) -> Value {
     let mut step = post(id, receiver);
     step["options"]["json"] = "{{trigger.record}}".into();
     step
+}
+
+async fn ask_to_resume(flow: &Flow, run: &Value, force: bool) -> Reply {
+    let route = format!("/runs/{}/retry", text(&run["id"]));
+    flow.post(&route, json!({ "from": "failed-step", "force": force })).await
+}
+
+/// Retries the run from its failed step, and gives the new run once it has ended.
+async fn resume(flow: &Flow, run: &Value) -> Value {
+    flow.finished(text(&ask_to_resume(flow, run, false).await.ok()["runId"])).await
+}
+
+async fn send_record(flow: &Flow, query: &str, record: Value) -> Reply {
+    let message = json!({ "metadata": { "batch": "b" }, "data": [with(record, "n", json!(1))] });
+    flow.api.post(&format!("/v1/ingest/{}{query}", flow.id), message).await
+}
+
+/// Sends the record, as a correction if it was sent before, and gives its run.
+async fn run_record(flow: &Flow, record: Value) -> Value {
+    assert_eq!(send_record(flow, "?redo=failed", record).await.ok()["accepted"], 1);
+    flow.finished(text(&flow.runs().await[0]["id"])).await
+}
+
+fn or_else(mut router: Value, steps: Value) -> Value {
+    let fallback = json!({ "name": "else", "fallback": true, "steps": steps });
+    router["branches"].as_array_mut().unwrap().push(fallback);
+    router
+}
+
+fn stop(id: &str, status: &str) -> Value {
+    json!({ "id": id, "type": "stop", "options": { "status": status } })
 }
 
 /// A receiver that holds back its answers at `path` until the gate opens.

@@ -16,29 +16,6 @@ async fn balances(fleet: &Fleet) -> Value {
     futures::future::join_all(MEMBERS.map(|email| xp_of(&fleet.api, email))).await.into()
 }
 
-async fn send_record(flow: &Flow, query: &str, record: Value) -> Reply {
-    let message = json!({ "metadata": { "batch": "b" }, "data": [with(record, "n", json!(1))] });
-    flow.api.post(&format!("/v1/ingest/{}{query}", flow.id), message).await
-}
-
-/// Sends the record, as a correction if it was sent before, and gives its run.
-async fn run_record(flow: &Flow, record: Value) -> Value {
-    assert_eq!(send_record(flow, "?redo=failed", record).await.ok()["accepted"], 1);
-    flow.finished(text(&flow.runs().await[0]["id"])).await
-}
-
-async fn resume(flow: &Flow, run: &Value) -> Value {
-    let route = format!("/runs/{}/retry", text(&run["id"]));
-    let retried = flow.post(&route, json!({ "from": "failed-step" })).await.ok();
-    flow.finished(text(&retried["runId"])).await
-}
-
-fn or_else(mut router: Value, steps: Value) -> Value {
-    let fallback = json!({ "name": "else", "fallback": true, "steps": steps });
-    router["branches"].as_array_mut().unwrap().push(fallback);
-    router
-}
-
 #[tokio::test]
 async fn a_correction_reaches_steps_that_succeeded_and_leaves_the_unchanged_ones() {
     let fleet = with_members().await;
@@ -218,5 +195,5 @@ async fn a_used_link_does_not_approve_a_retry_from_the_start() {
     assert_eq!(flow.finished(&id).await["status"], "failed");
     let retried = flow.post(&format!("/runs/{id}/retry"), json!({})).await.ok();
     flow.reached(text(&retried["runId"]), &["waiting"]).await;
-    approve().await.refused(404, "NOT_FOUND");
+    approve().await.refused(409, "ALREADY_ANSWERED");
 }

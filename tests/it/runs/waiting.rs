@@ -98,3 +98,19 @@ async fn the_workflows_timeout_ends_a_busy_run_and_a_sleeping_one() {
         assert_eq!(flow.call(json!({})).await["error"]["code"], "TIMEOUT");
     }
 }
+
+#[tokio::test]
+async fn a_code_step_that_the_workflows_timeout_cuts_off_is_shown() {
+    let fleet = Fleet::start().await;
+    let source = json!({ "code": "export const code = () => { for (;;); };" });
+    let spin = json!({ "id": "spin", "type": "code", "options": { "inputs": { "n": 1 }, "sourceCode": source } });
+    let run = deploy_with(&fleet.api, json!({ "timeout": "1s" }), json!([spin]))
+        .await
+        .run_with(json!({}))
+        .await;
+    assert_eq!(
+        (&run["error"]["code"], statuses(&run)),
+        (&json!("TIMEOUT"), vec!["spin:cancelled".to_owned()])
+    );
+    assert_eq!(step(&run, "spin")["input"]["inputs"]["n"], 1);
+}

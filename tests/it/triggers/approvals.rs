@@ -37,7 +37,7 @@ async fn a_link_shows_a_page_and_signals_once() {
 
         let answer = || http().post(&link).header("content-type", content_type).body(body);
         assert!(send(answer().header("accept", "text/html")).await.text.contains(receipt));
-        send(answer()).await.refused(404, "NOT_FOUND");
+        assert_eq!(send(answer()).await.refused(409, "ALREADY_ANSWERED")["answer"], data);
         assert_eq!(flow.finished(&run).await["output"], data);
         assert!(!send(http().get(&link)).await.text.contains("<form"));
     }

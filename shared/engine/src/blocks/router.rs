@@ -96,6 +96,7 @@ impl Block for Router {
         let took_none = entry.status == StepStatus::Succeeded && name.is_null();
         let is_paid = matches!(entry.branch_mark, Some(BranchMark::Paid | BranchMark::Outdated));
         (entry.error, entry.sealed, entry.wake_at_ms, entry.attempts) = (None, None, None, 1);
+        entry.is_retryable = false;
         entry.output = json!({ BRANCH: name, BRANCH_INDEX: index });
         match index {
             Some(_) if !is_in_doubt => entry.status = StepStatus::Running,

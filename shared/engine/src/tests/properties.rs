@@ -70,7 +70,8 @@ fn check(seed: u64, address: Address) -> Result<(), Violation> {
 
     for round in 0.. {
         let is_troubled = round < 3;
-        if round > 4 {
+        // A refusal that a cancel hid is found only when its call is next sent, one in each round.
+        if round > 12 {
             return Err(Violation::NeverSucceeds);
         }
         plan_trouble(&simulation, generator.random, is_troubled);

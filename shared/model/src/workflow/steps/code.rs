@@ -25,7 +25,6 @@ pub(super) static KIND: Kind = Kind {
     check,
     verbatim: &["sourceCode"],
     empty_by_default: &["inputs"],
-    has_timeout: true,
     ..Kind::PLAIN
 };
 

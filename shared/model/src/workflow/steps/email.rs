@@ -27,7 +27,6 @@ pub(super) static KIND: Kind = Kind {
     check,
     text_forms: &[("subject", TextForm::Plain), ("text", TextForm::Plain), ("html", TextForm::Html)],
     retry_can_repeat: |_| true,
-    has_timeout: true,
     ..Kind::PLAIN
 };
 

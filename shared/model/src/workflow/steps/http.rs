@@ -37,7 +37,6 @@ pub(super) static KIND: Kind = Kind {
         Some(method) => matches!(method, "POST" | "PATCH"),
         None => BODIES.iter().any(|body| is_given(step, body)),
     },
-    has_timeout: true,
     ..Kind::PLAIN
 };
 

@@ -94,8 +94,6 @@ pub(super) struct Kind {
     pub empty_by_default: &'static [&'static str],
     /// The places in these options that are meant for credentials.
     pub credential_slots: fn(&Object) -> Vec<Slot>,
-    /// Whether the step's own `timeout` applies to it.
-    pub has_timeout: bool,
     /// Whether a second attempt can do the step's work twice.
     pub retry_can_repeat: fn(&Step) -> bool,
 }
@@ -115,7 +113,6 @@ impl Kind {
         verbatim: &[],
         empty_by_default: &[],
         credential_slots: |_| Vec::new(),
-        has_timeout: false,
         retry_can_repeat: |_| false,
     };
 

@@ -54,10 +54,10 @@ fn every_path_of_a_trigger_output_is_a_working_reference() {
 fn an_outline_has_the_tree_and_no_options() {
     let call = step("call", "http", json!({ "url": "https://example.com" }));
     let definition = with_steps(json!([each("l", json!([]), json!([call]))]));
-    let call = json!({ "id": "call", "type": "http", "sideEffect": true });
+    let call = json!({ "id": "call", "uid": "call", "type": "http", "sideEffect": true });
     assert_eq!(
         json!(outline(&definition)),
-        json!([{ "id": "l", "type": "loop", "steps": [call] }])
+        json!([{ "id": "l", "uid": "l", "type": "loop", "steps": [call] }])
     );
 }
 

@@ -89,7 +89,7 @@ fn an_edit_that_would_break_the_tree_is_refused() {
         ErrorCode::ValidationFailed,
         json!([
             ["addNode", { "type": "set", "parentId": "a" }, "parentId", "Only a router or a loop"],
-            ["addNode", { "type": "set", "parentId": "r" }, "branchIndex", "0 (Yes), 1 (No)"],
+            ["addNode", { "type": "set", "parentId": "r" }, "branchIndex", "0 (Yes, uid r-yes), 1 (No, uid r-no)"],
             ["addNode", { "type": "set", "parentId": "r", "branchIndex": 2 }, "branchIndex", "no branch 2"],
             ["addNode", { "type": "set", "parentId": "r", "branchIndex": 0, "afterId": "c" }, "afterId", "not directly inside"],
             ["addNode", { "type": "set", "branchIndex": 0 }, "parentId", "name the router"],
@@ -122,7 +122,7 @@ fn an_update_merges_by_top_level_key_and_null_removes() {
     let options = json!({ "url": "https://example.com", "headers": { "B": "2" }, "method": "PUT" });
     assert_eq!(
         json!(definition.steps),
-        json!([{ "id": "a", "name": "A", "type": "http", "options": options, "onError": "continue" }])
+        json!([{ "id": "a", "uid": "a", "name": "A", "type": "http", "options": options, "onError": "continue" }])
     );
 
     edit(&mut definition, "updateSettings", json!({ "exposeToAgents": true, "timeout": "1m" }))

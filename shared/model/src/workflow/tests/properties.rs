@@ -196,7 +196,9 @@ fn redact_store_and_restore_is_the_identity() {
         let credentials = serde_json::to_string(&redact(&mut redacted)).unwrap();
         let stored = serde_json::to_string(&redacted).unwrap();
         assert!(!stored.contains("private") && !stored.contains("flw_"), "{stored}");
-        let mut restored = serde_json::from_str(&stored).unwrap();
+        let mut restored: Definition = serde_json::from_str(&stored).unwrap();
+        // These are stored beside the definition.
+        restored.retired_uids = definition.retired_uids.clone();
         restore(&mut restored, serde_json::from_str(&credentials).unwrap());
         assert_eq!(&restored, definition);
     });

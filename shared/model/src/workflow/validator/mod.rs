@@ -59,7 +59,6 @@ pub enum WarningCode {
     RetryRepeatsSideEffects,
     RouterOperatorUnsafe,
     CodeSyntaxError,
-    TimeoutIgnored,
 }
 
 impl std::fmt::Display for WarningCode {
@@ -184,11 +183,6 @@ impl<'a> Validator<'a> {
             self.warn(WarningCode::MissingSecret, &format!("{path}.options.{slot}"), message);
         }
         self.warnings.extend(syntax_warning(step, path, self.surroundings.syntax_checks));
-        if step.timeout.is_some() && !step.step_type.kind().has_timeout {
-            let message = "`timeout` applies only to code, http and email steps, so it does nothing \
-                           here. A wait has `expiresIn`, and a whole run has `settings.timeout`.";
-            self.warn(WarningCode::TimeoutIgnored, &format!("{path}.timeout"), message);
-        }
         self.user_field(step, path);
         let items = self.options(step, &template, &format!("{path}.options"));
         self.repeats(step, &template, path);
