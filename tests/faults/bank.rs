@@ -3,7 +3,7 @@
 //! Every call gets a new receipt, even a repeated one. A confirmation therefore shows which answer
 //! its worker took as the recorded one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,10 @@ pub struct Call {
 #[derive(Default)]
 struct Trap {
     reservations: Option<Gate>,
-    caught: HashSet<usize>,
+    /// The payments and instalments whose reservations were held.
+    caught: HashSet<(usize, u64)>,
+    /// For each of those that has been confirmed since, the receipts that it was confirmed with.
+    receipts: HashMap<(usize, u64), HashSet<usize>>,
     confirmations: Gate,
 }
 
@@ -51,12 +54,14 @@ impl Bank {
             let receipt = receipts.next().expect("there are enough");
             let answer = Answer::ok().json(json!({ "receipt": receipt }));
             let (order, trap) = (read(request), &mut *shared.lock());
+            let instalment = (order.payment, order.instalment);
             match (&trap.reservations, order.receipt) {
                 (Some(gate), None) => {
-                    trap.caught.insert(order.payment);
+                    trap.caught.insert(instalment);
                     answer.held(gate)
                 }
-                (_, Some(_)) if trap.caught.contains(&order.payment) => {
+                (_, Some(receipt)) if trap.caught.contains(&instalment) => {
+                    trap.receipts.entry(instalment).or_default().insert(receipt);
                     answer.held(&trap.confirmations)
                 }
                 _ => answer.after(Duration::from_millis(receipt % LONGEST_ANSWER_MS)),
@@ -74,8 +79,19 @@ impl Bank {
         *self.trap.lock() = Trap { reservations: Some(Gate::default()), ..Trap::default() };
     }
 
-    pub fn held_payments(&self) -> usize {
+    pub fn held_reservations(&self) -> usize {
         self.trap.lock().caught.len()
+    }
+
+    /// Whether a confirmation has arrived for every reservation that was held.
+    pub fn all_held_are_confirmed(&self) -> bool {
+        let trap = self.trap.lock();
+        trap.receipts.len() == trap.caught.len()
+    }
+
+    /// Whether a reservation that was held has been confirmed with two different receipts.
+    pub fn one_is_confirmed_twice(&self) -> bool {
+        self.trap.lock().receipts.values().any(|receipts| receipts.len() > 1)
     }
 
     pub fn release_reservations(&self) {

@@ -10,7 +10,7 @@ use super::bank::Call;
 use super::clients::{Payment, Records};
 use super::report::{Breach, Report};
 use super::workflows::{ACCOUNTS, EDITORS, Route, Workflows, member_path};
-use crate::{Api, DEADLINE, eventually};
+use crate::{Api, eventually};
 
 /// How soon a worker that wakes sends the calls that it had already decided on.
 const WAKING: Duration = Duration::from_secs(3);
@@ -35,10 +35,10 @@ pub async fn check(
     check_edits(report, records, workflows).await;
 }
 
-/// Returns once no run is unfinished, or none has finished for a long time.
-pub async fn await_quiet(workflows: &Workflows) {
+/// Returns once no run is unfinished, or none has finished for as long as `patience`.
+pub async fn await_quiet(workflows: &Workflows, patience: Duration) {
     let (mut fewest, mut since) = (u64::MAX, Instant::now());
-    while fewest > 0 && since.elapsed() < DEADLINE {
+    while fewest > 0 && since.elapsed() < patience {
         let mut left = 0;
         for route in Route::ALL {
             left += unfinished(&stats(workflows, route).await);

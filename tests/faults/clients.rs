@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use super::Options;
 use super::workflows::{ACCOUNTS, EDITORS, Route, Workflows, email};
-use crate::{DEADLINE, Fleet, Flow};
+use crate::{Api, DEADLINE, Fleet, Flow};
 
 /// Texts that only an accepted event and a saved edit carry to Redis.
 pub const PAYMENT_WATCHWORD: &str = "payer-memo";
@@ -84,6 +84,15 @@ impl Clients {
     pub async fn pay_every_account(&self) {
         let pay = |account| self.clone().pay(Route::Keyed, self.note(Route::Keyed, account, 1), 1);
         join_all((0..ACCOUNTS).map(pay)).await;
+    }
+
+    /// Sends any request as a payer would, until it is acknowledged, and gives the answer.
+    pub async fn send(
+        &self,
+        first_gateway: usize,
+        request: impl Fn(&Api) -> RequestBuilder,
+    ) -> Value {
+        self.insist(Route::Webhook, first_gateway, |flow| request(&flow.api)).await
     }
 
     pub fn payments(&self) -> usize {
@@ -177,14 +186,15 @@ impl Clients {
             let flow = &self.views[gateway % self.views.len()][route as usize];
             let answer = async {
                 let response = request(flow).timeout(REQUEST_TIMEOUT).send().await?;
-                reqwest::Result::Ok((response.status().as_u16(), response.text().await?))
+                let url = response.url().to_string();
+                reqwest::Result::Ok((response.status().as_u16(), response.text().await?, url))
             };
             let answer = answer.await;
             match &answer {
-                Ok((200..300, text)) => return serde_json::from_str(text).expect("it is JSON"),
-                Ok((503, _)) | Err(_) => {}
-                Ok((status, text)) => {
-                    self.records.lock().wrong_answers.push(format!("{route:?}: {status} {text}"));
+                Ok((200..300, text, _)) => return serde_json::from_str(text).expect("it is JSON"),
+                Ok((503, ..)) | Err(_) => {}
+                Ok((status, text, url)) => {
+                    self.records.lock().wrong_answers.push(format!("{url}: {status} {text}"));
                 }
             }
             assert!(began.elapsed() < DEADLINE * 2, "the fleet has not recovered: {answer:?}");

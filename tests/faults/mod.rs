@@ -1,13 +1,13 @@
 //! The fault test: a fleet takes payments and edits while it is being broken, and is then judged by
 //! what its clients and its receiver saw.
 
-mod bank;
-mod checker;
-mod clients;
-mod proxy;
+pub(crate) mod bank;
+pub(crate) mod checker;
+pub(crate) mod clients;
+pub(crate) mod proxy;
 mod report;
 mod saboteur;
-mod workflows;
+pub(crate) mod workflows;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,7 +24,7 @@ pub use self::report::{Breach, Report};
 pub use self::saboteur::Fault;
 use self::saboteur::Saboteur;
 use self::workflows::Workflows;
-use crate::{Fleet, Redis, Security, Topology, binary};
+use crate::{DEADLINE, Fleet, Redis, Security, Topology, binary};
 
 /// Breaks two gateways, three workers and their Redis under load, and checks that nothing was lost,
 /// paid twice or stuck. Everything runs on loopback and ends with the test.
@@ -67,8 +67,7 @@ pub async fn run(options: &Options) -> Report {
     allow_many_connections();
     let scratch = TempDir::new().expect("a directory");
     let program = if options.without_fencing { unfenced(scratch.path()).await } else { binary() };
-    let durability = ["--appendfsync".into(), options.appendfsync.clone()];
-    let redis = options.topology.start(Security::None, &durability).await;
+    let redis = options.start_redis().await;
     let proxy = Proxy::start(&redis).await;
     let replica_acks = options.replica_acks.unwrap_or(replicas_of_each_primary(&redis));
     let mut fleet = Fleet::builder()
@@ -87,9 +86,11 @@ pub async fn run(options: &Options) -> Report {
     let began = Instant::now();
     let saboteur = Saboteur::new(options, &mut fleet, &proxy, &bank, &workflows).await;
     let harm = clients.work_during(options, saboteur.strike_all(&clients)).await;
-    checker::await_quiet(&workflows).await;
+    // A build without fencing often leaves runs stuck, and has been caught by now.
+    let patience = if options.without_fencing { options.lease() } else { DEADLINE };
+    checker::await_quiet(&workflows, patience).await;
     clients.pay_every_account().await;
-    checker::await_quiet(&workflows).await;
+    checker::await_quiet(&workflows, patience).await;
 
     let mut report = Report::new(options, replica_acks, began.elapsed(), harm.counts);
     checker::check(&mut report, &clients.into_records(), &bank.calls(), &harm.freezes, &workflows)
@@ -106,12 +107,17 @@ impl Options {
         Self::parse_from(["faults"].into_iter().chain(words.split_whitespace()))
     }
 
+    pub(crate) async fn start_redis(&self) -> Redis {
+        let durability = ["--appendfsync".into(), self.appendfsync.clone()];
+        self.topology.start(Security::None, &durability).await
+    }
+
     fn lease(&self) -> Duration {
         Duration::from_millis(self.lease_ms)
     }
 }
 
-fn replicas_of_each_primary(redis: &Redis) -> usize {
+pub(crate) fn replicas_of_each_primary(redis: &Redis) -> usize {
     match redis.topology {
         Topology::Single => 0,
         Topology::Sentinel => redis.servers.len() - 1,
@@ -120,7 +126,7 @@ fn replicas_of_each_primary(redis: &Redis) -> usize {
 }
 
 /// Each run that a worker holds may have a connection to the bank.
-fn allow_many_connections() {
+pub(crate) fn allow_many_connections() {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).expect("there is a limit");
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(10_240)), hard).expect("it can be raised");
 }

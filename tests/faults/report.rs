@@ -40,17 +40,19 @@ pub struct Report {
     pub faults: BTreeMap<Fault, usize>,
     pub runs: usize,
     pub edits: usize,
+    /// Runs that were resumed and then approved. Only the rolling upgrade has them.
+    pub reviews: usize,
     pub resent_requests: usize,
     pub calls: usize,
     pub repeated_calls: usize,
     /// Repeats that a frozen worker had in flight, and that arrived after the run had gone on.
     pub frozen_calls: usize,
     pub breaches: BTreeMap<Breach, Vec<String>>,
-    pub(super) logs: String,
+    pub(crate) logs: String,
 }
 
 impl Report {
-    pub(super) fn new(
+    pub(crate) fn new(
         options: &Options,
         replica_acks: usize,
         took: Duration,
@@ -63,7 +65,7 @@ impl Report {
         Self { setup, took, faults, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, breach: Breach, example: String) {
+    pub(crate) fn add(&mut self, breach: Breach, example: String) {
         self.breaches.entry(breach).or_default().push(example);
     }
 }
@@ -71,6 +73,9 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}: {} s", self.setup, self.took.as_secs())?;
+        if self.reviews > 0 {
+            writeln!(out, "{:>8} runs to resume and approve", self.reviews)?;
+        }
         for (count, what) in [
             (self.runs, "payments acknowledged"),
             (self.edits, "edits acknowledged"),

@@ -20,8 +20,9 @@ use crate::{Fleet, Node, Redis, Signal, Topology, until};
 
 /// Beyond the lease: enough for a sweep to take a run back and another worker to carry it on.
 const TAKEOVER: Duration = Duration::from_millis(1_200);
-/// So many that every worker is likely to hold some.
-const PAYMENTS_TO_HOLD: usize = 24;
+/// So many that the busiest worker holds several.
+const RESERVATIONS_TO_HOLD: usize = 24;
+const LEASES_LOST: &str = "flumen_leases_lost_total";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Fault {
@@ -138,20 +139,10 @@ impl<'a> Saboteur<'a> {
                 node.restart().await;
             }
             Fault::FreezeWorker | Fault::FreezeGateway => {
-                self.freeze(fault, sleep(past_the_lease)).await;
+                let span = freeze(self.victim(fault), sleep(past_the_lease)).await;
+                self.harm.freezes.extend((fault == Fault::FreezeWorker).then_some(span));
             }
-            Fault::FreezeWorkerMidCall => {
-                let bank = self.bank;
-                bank.hold_reservations();
-                until("calls to hold", async || bank.held_payments() >= PAYMENTS_TO_HOLD).await;
-                let takeover = async {
-                    bank.release_reservations();
-                    sleep(past_the_lease).await;
-                };
-                self.freeze(fault, takeover).await;
-                self.pause(400..600).await;
-                bank.release_confirmations();
-            }
+            Fault::FreezeWorkerMidCall => self.freeze_mid_call().await,
             Fault::CutAccept => self.proxy.cut_after(PAYMENT_WATCHWORD).await,
             Fault::CutCommit => self.proxy.cut_after("\"receipt\"").await,
             Fault::CutPayment => self.proxy.cut_after("\r\nadd\r\n").await,
@@ -185,19 +176,43 @@ impl<'a> Saboteur<'a> {
         nodes.choose_mut(&mut self.random).expect("the fleet has both")
     }
 
-    async fn freeze(&mut self, fault: Fault, meanwhile: impl Future<Output = ()>) {
-        let node = self.victim(fault);
-        node.signal(Signal::SIGSTOP);
-        let began = Instant::now();
-        meanwhile.await;
-        let freeze = began..Instant::now();
-        node.signal(Signal::SIGCONT);
-        self.harm.freezes.extend((fault != Fault::FreezeGateway).then_some(freeze));
+    /// Each stage waits for the one before it to have had its effect, however slow the machine is.
+    async fn freeze_mid_call(&mut self) {
+        let bank = self.bank;
+        bank.hold_reservations();
+        until("calls to hold", async || bank.held_reservations() >= RESERVATIONS_TO_HOLD).await;
+        let workers = &self.fleet.workers;
+        let loads = join_all(workers.iter().map(|each| each.metric("flumen_worker_runs_held")));
+        let busiest = workers.iter().zip(loads.await).max_by(|a, b| a.1.total_cmp(&b.1));
+        let (victim, _) = busiest.expect("the fleet has workers");
+        let lost_before = victim.metric(LEASES_LOST).await;
+
+        let takeover = async {
+            bank.release_reservations();
+            until("other workers to take its runs over", async || bank.all_held_are_confirmed())
+                .await;
+        };
+        self.harm.freezes.push(freeze(victim, takeover).await);
+        until("the thawed worker to be refused, or to go on with a stale result", async || {
+            bank.one_is_confirmed_twice() || victim.metric(LEASES_LOST).await > lost_before
+        })
+        .await;
+        bank.release_confirmations();
     }
 
     async fn pause(&mut self, milliseconds: Range<u64>) {
         sleep(Duration::from_millis(self.random.random_range(milliseconds))).await;
     }
+}
+
+/// Stops the process until `meanwhile` has ended, and gives the time for which it stood still.
+async fn freeze(node: &Node, meanwhile: impl Future<Output = ()>) -> Range<Instant> {
+    node.signal(Signal::SIGSTOP);
+    let began = Instant::now();
+    meanwhile.await;
+    let span = began..Instant::now();
+    node.signal(Signal::SIGCONT);
+    span
 }
 
 /// No setting promises anything about a second failover before the replicas are back in step.

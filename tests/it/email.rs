@@ -1,40 +1,6 @@
 //! The `email` step, against a real SMTP server and without one.
 
-use std::process::Command;
-
 use flumen_tests::*;
-
-const DEBIAN_PYTHON: &str = "/usr/bin/python3";
-
-struct MailServer {
-    process: Process,
-    port: Port,
-}
-
-impl MailServer {
-    /// Uses the system's aiosmtpd where there is one, else the one that tests/install.sh installs.
-    async fn start() -> Self {
-        let probe = Command::new(DEBIAN_PYTHON).args(["-c", "import aiosmtpd"]).output();
-        let is_packaged = probe.is_ok_and(|probe| probe.status.success());
-        let mut command = if is_packaged { Command::new(DEBIAN_PYTHON) } else { tool("python3") };
-        let port = Port::reserve();
-        command.arg(repository("tests/clients/smtp_server.py")).arg(port.number().to_string());
-        let mut process = Process::spawn("the mail server", command);
-        process.logged_after(0, "listening").await;
-        Self { process, port }
-    }
-
-    async fn fleet(&self) -> Fleet {
-        let url = format!("smtp://me:p%40ss@{}", self.port.address());
-        let builder = Fleet::builder().env("FLUMEN_SMTP_URL", url);
-        builder.env("FLUMEN_SMTP_FROM", "Rewards <rewards@example.com>").start().await
-    }
-
-    async fn await_message(&self) -> Value {
-        let first = || self.process.log().lines().find_map(|line| serde_json::from_str(line).ok());
-        eventually("a message at the mail server", async || first()).await
-    }
-}
 
 /// Sends to whoever the webhook's body names.
 async fn mailer(api: &Api) -> Flow {
@@ -51,7 +17,7 @@ async fn mailer(api: &Api) -> Flow {
 #[tokio::test]
 async fn a_message_arrives_and_data_adds_no_header_or_markup() {
     let server = MailServer::start().await;
-    let fleet = server.fleet().await;
+    let fleet = server.serve(Fleet::builder()).start().await;
     let name = "<i>\r\nBcc: spy@example.com\r\n.\r\n";
     let to = "Ann <ann@example.com>, bo@example.com";
     let result = mailer(&fleet.api).await.call(json!({ "to": to, "name": name })).await;
@@ -76,7 +42,7 @@ async fn a_message_arrives_and_data_adds_no_header_or_markup() {
 #[tokio::test]
 async fn a_message_that_cannot_go_says_why() {
     let mut server = MailServer::start().await;
-    let fleet = server.fleet().await;
+    let fleet = server.serve(Fleet::builder()).start().await;
     let flow = mailer(&fleet.api).await;
     let check = async |to: Value, says: &str| {
         let error = flow.call(json!({ "to": to, "name": "Ann" })).await["error"].take();

@@ -20,11 +20,6 @@ async fn nothing_is_lost_paid_twice_or_stuck_under_every_kind_of_fault() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_build_without_fencing_is_caught() {
     let words = "--without-fencing --only freeze-worker-mid-call --faults 1 --runs 1 --rate 40";
-    // On a loaded machine the frozen worker may hold no run, or wake before another takes over.
-    let is_caught =
-        async || run(&Options::from_words(words)).await.breaches.contains_key(&Breach::TwoResults);
-    eventually_within(DEADLINE * 3, "a stale worker to be caught", async || {
-        is_caught().await.then_some(())
-    })
-    .await;
+    let report = run(&Options::from_words(words)).await;
+    assert!(report.breaches.contains_key(&Breach::TwoResults), "{report}");
 }

@@ -55,6 +55,18 @@ impl Fleet {
         self.workers.push_mut(Node::start("worker", &self.settings, settings).await)
     }
 
+    /// Another build of `flumen`, for the processes and commands that are started from now on.
+    pub fn set_program(&mut self, program: PathBuf) {
+        self.settings.program = program;
+    }
+
+    /// Kills a gateway if it runs, and starts the fleet's present program at its address.
+    pub async fn replace_gateway(&mut self, index: usize) {
+        let Node { process, port, .. } = self.gateways.remove(index);
+        drop(process);
+        self.gateways.insert(index, Node::start_at(port, "gateway", &self.settings, &[]).await);
+    }
+
     /// Makes another tenant, and gives a client like `api` for it.
     pub async fn tenant(&self, name: &str) -> Api {
         self.cli(&["tenant", "create", name, "--rate-limit", RATE_LIMIT]).await.ok();
@@ -122,7 +134,14 @@ impl FleetBuilder {
     }
 
     /// Starts on a Redis that the test has set up itself.
-    pub async fn start_on(mut self, redis: Redis) -> Fleet {
+    pub async fn start_on(self, redis: Redis) -> Fleet {
+        let mut fleet = self.start_with_key(redis, "").await;
+        fleet.api = fleet.tenant(TENANT).await;
+        fleet
+    }
+
+    /// Starts on a Redis that holds a tenant already, whose key `api` then sends.
+    pub async fn start_with_key(mut self, redis: Redis, key: &str) -> Fleet {
         self.settings.variables.entry("FLUMEN_REDIS".into()).or_insert_with(|| redis.url.clone());
         for (name, value) in &redis.settings {
             self.settings.variables.entry((*name).into()).or_insert_with(|| value.clone());
@@ -131,10 +150,8 @@ impl FleetBuilder {
         let start = |role, count| join_all((0..count).map(|_| Node::start(role, &settings, &[])));
         let (gateways, workers) =
             tokio::join!(start("gateway", self.gateways), start("worker", self.workers));
-        let api = Api::new(gateways.first().map_or("", |gateway| &gateway.url), "");
-        let mut fleet = Fleet { api, gateways, workers, redis, settings };
-        fleet.api = fleet.tenant(TENANT).await;
-        fleet
+        let api = Api::new(gateways.first().map_or("", |gateway| &gateway.url), key);
+        Fleet { api, gateways, workers, redis, settings }
     }
 }
 
@@ -163,18 +180,33 @@ pub struct Node {
     /// Such as `http://127.0.0.1:12345`; the same after a restart.
     pub url: String,
     process: Process,
-    _port: Port,
+    port: Port,
 }
 
 impl Node {
     async fn start(role: &str, settings: &Settings, overrides: &[(&str, &str)]) -> Self {
-        let port = Port::reserve();
+        Self::start_at(Port::reserve(), role, settings, overrides).await
+    }
+
+    async fn start_at(
+        port: Port,
+        role: &str,
+        settings: &Settings,
+        overrides: &[(&str, &str)],
+    ) -> Self {
         let address = port.address().to_string();
         let command = settings.command(&[role, "--listen", &address], overrides);
         let process = Process::spawn(format!("the {role} on {address}"), command);
-        let mut node = Self { url: format!("http://{address}"), process, _port: port };
+        let mut node = Self { url: format!("http://{address}"), process, port };
         node.ready().await;
         node
+    }
+
+    /// A series on `/metrics`, with its labels if it has any. One that is not there yet is 0.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let page = Api::new(&self.url, "").get("/metrics").await.text;
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.map_or(0.0, |value| value.parse().expect("a metric is a number"))
     }
 
     /// Kills the process if it runs, and starts it again.

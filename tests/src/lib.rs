@@ -11,11 +11,13 @@
 
 mod api;
 mod binary;
+mod clock;
 mod dev;
 #[path = "../faults/mod.rs"]
 pub mod faults;
 mod fleet;
 mod flow;
+mod mail;
 mod mcp;
 mod outside;
 mod port;
@@ -30,9 +32,11 @@ use std::path::{Path, PathBuf};
 
 pub use api::{Api, Reply, http, send};
 pub use binary::{Output, binary, flumen, run};
+pub use clock::partition_key;
 pub use dev::Dev;
 pub use fleet::{Fleet, FleetBuilder, Node, TENANT};
 pub use flow::{Flow, WORKFLOWS};
+pub use mail::MailServer;
 pub use mcp::{AGENTS_MCP, BUILDER_MCP, DOCS_MCP, Mcp, ToolResult};
 pub use nix::sys::signal::Signal;
 pub use outside::{client, tool};

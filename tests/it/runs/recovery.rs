@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use super::*;
 
+/// No lease this long ends by itself during a test, so a slow machine repeats no call.
+const LONG_LEASE: &str = "1m";
+
 /// Three calls, of which the second is held until the gate opens.
 async fn three_calls(fleet: &Fleet) -> (Flow, Receiver, Gate) {
     let (receiver, gate) = holding("/second");
@@ -22,23 +25,34 @@ fn paths(receiver: &Receiver) -> Vec<String> {
 
 #[tokio::test]
 async fn a_thousand_runs_survive_a_killed_worker_and_no_recorded_step_is_sent_again() {
+    const SLOTS: usize = 100;
+    const ANSWERED: usize = 900;
+    // This is more than one worker has slots for, so each of the two holds at least 20.
+    const HELD: usize = SLOTS + 20;
     let mut fleet = Fleet::builder()
         .workers(2)
         .env("FLUMEN_LEASE", "2s")
-        .env("FLUMEN_CONCURRENCY", 100)
+        .env("FLUMEN_CONCURRENCY", SLOTS)
         .start()
         .await;
-    let receiver =
-        Receiver::answering(|_| Answer::ok().after(std::time::Duration::from_millis(20)));
+    let gate = Gate::default();
+    let (held, mut calls) = (Answer::ok().held(&gate), 0);
+    let receiver = Receiver::answering(move |_| {
+        calls += 1;
+        if calls <= ANSWERED { Answer::ok() } else { held.clone() }
+    });
     let flow = deploy_ingest(
         &fleet.api,
         ["a", "b", "c"].map(|id| post_record(id, &receiver)).into_iter().collect(),
     )
     .await;
     ingest_numbered(&flow, 1000).await;
-    receiver.await_requests(900).await;
+    receiver.await_requests(ANSWERED + HELD).await;
     fleet.workers[0].kill();
+    gate.open();
     await_stat(&flow, "succeeded", 1000).await;
+    let repeated = receiver.count() - 3 * 1000;
+    assert!(repeated >= HELD - SLOTS, "only {repeated} calls were cut off by the kill");
 
     let mut by_record = HashMap::<_, Vec<_>>::new();
     for request in receiver.requests() {
@@ -58,11 +72,14 @@ async fn a_thousand_runs_survive_a_killed_worker_and_no_recorded_step_is_sent_ag
 
 #[tokio::test]
 async fn another_worker_goes_on_from_the_last_recorded_step_and_a_cancel_in_the_gap_holds() {
-    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", "1s").start().await;
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).start().await;
     let (flow, receiver, gate) = three_calls(&fleet).await;
     let (kept, cancelled) = (flow.start(json!("kept")).await, flow.start(json!("cancelled")).await);
     receiver.await_requests(4).await;
     fleet.workers[0].kill();
+    for id in [&kept, &cancelled] {
+        fleet.redis.expire_lease(id).await;
+    }
     flow.post(&format!("/runs/{cancelled}/cancel"), json!({})).await.ok();
     gate.open();
     fleet.add_worker(&[]).await;
@@ -149,7 +166,9 @@ async fn a_redis_outage_longer_than_the_lease_repeats_nothing() {
 
 #[tokio::test]
 async fn a_run_that_keeps_killing_workers_is_failed_and_its_neighbour_is_not() {
-    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", "500ms").start().await;
+    // From two partitions a worker can claim both suspects at once, and die holding the neighbour.
+    let mut fleet =
+        Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).env("FLUMEN_PARTITIONS", 1).start().await;
     let ((poison_receiver, _closed), (neighbour_receiver, gate)) =
         (holding("/call"), holding("/call"));
     let poison = fleet.api.deploy_steps(json!([post("call", &poison_receiver)])).await;
@@ -160,11 +179,18 @@ async fn a_run_that_keeps_killing_workers_is_failed_and_its_neighbour_is_not() {
         if death <= 3 {
             neighbour_receiver.await_requests(death).await;
         }
-        fleet.workers[0].restart().await;
+        fleet.workers[0].kill();
+        fleet.redis.expire_lease(&poisoned).await;
+        if death <= 3 {
+            fleet.redis.expire_lease(&innocent).await;
+        }
+        // From now on each is tried alone, so the neighbour is never beside the poison again.
         if death == 3 {
             gate.open();
         }
+        fleet.workers[0].restart().await;
     }
     assert_eq!(poison.finished(&poisoned).await["error"]["code"], "RUN_CRASHED");
     assert_eq!(neighbour.finished(&innocent).await["status"], "succeeded");
+    assert_eq!((poison_receiver.count(), neighbour_receiver.count()), (6, 4));
 }

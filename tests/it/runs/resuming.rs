@@ -108,14 +108,18 @@ async fn a_corrected_list_must_keep_paid_items_in_place() {
 
 #[tokio::test]
 async fn a_pass_that_paid_and_did_not_finish_holds_its_item_too() {
-    let (fleet, (receiver, _closed)) = (with_members().await, holding("/tell"));
-    let pass = json!([add_xp("pay", "{{loop.item}}", json!(10)), post_record("tell", &receiver)]);
+    let fleet = with_members().await;
+    let pass = json!([add_xp("pay", "{{loop.item}}", json!(10)), wait("hold")]);
     let flow =
         deploy_ingest(&fleet.api, json!([each("all", "{{trigger.record.to}}", 1, pass)])).await;
-    flow.patch("/settings", json!({ "timeout": "3s" })).await.ok();
+    flow.patch("/settings", json!({ "timeout": "1h" })).await.ok();
     let [a, b, _] = MEMBERS;
-    assert_eq!(run_record(&flow, json!({ "to": [a, b] })).await["error"]["code"], "TIMEOUT");
+    send_record(&flow, "", json!({ "to": [a, b] })).await.ok();
+    let id = flow.await_runs("waiting", 1).await[0]["id"].take();
+    fleet.redis.age_waiting_run(&flow.id, text(&id), 2).await;
+    assert_eq!(flow.finished(text(&id)).await["error"]["code"], "TIMEOUT");
     assert_eq!(run_record(&flow, json!({ "to": [b, a] })).await["error"]["code"], "ITEMS_CHANGED");
+    assert_eq!(balances(&fleet).await, json!([10, 0, 0]));
 }
 
 #[tokio::test]
@@ -174,18 +178,33 @@ async fn a_failure_stands_only_once_something_was_paid_in_its_place() {
 
 #[tokio::test]
 async fn a_stop_that_a_timeout_overtook_still_stops_the_retry() {
-    let (fleet, (receiver, gate)) = (with_members().await, holding("/slow"));
+    let fleet = with_members().await;
+    // The second pass goes on to its `stop` only once the first pass's call is in flight.
+    let (slow_was_sent, gate) = (Gate::default(), Gate::default());
+    let held = Answer::ok().held(&gate);
+    let receiver = Receiver::answering(move |request| match request.path.as_str() {
+        "/slow" => {
+            slow_was_sent.open();
+            held.clone()
+        }
+        _ => Answer::ok().held(&slow_was_sent),
+    });
     let stop = json!({ "id": "done", "type": "stop", "options": { "status": "succeeded" } });
     let slow = if_over_100("which", "{{loop.item}}", json!([post("slow", &receiver)]));
-    let pass = json!([or_else(slow, json!([delay("turn", "1s"), stop]))]);
+    let pass = json!([or_else(slow, json!([post("turn", &receiver), stop]))]);
     let steps =
         json!([each("all", "{{trigger.body}}", 2, pass), add_xp("pay", MEMBERS[0], json!(1))]);
-    let flow = deploy_with(&fleet.api, json!({ "timeout": "2s" }), steps).await;
+    let flow = deploy_with(&fleet.api, json!({ "timeout": "5s" }), steps).await;
     let timed_out = flow.run_with(json!([500, 5])).await;
     assert_eq!(timed_out["error"]["code"], "TIMEOUT");
+    // A stop that was overtaken is not among the run's steps, so only the worker can tell.
+    let stops = fleet.workers[0].metric(r#"flumen_step_seconds_count{type="stop"}"#).await;
+    assert_eq!(stops, 1.0, "the stop was not reached before the timeout: {timed_out:#}");
+
     flow.patch("/settings", json!({ "timeout": null })).await.ok();
     gate.open();
-    assert_eq!(resume(&flow, &timed_out).await["status"], "succeeded");
+    let resumed = resume(&flow, &timed_out).await;
+    assert_eq!([&resumed["status"], &step(&resumed, "done")["status"]], ["succeeded"; 2]);
     assert_eq!(xp_of(&fleet.api, MEMBERS[0]).await, 0);
 }
 
