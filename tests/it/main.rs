@@ -12,6 +12,7 @@ mod email;
 mod examples;
 mod faults;
 mod http;
+mod release;
 mod runs;
 mod sandbox;
 mod scaling;

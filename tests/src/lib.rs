@@ -24,6 +24,8 @@ mod port;
 mod process;
 mod receiver;
 mod redis;
+#[path = "../release/mod.rs"]
+pub mod release;
 mod topology;
 mod upheaval;
 mod wait;
