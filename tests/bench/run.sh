@@ -2,7 +2,9 @@
 # Installs the peers, builds a release binary, and prints one table. See docs/performance.md.
 #   tests/bench/run.sh [--seconds N] [--rounds N] [SCENARIO...]
 # FLUMEN_BIN names a binary to measure in place of a fresh build. Needs Linux.
+# FLUMEN_RELEASE_BIN does the same for the last release, which the scenario `release` measures.
 set -euo pipefail
+[[ -z ${FLUMEN_RELEASE_BIN:-} ]] || FLUMEN_RELEASE_BIN=$(realpath "$FLUMEN_RELEASE_BIN")
 cd "$(dirname "$0")"
 
 ../install.sh wrk:wrk nginx:nginx-light redis-benchmark:redis-tools

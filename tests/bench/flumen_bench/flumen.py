@@ -55,9 +55,14 @@ class Workflow:
 
 class Flumen:
     def __init__(
-        self, stage: Stage, fsync: str = "everysec", workers: int = 1, **settings: object
+        self,
+        stage: Stage,
+        fsync: str = "everysec",
+        workers: int = 1,
+        binary: str = BINARY,
+        **settings: object,
     ) -> None:
-        self.stage, self.redis = stage, Redis(stage, fsync)
+        self.stage, self.redis, self._binary = stage, Redis(stage, fsync), binary
         self._settings = {
             "FLUMEN_REDIS": f"redis://127.0.0.1:{self.redis.port}",
             "FLUMEN_SECRET_KEY": base64.b64encode(os.urandom(32)).decode(),
@@ -70,14 +75,20 @@ class Flumen:
 
     def _start(self, role: str) -> tuple[int, int]:
         port = free_port()
-        pid = self.stage.spawn(BINARY, role, FLUMEN_LISTEN=f"127.0.0.1:{port}", **self._settings)
+        pid = self.stage.spawn(
+            self._binary, role, FLUMEN_LISTEN=f"127.0.0.1:{port}", **self._settings
+        )
         wait_for(f"the {role}", lambda: Client(port).send("GET", "/readyz"))
         return pid, port
 
     def tenant(self, name: str) -> Client:
         def run(*words: str) -> str:
             return subprocess.run(
-                [BINARY, *words], env=self._settings, capture_output=True, text=True, check=True
+                [self._binary, *words],
+                env=self._settings,
+                capture_output=True,
+                text=True,
+                check=True,
             ).stdout
 
         run("tenant", "create", name, "--rate-limit", "100000000")

@@ -14,7 +14,14 @@ class Effort:
     rounds: int
 
     def alternate(self, *sides: Callable[[], Figures]) -> list[Figures]:
-        """Gives each side's medians. Sides take turns, so that the machine's noise hits all."""
+        """Gives each side's medians."""
+        return [
+            {name: statistics.median(turn[name] for turn in taken) for name in taken[0]}
+            for taken in self.take_turns(*sides)
+        ]
+
+    def take_turns(self, *sides: Callable[[], Figures]) -> list[list[Figures]]:
+        """Gives each side's turns. Sides alternate, so that the machine's noise hits all."""
         turns: list[list[Figures]] = [[] for _ in sides]
         for _ in range(self.rounds):
             for taken, side in zip(turns, sides, strict=True):
@@ -24,10 +31,7 @@ class Effort:
                     {name: round(value, 2) for name, value in taken[-1].items()},
                     file=sys.stderr,
                 )
-        return [
-            {name: statistics.median(turn[name] for turn in taken) for name in taken[0]}
-            for taken in turns
-        ]
+        return turns
 
 
 @dataclass(frozen=True)

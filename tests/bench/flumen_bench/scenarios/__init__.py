@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..table import Effort, Row
-from . import against_peers, footprint, growth, tenants
+from . import against_peers, against_release, footprint, growth, tenants
 
 SCENARIOS: dict[str, Callable[[Effort], list[Row]]] = {
     "order": against_peers.order,
@@ -12,6 +12,7 @@ SCENARIOS: dict[str, Callable[[Effort], list[Row]]] = {
     "calls": against_peers.calls,
     "drain": against_peers.drain,
     "floor": against_peers.floor,
+    "release": against_release.order,
     "spread": tenants.spread,
     "noisy": tenants.noisy,
     "files": tenants.files,

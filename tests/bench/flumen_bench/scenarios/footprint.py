@@ -48,8 +48,7 @@ def idle(_: Effort) -> list[Row]:
 
 def stored_bytes(_: Effort) -> list[Row]:
     with Stage() as stage:
-        keep_all = {"FLUMEN_KEEP_SUCCEEDED_RUNS": RUNS, "FLUMEN_LEASE": "1s"}
-        flumen = Flumen(stage, "everysec", 1, **keep_all)
+        flumen = Flumen(stage, FLUMEN_KEEP_SUCCEEDED_RUNS=RUNS, FLUMEN_LEASE="1s")
         workflow = trades.deploy(flumen)
         workflow.ask("POST", "/pause", {})
         empty = flumen.redis.figure("used_memory")
