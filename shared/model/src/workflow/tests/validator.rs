@@ -41,7 +41,8 @@ fn branch_on(test: Value) -> Value {
 
 #[test]
 fn the_shipped_examples_are_sound() {
-    let examples = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap();
+    let examples =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap();
     let paths = examples.map(|entry| entry.unwrap().path());
     let texts = paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
     let texts: Vec<_> = texts.map(|path| std::fs::read_to_string(path).unwrap()).collect();
