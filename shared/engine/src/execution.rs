@@ -73,7 +73,7 @@ pub struct Execution<'a> {
     pub(crate) recorder: Mutex<Recorder>,
     pub(crate) inbox: Mutex<Inbox>,
     pub(crate) sleepers: Sleepers,
-    /// The routers that a look ahead found to be outdated.
+    /// The payments that a look ahead found to be outdated.
     pub(crate) outdated_ahead: OnceCell<Vec<StepAddress>>,
 }
 

@@ -10,6 +10,7 @@ use flumen_model::workflow::{
     Condition, Definition, OnError, Retry, Root, Step, StepType, Template, credentials,
 };
 use foldhash::HashMap;
+use serde_json::Value;
 
 use crate::StepAddress;
 use crate::blocks::{self, Block};
@@ -44,6 +45,8 @@ pub struct PlanStep {
     pub code: Option<String>,
     /// A wait's signal, unless a reference gives it.
     pub(crate) signal: Option<String>,
+    /// A wait's prompt, as it is written.
+    pub(crate) prompt: Option<Value>,
     pub(crate) options: Template,
     pub(crate) retry: Option<Retry>,
     pub(crate) on_error: OnError,
@@ -114,6 +117,12 @@ impl Plan {
         &self.steps[branch.descendants.clone()]
     }
 
+    /// The wait for this signal, if the run can have no second one.
+    pub(crate) fn only_wait(&self, signal: &str) -> Option<&PlanStep> {
+        let mut waits = self.steps.iter().filter(|step| step.may_wait_for(signal));
+        waits.next().filter(|wait| wait.loops.is_empty() && waits.next().is_none())
+    }
+
     fn add_steps(
         &mut self,
         steps: &[Step],
@@ -142,6 +151,7 @@ impl Plan {
             timeout: step.timeout.map(|timeout| timeout.0),
             code: code::source(step).map(str::to_owned),
             signal: signal.filter(|name| !name.contains("{{")).map(str::to_owned),
+            prompt: step.options.get("prompt").cloned(),
             options,
             retry: step.retry.clone(),
             on_error: step.on_error,
@@ -200,6 +210,15 @@ impl PlanStep {
 
     pub(crate) fn contains(&self, other: &Self) -> bool {
         self.descendants.contains(&other.index)
+    }
+
+    /// The index of the branch that holds a step inside this block.
+    pub(crate) fn branch_holding(&self, inner: &Self) -> Option<usize> {
+        self.branches.iter().position(|branch| branch.descendants.contains(&inner.index))
+    }
+
+    pub(crate) fn may_wait_for(&self, signal: &str) -> bool {
+        self.step_type == StepType::Wait && self.signal.as_ref().is_none_or(|own| own == signal)
     }
 
     /// How many loops are around both steps.

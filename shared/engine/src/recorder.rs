@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use flumen_model::protocol::{Error, Result};
+use flumen_model::protocol::{Error, Result, StepId, Uid};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::journal::{self, BranchMark};
+use crate::journal;
+use crate::resume::Alternatives;
 use crate::scrubber::Scrubber;
 use crate::{Entry, Journal, JournalUpdate, Plan, RunSetup, StepAddress, answers};
 
@@ -28,8 +29,9 @@ pub(crate) struct Recorder {
     pub open_bytes: usize,
     /// The steps that were dropped before they were recorded, as by the run's timeout.
     pub cut_short: Vec<Entry>,
-    /// The routers that are marked [`BranchMark::Outdated`].
-    pub outdated_routers: Vec<StepAddress>,
+    /// The steps that a dry run has skipped in any pass, with the mock that each lacked.
+    pub skipped: BTreeMap<Uid, StepId>,
+    pub alternatives: Alternatives,
     /// By position: whether the committed entry already has the input.
     uncommitted: BTreeMap<usize, bool>,
     pub uncommitted_bytes: usize,
@@ -51,6 +53,11 @@ impl Recorder {
             scrubber
                 .hide_links(plan.link_names.iter().map(|name| answers::link_prefix(setup, name)));
         }
+        for name in plan.link_names.iter().filter(|name| plan.only_wait(name).is_some()) {
+            let token = answers::name_token(setup, name);
+            scrubber.hide(&(answers::link_prefix(setup, name) + &token));
+            scrubber.hide(&token);
+        }
         for (position, entry) in journal.all().iter().enumerate() {
             let Some(sealed) = &entry.sealed else { continue };
             let opened = setup.keyring.open(&setup.tenant.to_string(), sealed)?;
@@ -60,9 +67,9 @@ impl Recorder {
             scrubber.hide_links([]);
             true_outputs.insert(position, sealed.output);
         }
-        let outdated = journal.entries().filter(|it| it.branch_mark == Some(BranchMark::Outdated));
         Ok(Self {
-            outdated_routers: outdated.map(Entry::address).collect(),
+            skipped: journal.entries().filter_map(Entry::skipped_for).collect(),
+            alternatives: Alternatives::of(&journal),
             journal,
             true_outputs,
             scrubber,
@@ -110,6 +117,7 @@ impl Recorder {
             + output_bytes
             + entry.logs.iter().map(String::len).sum::<usize>();
 
+        self.skipped.extend(entry.skipped_for());
         let position = self.journal.put(entry);
         match true_output {
             Some(output) => self.true_outputs.insert(position, output),

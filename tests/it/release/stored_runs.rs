@@ -33,9 +33,8 @@ async fn queued_interrupted_and_failed_payments_are_each_made_once() {
         let payment = stored(&fixture, name);
         assert_eq!(payment.sent_keys().last(), payment.case.sent_keys.last(), "{name}");
     }
-    // A call that was refused did nothing, so it is free to take a new key.
-    let refused = stored(&fixture, "got-402");
-    assert_eq!((refused.balance().await, refused.sent_keys().len()), (json!(10), 1));
+    // The provider would replay its refusal under the old key.
+    stored(&fixture, "got-402").assert_outcome(10, &["charge.r1"]).await;
 
     assert_eq!(balance(&fixture, "friend").await, 7);
     assert_eq!(balance(&fixture, "latecomer").await, 1);
@@ -43,6 +42,17 @@ async fn queued_interrupted_and_failed_payments_are_each_made_once() {
     let scores: Vec<_> = board["entries"].as_array().unwrap().iter().map(|e| &e["score"]).collect();
     assert_eq!(scores, [10; 8]);
     assert_all_ended(&fixture.flow("payment"), [8, 5, 1]).await;
+}
+
+#[tokio::test]
+async fn steps_that_are_renamed_after_the_upgrade_keep_their_results_and_keys() {
+    let fixture = Fixture::start().await;
+    let failed = stored(&fixture, "got-503");
+    for id in ["credit", "charge"] {
+        failed.flow.patch(&format!("/nodes/{id}"), json!({ "id": format!("new_{id}") })).await.ok();
+    }
+    failed.resume().await;
+    failed.assert_outcome(10, &["charge"]).await;
 }
 
 #[tokio::test]

@@ -157,3 +157,21 @@ async fn one_link_passes_one_wait_and_follows_a_rename_and_a_resume() {
     .await;
     answer(&link, true).await.refused(409, "ALREADY_ANSWERED");
 }
+
+#[tokio::test]
+async fn a_link_does_not_answer_a_retry_from_the_start() {
+    let refuse_once = std::sync::Once::new();
+    let receiver = Receiver::answering(move |_| {
+        let mut answer = Answer::ok();
+        refuse_once.call_once(|| answer = Answer::status(503));
+        answer
+    });
+    let fleet = Fleet::start().await;
+    let flow = refunds(&fleet.api, &receiver, 1).await;
+    let failed = flow.run_with(json!([10])).await;
+    let route = format!("/runs/{}/retry", text(&failed["id"]));
+    let retry = flow.post(&route, json!({ "from": "start" })).await.ok();
+    waiting_in(&flow, text(&retry["runId"]), &[0]).await;
+    assert_eq!(answer(&link_for(&receiver, 10), true).await.status, 404);
+    waiting_in(&flow, text(&retry["runId"]), &[0]).await;
+}

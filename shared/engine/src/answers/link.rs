@@ -1,10 +1,10 @@
-//! Approval links. A link names the waits that it may answer, under a signature.
+//! Approval links. A link names the waits that it may answer, under a signature. Where the signal's
+//! name says it all, the link has only that, so gateways of format 1 can read it too.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use flumen_model::crypto::Keyring;
 use flumen_model::protocol::RunId;
-use flumen_model::workflow::StepType;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Target;
@@ -25,11 +25,19 @@ pub(crate) fn link(
     path: &[u32],
     name: &str,
 ) -> String {
-    let waits: Vec<_> =
-        next_waits(plan, step, path, name).iter().map(StepAddress::to_string).collect();
+    let waits = next_waits(plan, step, path, name);
+    if !waits.is_empty() && plan.only_wait(name).is_some() {
+        return link_prefix(setup, name) + &name_token(setup, name);
+    }
+    let waits: Vec<_> = waits.iter().map(StepAddress::to_string).collect();
     let waits = URL_SAFE_NO_PAD.encode(waits.join(","));
     let signature = setup.keyring.sign(&signed_text(setup.id, name, &waits));
     format!("{}{LINK_TOKEN_PREFIX}{signature}{waits}", link_prefix(setup, name))
+}
+
+/// The token of a link that has only the signal's name.
+pub(crate) fn name_token(setup: &RunSetup, name: &str) -> String {
+    setup.keyring.sign(&signed_name(setup.id, name))
 }
 
 /// What comes before the token.
@@ -41,8 +49,8 @@ pub(crate) fn link_prefix(setup: &RunSetup, name: &str) -> String {
 
 /// What the link with these parts answers, or `None` if Flumen did not make it.
 pub fn read_link(keyring: &Keyring, run: RunId, name: &str, token: &str) -> Option<Target> {
-    if keyring.verify(&format!("signal/{run}/{name}"), token) {
-        return Some(Target::Format1Link { name: name.to_owned() });
+    if keyring.verify(&signed_name(run, name), token) {
+        return Some(Target::NameLink { name: name.to_owned() });
     }
     let (signature, waits) =
         token.strip_prefix(LINK_TOKEN_PREFIX)?.split_at_checked(SIGNATURE_LENGTH)?;
@@ -52,6 +60,10 @@ pub fn read_link(keyring: &Keyring, run: RunId, name: &str, token: &str) -> Opti
     let waits = String::from_utf8(URL_SAFE_NO_PAD.decode(waits).ok()?).ok()?;
     let waits = waits.split_terminator(',').map(|wait| wait.parse().ok()).collect::<Option<_>>()?;
     Some(Target::Waits { name: name.to_owned(), waits })
+}
+
+fn signed_name(run: RunId, name: &str) -> String {
+    format!("signal/{run}/{name}")
 }
 
 fn signed_text(run: RunId, name: &str, waits: &str) -> String {
@@ -97,8 +109,7 @@ impl Search<'_> {
                 let certain = branches.filter(|it| self.is_certain_in(&it.steps, path)).count();
                 return block.always_enters(step) && certain == step.branches.len();
             }
-            let may_match = step.step_type == StepType::Wait
-                && step.signal.as_ref().is_none_or(|signal| signal == self.name);
+            let may_match = step.may_wait_for(self.name);
             self.found.extend(may_match.then(|| step.address(path)));
             may_match && step.signal.is_some()
         })

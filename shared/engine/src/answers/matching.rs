@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::inbox::{first_reached, signal_name};
 use super::{Inbox, Signal};
 use crate::journal::timestamp;
-use crate::{Entry, Journal, Plan, StepAddress};
+use crate::{Entry, Journal, Plan, PlanStep, StepAddress};
 
 /// What an answer is for.
 #[derive(Clone, Debug)]
@@ -18,16 +18,19 @@ pub enum Target {
     Name(String),
     /// The first of these waits that the run reaches.
     Waits { name: String, waits: Vec<StepAddress> },
-    /// All waits of one name share such a link, and it works once.
-    Format1Link { name: String },
+    /// A link that has only the signal's name, and works once. In format 1, every link was such.
+    NameLink { name: String },
 }
 
 pub enum Match {
     Accepted(Acceptance),
     /// It holds the answer that stands.
     AlreadyAnswered(Value),
-    /// The wait has expired, or there is none.
-    Closed,
+    Expired,
+    /// The run has gone past the wait without reaching it, or no longer has it.
+    Unreachable,
+    /// A link of format 1 does not say which of several open waits it is for.
+    Ambiguous,
 }
 
 pub struct Acceptance {
@@ -48,7 +51,7 @@ impl Acceptance {
 
 impl Target {
     pub fn name(&self) -> &str {
-        let (Self::Name(name) | Self::Waits { name, .. } | Self::Format1Link { name }) = self;
+        let (Self::Name(name) | Self::Waits { name, .. } | Self::NameLink { name }) = self;
         name
     }
 
@@ -90,7 +93,14 @@ impl Target {
     }
 }
 
-pub fn match_answer(journal: &Journal, signals: &[Signal], target: &Target, now_ms: u64) -> Match {
+/// A signal by name needs no `plan`, and a run that has ended may have outlasted its own.
+pub fn match_answer(
+    plan: Option<&Plan>,
+    journal: &Journal,
+    signals: &[Signal],
+    target: &Target,
+    now_ms: u64,
+) -> Match {
     let (name, inbox) = (target.name(), Inbox::new(signals, journal));
     let is_open = |entry: &&Entry| {
         entry.wake_at_ms > Some(now_ms) && signal_name(entry).as_deref() == Some(name)
@@ -113,24 +123,31 @@ pub fn match_answer(journal: &Journal, signals: &[Signal], target: &Target, now_
         None => Match::Accepted(Acceptance::queued(name)),
     };
 
-    let waits = match target {
+    let mut waits = match target {
         Target::Name(_) => return by_name(),
-        Target::Waits { waits, .. } => waits,
-        Target::Format1Link { .. } => {
+        Target::Waits { waits, .. } => waits.clone(),
+        Target::NameLink { .. } => {
             // The link does not say which wait it is for, so it must not move on to the next one.
-            let addressed = signals.iter().position(|it| it.name == name && !it.waits.is_empty());
-            let earlier = signals.iter().position(|it| it.name == name).filter(|_| open.is_empty());
-            return addressed.or(earlier).map_or_else(by_name, answered_by);
+            let earlier = signals.iter().position(|signal| signal.name == name);
+            match (plan.and_then(|plan| plan.only_wait(name)), earlier) {
+                (Some(wait), _) => vec![wait.address(&[])],
+                (None, Some(earlier)) => return answered_by(earlier),
+                (None, None) if open.len() > 1 => return Match::Ambiguous,
+                (None, None) if plan.is_some_and(|plan| !waits_for(plan, name)) => Vec::new(),
+                (None, None) => return by_name(),
+            }
         }
     };
-    let reached = first_reached(journal, waits, name);
+    let reached = first_reached(journal, &waits, name);
     match reached {
         Some(Entry { signal: Some(index), .. }) => return answered_by(*index),
-        Some(entry) if has_expired(entry, now_ms) => return Match::Closed,
-        None if waits.is_empty() => return Match::Closed,
-        _ => {}
+        Some(entry) if has_expired(entry, now_ms) => return Match::Expired,
+        Some(entry) => waits = vec![entry.address()],
+        None => waits.retain(|wait| plan.is_none_or(|plan| may_reach(plan, journal, wait, name))),
     }
-    let waits = reached.map_or_else(|| waits.clone(), |entry| vec![entry.address()]);
+    if waits.is_empty() {
+        return Match::Unreachable;
+    }
     let is_for_same_wait = |index: &usize| {
         let other = &signals[*index];
         other.name == name
@@ -158,6 +175,28 @@ fn unanswered<'a>(journal: &'a Journal, signals: &'a [Signal]) -> impl Iterator<
                 inbox.take(signals, journal, &entry.address(), &name, expires_at_ms).is_none()
             }
             _ => false,
+        }
+    })
+}
+
+fn waits_for(plan: &Plan, name: &str) -> bool {
+    plan.steps().iter().any(|step| step.may_wait_for(name))
+}
+
+/// Whether the run may still come to a wait that it has not begun.
+fn may_reach(plan: &Plan, journal: &Journal, wait: &StepAddress, name: &str) -> bool {
+    let fits = |step: &&PlanStep| step.may_wait_for(name) && wait.path.len() <= step.loops.len();
+    let Some(step) = plan.by_uid(&wait.uid).filter(fits) else { return false };
+    plan.ancestors(step).all(|block| {
+        let depth = block.loops.len();
+        let entry = wait.path.get(..depth).and_then(|path| journal.get(&block.address(path)));
+        match (entry, block.block(), block.branch_holding(step)) {
+            (Some(entry), ..) if entry.status == StepStatus::Succeeded => false,
+            (Some(entry), Some(kind), Some(branch)) => {
+                !entry.failed_but_continued()
+                    && kind.may_still_enter(entry, branch, wait.path.get(depth).copied())
+            }
+            _ => true,
         }
     })
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub(crate) use self::inbox::Inbox;
 pub use self::link::read_link;
-pub(crate) use self::link::{LINK_TOKEN_PREFIX, link, link_prefix};
+pub(crate) use self::link::{LINK_TOKEN_PREFIX, link, link_prefix, name_token};
 pub use self::matching::{Acceptance, Match, Target, match_answer, open_waits};
 use crate::StepAddress;
 
@@ -26,4 +26,7 @@ pub struct Signal {
     /// When it came, or 0 in format 1.
     #[serde(rename = "at", default)]
     pub received_at_ms: u64,
+    /// The run's record has been corrected since it came.
+    #[serde(rename = "old", default, skip_serializing_if = "std::ops::Not::not")]
+    pub precedes_correction: bool,
 }

@@ -12,7 +12,9 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::{Value, json};
 
-use super::Block;
+use super::{Block, BlockEdit};
+use crate::Entry;
+use crate::journal::BranchMark;
 use crate::step_run::{Fault, StepRun};
 use crate::walk::Interruption;
 
@@ -36,9 +38,21 @@ impl Block for Loop {
     fn repeats(&self) -> bool {
         true
     }
+
+    fn may_still_enter(&self, entry: &Entry, _: usize, pass: Option<u32>) -> bool {
+        entry.input["items"].get(pass.unwrap_or(0) as usize).is_some()
+    }
+
+    fn follow_edit(&self, entry: &Entry, edit: &BlockEdit<'_>) -> Option<Entry> {
+        let (plan, step) = edit.new;
+        let is_paid = edit.journal.may_have_acted(plan.inside(step), &entry.loop_path);
+        let stays_outdated = entry.branch_mark == Some(BranchMark::Outdated) && !edit.is_forced;
+        (is_paid && !stays_outdated)
+            .then(|| Entry { branch_mark: Some(BranchMark::Paid), ..entry.clone() })
+    }
 }
 
-fn checked_options(run: &StepRun<'_>, options: Value) -> Result<LoopOptions, Fault> {
+fn checked_options(run: &mut StepRun<'_>, options: Value) -> Result<LoopOptions, Fault> {
     let options: LoopOptions = run.decode(options)?;
     let (count, limit) = (options.items.len(), run.execution.setup.limits.max_loop_items);
     if count > limit {
@@ -46,6 +60,9 @@ fn checked_options(run: &StepRun<'_>, options: Value) -> Result<LoopOptions, Fau
         return Err(StepError::new(StepErrorCode::LimitExceeded, message).into());
     }
     check_paid_items(run)?;
+    if has_dropped_paid_pass(run, count) {
+        run.mark_paid(false);
+    }
     Ok(options)
 }
 
@@ -124,12 +141,34 @@ fn check_paid_items(run: &StepRun<'_>) -> Result<(), Fault> {
     let moved = differing_items(items, earlier).find(|(index, item)| {
         displaced.get(item).is_some_and(|was_paid| *was_paid || is_paid(*index))
     });
-    let Some((index, _)) = moved else { return Ok(()) };
+    // An item that was both moved and corrected shows only in the length of the list.
+    let is_resized = item_count(earlier) != item_count(items);
+    let replaced =
+        || differing_items(items, earlier).find(|(index, _)| is_resized && is_paid(*index));
+    let Some((index, _)) = moved.or_else(replaced) else { return Ok(()) };
     let message = format!(
         "The item at index {index} has moved since an earlier run acted on this list. Keep every \
          item where it was, and correct the failed ones in place."
     );
     Err(StepError::new(StepErrorCode::ItemsChanged, message).into())
+}
+
+fn has_dropped_paid_pass(run: &StepRun<'_>, count: usize) -> bool {
+    if run.inherited.is_none() {
+        return false;
+    }
+    let (path, recorder) = (&run.frame.path, run.execution.recorder.lock());
+    let (journal, body) = (recorder.journal(), run.execution.plan.inside(run.step));
+    let mut entries = body.iter().flat_map(|step| journal.within(&step.uid, path));
+    entries.any(|position| {
+        let entry = journal.at(position);
+        entry.loop_path.get(path.len()).is_some_and(|pass| *pass as usize >= count)
+            && entry.may_have_acted()
+    })
+}
+
+fn item_count(list: &Value) -> usize {
+    list.as_array().map_or(0, Vec::len)
 }
 
 /// The items of `list` that `other` does not have at the same index.

@@ -49,6 +49,12 @@ pub(crate) trait Block: Sync {
         false
     }
 
+    /// Whether the block, which is under way, may still run this branch. `pass` is the one in
+    /// question if the block repeats, or `None` for any.
+    fn may_still_enter(&self, _entry: &Entry, _branch: usize, _pass: Option<u32>) -> bool {
+        true
+    }
+
     /// Whether the steps inside can refer to the block's output so far.
     fn shows_output_inside(&self) -> bool {
         false

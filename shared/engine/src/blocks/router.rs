@@ -35,6 +35,10 @@ impl Block for Router {
         step.branches.iter().any(|branch| branch.when.is_none())
     }
 
+    fn may_still_enter(&self, entry: &Entry, branch: usize, _: Option<u32>) -> bool {
+        recorded_index(entry).is_none_or(|taken| taken == branch)
+    }
+
     fn shows_output_inside(&self) -> bool {
         true
     }
@@ -92,6 +96,10 @@ impl Block for Router {
     }
 
     fn reopen(&self, entry: &mut Entry, is_in_doubt: bool) {
+        // The failure may have to stand, if a fallback has paid for it.
+        if entry.failed_but_continued() && entry.failed_by_itself() {
+            return entry.inherit();
+        }
         let (name, index) = (entry.output[BRANCH].clone(), recorded_index(entry));
         let took_none = entry.status == StepStatus::Succeeded && name.is_null();
         let is_paid = matches!(entry.branch_mark, Some(BranchMark::Paid | BranchMark::Outdated));
@@ -138,14 +146,8 @@ fn choose_and_mark(run: &mut StepRun<'_>) -> Result<Option<usize>, Fault> {
     let (mark, index) = (earlier.and_then(|it| it.branch_mark), earlier.and_then(recorded_index));
     let chosen = choose(run);
     if matches!(mark, Some(BranchMark::Paid | BranchMark::Outdated)) && index.is_some() {
-        let is_outdated = !setup.is_forced && chosen.is_ok_and(|chosen| chosen != index);
-        run.entry.branch_mark =
-            Some(if is_outdated { BranchMark::Outdated } else { BranchMark::Paid });
-        run.execution
-            .recorder
-            .lock()
-            .outdated_routers
-            .extend(is_outdated.then(|| run.entry.address()));
+        // A condition that can no longer be judged is no reason for the payment either.
+        run.mark_paid(chosen.is_ok_and(|chosen| chosen == index));
         return Ok(index);
     }
     let chosen = chosen?;

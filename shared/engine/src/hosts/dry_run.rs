@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::simulated_writes::SimulatedWrites;
 use crate::plan::is_pause;
 use crate::{
-    Attempt, CodeOutcome, Effect, Failure, Host, Journal, JournalUpdate, MemberOperation, PlanStep,
-    Reading, StandIn, StepCall,
+    Attempt, CodeOutcome, Effect, Entry, Failure, Host, Journal, JournalUpdate, MemberOperation,
+    PlanStep, Reading, StandIn, StepCall,
 };
 
 /// What a step gave in some other run.
@@ -31,7 +31,11 @@ impl<'a> DryRun<'a> {
     /// For a test, whose earlier turns wrote `journal`.
     pub fn new(inner: &'a dyn Host, journal: &Journal) -> Self {
         let host = Self { is_recorded: true, ..Self::unrecorded(inner) };
-        for entry in journal.entries().filter(|entry| entry.status == StepStatus::Simulated) {
+        let was_held_back = |entry: &&Entry| {
+            matches!(entry.status, StepStatus::Simulated | StepStatus::Mocked)
+                && entry.has_side_effect()
+        };
+        for entry in journal.entries().filter(was_held_back) {
             host.writes.note(entry.step_type, &entry.input);
         }
         host

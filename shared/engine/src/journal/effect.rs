@@ -53,8 +53,12 @@ impl EffectState {
     /// A refusal says nothing about an earlier attempt if it comes from the receiver's front door,
     /// as 401 does, or objects to the repeat itself, as 409 does and as a changed body makes 400 do.
     fn is_settled_by(self, refusal: &Failure) -> bool {
-        let judges_the_request = matches!(refusal.http_status(), Some(400 | 402 | 422));
-        self.status != EffectStatus::Unknown || (judges_the_request && !self.has_other_input)
+        match refusal.http_status() {
+            _ if self.status != EffectStatus::Unknown => true,
+            Some(402) => true,
+            Some(400 | 422) => !self.has_other_input,
+            _ => false,
+        }
     }
 
     /// The state under a key that no receiver has seen.

@@ -1,5 +1,6 @@
 //! What one step did in one pass.
 
+use std::collections::BTreeSet;
 use std::ops::Not;
 
 use flumen_model::protocol::{LogLine, StepError, StepId, StepStatus, Uid};
@@ -17,7 +18,7 @@ pub struct Entry {
     pub uid: Uid,
     /// The step's id, where that is not its uid.
     #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
-    other_id: Option<StepId>,
+    pub(crate) other_id: Option<StepId>,
     #[serde(rename = "t")]
     pub step_type: StepType,
     #[serde(rename = "s")]
@@ -60,6 +61,9 @@ pub struct Entry {
     pub(crate) effect: Option<EffectState>,
     #[serde(rename = "mark", default, skip_serializing_if = "Option::is_none")]
     pub(crate) branch_mark: Option<BranchMark>,
+    /// A resume puts these on the first entry of a step that may have acted.
+    #[serde(rename = "edits", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) edit_notes: Option<Box<EditNotes>>,
     /// The simulated step without whose mock this one lacks all or part of its output.
     #[serde(rename = "needs", default, skip_serializing_if = "Option::is_none")]
     pub(crate) needs_mock: Option<StepId>,
@@ -72,13 +76,26 @@ pub struct Entry {
     pub(crate) is_inherited: bool,
 }
 
-/// How a router's choice in a resumed run relates to what earlier runs did.
+/// What has changed around a side effect since it may have happened. Later resumes need this,
+/// because they are given only the newest of the old plans.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct EditNotes {
+    /// The side effects that the workflow has gained.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub added: BTreeSet<Uid>,
+    /// The side effects in the other branches of a router that the step has been moved within.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub alternatives: BTreeSet<Uid>,
+}
+
+/// How a block's choice in a resumed run relates to what earlier runs did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum BranchMark {
     /// A side effect in the branch may have happened, so the router cannot choose another.
     Paid,
-    /// Like `Paid`, and the router would now choose differently if it could.
+    /// Like `Paid`, and the router would now choose differently if it could. On a loop: a pass that
+    /// may have acted is no longer in the list.
     Outdated,
     /// No earlier run took this branch.
     Opened,
@@ -107,6 +124,7 @@ impl Entry {
             sealed: None,
             effect: step.has_side_effect.then(EffectState::default),
             branch_mark: None,
+            edit_notes: None,
             needs_mock: None,
             is_undecided: false,
             is_inherited: false,
@@ -142,6 +160,18 @@ impl Entry {
     /// It failed with `onError: continue`.
     pub(crate) fn failed_but_continued(&self) -> bool {
         self.status == StepStatus::Failed && self.output.get("error").is_some()
+    }
+
+    /// It is a block that failed before it ran a step, or else a step that failed.
+    pub(crate) fn failed_by_itself(&self) -> bool {
+        self.status == StepStatus::Failed
+            && self.error.as_ref().is_some_and(|error| error.node_id.is_none())
+    }
+
+    /// If a dry run skipped the step, its uid and the mock that it lacked.
+    pub(crate) fn skipped_for(&self) -> Option<(Uid, StepId)> {
+        let mock = self.needs_mock.as_ref().filter(|_| self.status == StepStatus::Skipped)?;
+        Some((self.uid.clone(), mock.clone()))
     }
 
     /// Makes the step run again when it is next reached.

@@ -39,7 +39,7 @@ impl Handover {
 
 /// A call of unknown outcome stays so when the next run of the chain fails at it in another way.
 pub(super) fn carry_effect(earlier: &Entry, entry: &mut Entry) {
-    if entry.effect.is_none() && earlier.is_inherited && lacks_result(entry) {
+    if entry.effect.is_none() && lacks_result(entry) {
         entry.effect = earlier.effect.filter(|effect| effect.status == EffectStatus::Unknown);
     }
 }
@@ -73,10 +73,12 @@ fn lacks_result(entry: &Entry) -> bool {
     matches!(entry.status, Running | Waiting | Failed | Cancelled)
 }
 
-/// The status is only in the message, which begins "HOST answered STATUS".
+/// The status is only in the message, which begins "HOST answered STATUS". A 404, 405 or 410 may
+/// have come from a page that the receiver redirected to after it had acted.
 fn is_refusal(message: &str) -> bool {
     let status = message.split_once(" answered ").and_then(|(_, rest)| rest.get(..3));
     status.is_some_and(|status| {
-        status.starts_with('4') && !matches!(status, "408" | "409" | "425" | "429")
+        status.starts_with('4')
+            && !matches!(status, "404" | "405" | "408" | "409" | "410" | "425" | "429")
     })
 }

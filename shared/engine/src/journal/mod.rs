@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use flumen_model::protocol::{Error, Result, Uid};
 
 pub(crate) use self::effect::{EffectState, EffectStatus};
-pub(crate) use self::entry::BranchMark;
 pub use self::entry::Entry;
+pub(crate) use self::entry::{BranchMark, EditNotes};
 pub use self::format_1::Handover;
 pub use self::view::timestamp;
 use crate::{PlanStep, StepAddress};

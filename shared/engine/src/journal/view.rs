@@ -8,10 +8,10 @@ use super::{EffectStatus, Entry, Journal};
 
 impl Journal {
     /// A run that was ended from outside had no worker to close its open steps, so they are shown
-    /// as cancelled.
-    pub fn into_steps(self, has_ended: bool) -> Vec<StepRecord> {
+    /// as cancelled at `ended_at_ms`.
+    pub fn into_steps(self, ended_at_ms: Option<u64>) -> Vec<StepRecord> {
         let own = self.entries.into_iter().filter(|entry| !entry.is_inherited);
-        own.map(|entry| entry.into_record(has_ended)).collect()
+        own.map(|entry| entry.into_record(ended_at_ms)).collect()
     }
 
     pub fn completeness(&self) -> Completeness {
@@ -36,9 +36,11 @@ impl Journal {
 }
 
 impl Entry {
-    fn into_record(self, has_ended: bool) -> StepRecord {
-        let was_cut_short = has_ended && !self.status.is_finished();
-        let status = if was_cut_short { StepStatus::Cancelled } else { self.status };
+    fn into_record(self, ended_at_ms: Option<u64>) -> StepRecord {
+        let (status, duration_ms) = match ended_at_ms.filter(|_| !self.status.is_finished()) {
+            Some(at_ms) => (StepStatus::Cancelled, at_ms.saturating_sub(self.started_at_ms)),
+            None => (self.status, self.duration_ms),
+        };
         let outcome = match self.effect.map(|effect| effect.status) {
             _ if status == StepStatus::Running => None,
             Some(EffectStatus::Unknown) => Some(CallOutcome::Unknown),
@@ -58,7 +60,7 @@ impl Entry {
             error: self.error,
             outcome,
             started_at: timestamp(self.started_at_ms),
-            duration_ms: self.duration_ms,
+            duration_ms,
             reason: self.reason,
             logs: self.logs,
         }

@@ -6,24 +6,37 @@ use foldhash::HashSet;
 use crate::{Entry, Journal, Plan, PlanStep, StepAddress};
 
 pub(super) struct Counterparts<'a> {
-    old_plan: Option<&'a Plan>,
-    new_plan: &'a Plan,
-    /// The blocks that hold a step which the old plan had elsewhere, or lacked.
-    grown_blocks: HashSet<&'a Uid>,
+    pub old_plan: Option<&'a Plan>,
+    pub new_plan: &'a Plan,
+    /// The blocks that hold a step which is new, has moved, or has a new prompt.
+    changed_blocks: HashSet<&'a Uid>,
 }
 
 impl<'a> Counterparts<'a> {
     pub fn new(old_plan: Option<&'a Plan>, new_plan: &'a Plan) -> Self {
-        let has_moved_in = |step: &&PlanStep| {
-            old_plan.is_some_and(|old_plan| {
-                let old_branch = old_plan.by_uid(&step.uid).map(|old| old_plan.branch_of(old));
-                old_branch.map(|branch| branch.map(|branch| &branch.uid))
-                    != Some(new_plan.branch_of(step).map(|branch| &branch.uid))
-            })
-        };
-        let moved_in = new_plan.steps().iter().filter(has_moved_in);
-        let grown = moved_in.flat_map(|step| new_plan.ancestors(step)).map(|block| &block.uid);
-        Self { old_plan, new_plan, grown_blocks: grown.collect() }
+        let mut this = Self { old_plan, new_plan, changed_blocks: HashSet::default() };
+        let changed = new_plan
+            .steps()
+            .iter()
+            .filter(|step| this.has_moved(step) || this.has_new_prompt(step));
+        let blocks = changed.flat_map(|step| new_plan.ancestors(step)).map(|block| &block.uid);
+        this.changed_blocks = blocks.collect();
+        this
+    }
+
+    /// Whether the old plan had the step directly inside another branch, or lacked it.
+    pub fn has_moved(&self, step: &PlanStep) -> bool {
+        self.old_plan.is_some_and(|old_plan| {
+            let old_branch = old_plan.by_uid(&step.uid).map(|old| old_plan.branch_of(old));
+            old_branch.map(|branch| branch.map(|branch| &branch.uid))
+                != Some(self.new_plan.branch_of(step).map(|branch| &branch.uid))
+        })
+    }
+
+    pub fn has_new_prompt(&self, step: &PlanStep) -> bool {
+        self.old_plan
+            .and_then(|plan| plan.by_uid(&step.uid))
+            .is_some_and(|old| old.prompt != step.prompt)
     }
 
     /// The step that an entry belongs to: the same step, of the same kind, in the same loops.
@@ -45,19 +58,19 @@ impl<'a> Counterparts<'a> {
         is_in_same_loops.then_some(step)
     }
 
-    pub fn has_gained_steps(&self, block: &PlanStep) -> bool {
-        self.grown_blocks.contains(&block.uid)
+    pub fn has_changed_inside(&self, block: &PlanStep) -> bool {
+        self.changed_blocks.contains(&block.uid)
     }
 
-    /// A side effect of the new plan that the old one lacked. Without the old plan, that may be any
-    /// that the failed run did not reach.
-    pub fn new_effect(&self, reached: impl Fn(&PlanStep) -> bool) -> Option<&'a PlanStep> {
+    /// The side effects of the new plan that the old one lacked. Without the old plan, those may be
+    /// any that the failed run did not reach.
+    pub fn new_effects(&self, reached: impl Fn(&PlanStep) -> bool) -> Vec<&'a PlanStep> {
         let is_old = |step: &PlanStep| match self.old_plan {
             Some(plan) => plan.by_uid(&step.uid).is_some_and(|old| {
                 old.has_side_effect && old.step_type == step.step_type && old.loops == step.loops
             }),
             None => reached(step),
         };
-        self.new_plan.steps().iter().find(|step| step.has_side_effect && !is_old(step))
+        self.new_plan.steps().iter().filter(|step| step.has_side_effect && !is_old(step)).collect()
     }
 }

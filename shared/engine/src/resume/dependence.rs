@@ -15,7 +15,7 @@ pub(super) fn restore_standing_failures(journal: &mut Journal, plan: &Plan) {
         let step = plan.by_uid(&entry.uid).filter(|step| {
             entry.is_inherited
                 && entry.status == StepStatus::Failed
-                && step.block().is_none()
+                && (step.block().is_none() || entry.failed_by_itself())
                 && (step.step_type, step.loops.len()) == (entry.step_type, entry.loop_path.len())
         });
         let Some(step) = step else { continue };

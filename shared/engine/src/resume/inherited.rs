@@ -4,6 +4,7 @@ use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
 use serde_json::Value;
 
 use crate::Entry;
+use crate::answers::Signal;
 use crate::plan::is_pause;
 use crate::step_run::{Fault, StepRun};
 use crate::walk::Interruption;
@@ -13,7 +14,7 @@ impl Entry {
     /// may have been sent, which answer was taken, and which items a block went through.
     pub(crate) fn remembering(mut self, inherited: &Self) -> Self {
         self.effect = self.effect.map(|unsent| inherited.effect.unwrap_or(unsent));
-        self.signal = inherited.signal;
+        (self.signal, self.edit_notes) = (inherited.signal, inherited.edit_notes.clone());
         let is_block = crate::blocks::of_type(self.step_type).is_some();
         if is_block || inherited.may_have_acted() || inherited.signal.is_some() {
             self.input = inherited.input.clone();
@@ -45,14 +46,22 @@ impl StepRun<'_> {
     }
 
     /// An answer that was given to another question does not let the run go on.
-    pub(crate) fn check_prompt_is_unchanged(&mut self) -> Result<(), Fault> {
-        let seen = self.inherited.as_ref().map_or(&Value::Null, |entry| &entry.input["prompt"]);
-        if self.execution.setup.is_forced || seen.is_null() || *seen == self.entry.input["prompt"] {
+    pub(crate) fn check_answer_still_holds(&mut self, answer: &Signal) -> Result<(), Fault> {
+        let (earlier, prompt) = (self.inherited.as_deref(), &self.entry.input["prompt"]);
+        let holds = match earlier.map(|entry| &entry.input["prompt"]).filter(|it| !it.is_null()) {
+            Some(seen) => seen == prompt,
+            None => prompt.is_null() || !answer.precedes_correction,
+        };
+        // `force` may have been sent for another reason, so it counts only after this refusal.
+        let error = earlier.and_then(|entry| entry.error.as_ref());
+        let was_refused = error.is_some_and(|error| error.code == StepErrorCode::PlanChanged);
+        if holds || (was_refused && self.execution.setup.is_forced) {
             return Ok(());
         }
-        self.keep_inherited_input();
-        let message = "This step's answer was given before its prompt changed, so the run has not \
-                       gone on. Get the new request approved, then resume with `force: true`.";
+        self.entry.input["prompt"] = earlier.map_or(Value::Null, |it| it.input["prompt"].clone());
+        let message = "This step's answer was given before its prompt or the record changed, so the \
+                       run has not gone on. Get the new request approved, then resume with \
+                       `force: true`.";
         Err(Interruption::stop(Some(StepError::new(StepErrorCode::PlanChanged, message))).into())
     }
 }

@@ -6,6 +6,7 @@
 mod alternatives;
 mod counterpart;
 mod dependence;
+mod edit_notes;
 mod inherited;
 mod refusals;
 
@@ -14,7 +15,9 @@ use std::time::Duration;
 use flumen_model::protocol::{Result, StepStatus};
 use flumen_model::workflow::StepType;
 
+pub(crate) use self::alternatives::Alternatives;
 use self::counterpart::Counterparts;
+use crate::answers::Signal;
 use crate::blocks::BlockEdit;
 use crate::journal::EffectStatus;
 use crate::plan::is_pause;
@@ -34,7 +37,12 @@ pub struct Resumption<'a> {
 }
 
 /// Returns the journal with which a new run carries on from a failed or cancelled one.
-pub fn resume(mut journal: Journal, resumption: &Resumption<'_>) -> Result<Journal> {
+/// The run's `signals` are changed into those of the new run.
+pub fn resume(
+    mut journal: Journal,
+    signals: &mut [Signal],
+    resumption: &Resumption<'_>,
+) -> Result<Journal> {
     let Resumption { old_plan, new_plan, is_corrected, is_forced, .. } = *resumption;
     let counterparts = Counterparts::new(old_plan, new_plan);
     let steps: Vec<_> =
@@ -43,6 +51,8 @@ pub fn resume(mut journal: Journal, resumption: &Resumption<'_>) -> Result<Journ
         refusals::check_plan(&journal, &steps, &counterparts)?;
     }
 
+    signals.iter_mut().for_each(|signal| signal.precedes_correction |= is_corrected);
+    edit_notes::update(&mut journal, &steps, &counterparts, is_forced);
     follow_edits(&mut journal, &steps, old_plan, new_plan, is_forced);
     // Results may rest on the old record, or on a failure that is now tried again.
     let has_continued = journal.all().iter().any(Entry::failed_but_continued);
@@ -52,10 +62,11 @@ pub fn resume(mut journal: Journal, resumption: &Resumption<'_>) -> Result<Journ
         entry.set_id(&step.id);
         let is_result_kept = entry.status == StepStatus::Succeeded
             && match step.block() {
-                Some(_) => !is_in_doubt && !counterparts.has_gained_steps(step),
+                Some(_) => !is_in_doubt && !counterparts.has_changed_inside(step),
                 // An approval holds only for what the approver saw.
                 None if step.step_type == StepType::Wait => {
-                    !is_corrected || entry.input["prompt"].is_null()
+                    entry.input["prompt"].is_null()
+                        || !(is_in_doubt || counterparts.has_new_prompt(step))
                 }
                 None => !is_in_doubt || step.has_side_effect || is_pause(step.step_type),
             };

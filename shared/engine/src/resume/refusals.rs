@@ -4,8 +4,8 @@ use flumen_model::duration::{Span, millis};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use flumen_model::workflow::StepType;
 
-use super::Resumption;
 use super::counterpart::Counterparts;
+use super::{Resumption, edit_notes};
 use crate::journal::timestamp;
 use crate::{Entry, Journal, PlanStep};
 
@@ -16,17 +16,26 @@ pub(super) fn check_plan(
     steps: &[Option<&PlanStep>],
     counterparts: &Counterparts<'_>,
 ) -> Result<()> {
-    let mut entries = journal.all().iter().zip(steps);
-    let Some((orphan, _)) = entries.find(|(entry, step)| step.is_none() && entry.may_have_acted())
-    else {
-        return Ok(());
-    };
+    let entries = journal.all().iter().zip(steps);
+    let mut orphans = entries.filter(|(entry, step)| step.is_none() && entry.may_have_acted());
     let reached = |step: &PlanStep| journal.within(&step.uid, &[]).any(|at| steps[at].is_some());
-    let Some(new) = counterparts.new_effect(reached) else { return Ok(()) };
+    let (new_effects, notes) = (counterparts.new_effects(reached), edit_notes::by_step(journal));
+    let added_before = |orphan: &Entry| {
+        let added = notes.get(&orphan.uid)?.added.iter();
+        let mut added = added.filter_map(|uid| counterparts.new_plan.by_uid(uid));
+        added.find(|step| {
+            let path = &orphan.loop_path[..orphan.loop_path.len().min(step.loops.len())];
+            step.has_side_effect && !journal.may_have_acted([*step], path)
+        })
+    };
+    let found = orphans.find_map(|(orphan, _)| {
+        Some((orphan, new_effects.first().copied().or_else(|| added_before(orphan))?))
+    });
+    let Some((orphan, new)) = found else { return Ok(()) };
     let message = format!(
         "Step \"{}\" may have sent or paid in the failed run, and has since been deleted, changed to \
-         another kind, or moved into or out of a loop. Step \"{}\" has a side effect that the failed \
-         run's revision lacked, so a resume could pay twice. Restore the first step, or send \
+         another kind, or moved into or out of a loop. Step \"{}\" has a side effect that the \
+         workflow lacked then, so a resume could pay twice. Restore the first step, or send \
          `force: true` if they are different payments.",
         orphan.id(),
         new.id

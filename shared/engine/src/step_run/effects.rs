@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Fault, StepRun};
 use crate::journal::EffectStatus;
-use crate::{Attempt, Effect, Failure};
+use crate::{Attempt, Delivery, Effect, Failure};
 
 const CONFLICT: u16 = 409;
 
@@ -30,14 +30,18 @@ impl StepRun<'_> {
 
         let key = self.entry.address().effect_key(setup.effect_root, before.generation);
         self.finished_write = matches!(effect, Effect::Member(_)).then(|| key.clone());
-        let failure = match host.perform(effect, Attempt { key, timeout: self.step.timeout }).await
-        {
-            Ok(output) => return Ok(output),
-            Err(failure) => failure,
-        };
-        self.entry.effect = Some(before.after(&failure, sent_at_ms));
+        let mut failure =
+            match host.perform(effect, Attempt { key, timeout: self.step.timeout }).await {
+                Ok(output) => return Ok(output),
+                Err(failure) => failure,
+            };
         let is_listed = (self.step.retry.as_ref().zip(failure.http_status()))
             .is_some_and(|(retry, status)| retry.on.contains(&status));
+        if is_listed && failure.http_status() == Some(CONFLICT) {
+            // The workflow's author knows that this receiver means "still working on it".
+            failure.delivery = Delivery::Unknown;
+        }
+        self.entry.effect = Some(before.after(&failure, sent_at_ms));
         let is_retryable = failure.is_retryable || is_listed || self.is_key_conflict(&failure);
         Err(failure.retryable_if(is_retryable).into())
     }

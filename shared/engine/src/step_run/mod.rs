@@ -103,7 +103,10 @@ impl<'a> StepRun<'a> {
         let result = match execution.setup.mocks.find(&self.step.id, pass) {
             Some(mock) => {
                 // The step is shown with the input that it would have used, if that can be rendered.
-                self.render().ok();
+                if self.render().is_ok() && mock.is_ok() {
+                    // A dry run's later reads see a mocked write as they see a simulated one.
+                    self.ask_host().ok();
+                }
                 Err(mock.map_or_else(|error| mocked(error).into(), |it| Fault::Mocked(it.clone())))
             }
             None => self.try_each_attempt().await,
@@ -136,10 +139,14 @@ impl<'a> StepRun<'a> {
         for credential in credentials::redact_input(self.step.step_type, &mut input) {
             recorder.scrubber.hide(&credential);
         }
+        let unknown = self.entry.effect.as_mut().filter(|it| it.status == EffectStatus::Unknown);
+        // The record cannot tell whether a hidden link or secret was the same in an earlier turn.
+        let is_first_render = self.input_bytes == 0;
+        let may_differ =
+            unknown.is_some() && is_first_render && recorder.scrubber.find_in(&input).is_some();
         recorder.scrubber.scrub(&mut input);
-        if let Some(effect) = &mut self.entry.effect {
-            effect.has_other_input |=
-                effect.status == EffectStatus::Unknown && input != self.entry.input;
+        if let Some(effect) = unknown {
+            effect.has_other_input |= may_differ || input != self.entry.input;
         }
         (self.entry.input, self.input_bytes, self.is_input_open) = (input, measure.bytes, true);
         Ok(options)

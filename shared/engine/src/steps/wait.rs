@@ -16,7 +16,7 @@ pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Val
         inbox.take(signals, recorder.journal(), &run.entry.address(), &name, expires_at_ms)
     });
     if let Some(answer) = run.entry.signal.and_then(|index| signals.get(index)) {
-        run.check_prompt_is_unchanged()?;
+        run.check_answer_still_holds(answer)?;
         return Ok(answer.data.clone());
     }
     if expires_at_ms <= execution.setup.signals_read_at_ms {

@@ -82,7 +82,7 @@ fn a_late_answer_does_not_count_even_if_no_worker_has_noticed() {
     let mut simulation = Simulation::of(json!([ask("ask"), wait("ok")]), json!({}));
     simulation.turn();
     simulation.world().now_ms += 8 * 86_400_000;
-    assert!(matches!(simulation.answer(&link(&simulation, 0), json!(1)), Match::Closed));
+    assert!(matches!(simulation.answer(&link(&simulation, 0), json!(1)), Match::Expired));
     simulation.answer(&Target::Name("go".into()), json!(1));
     assert_eq!(simulation.error(), Some(StepErrorCode::WaitExpired));
 }
@@ -90,9 +90,51 @@ fn a_late_answer_does_not_count_even_if_no_worker_has_noticed() {
 #[test]
 fn a_shared_link_of_format_1_stops_at_the_first_wait_that_was_answered() {
     let mut simulation = Simulation::of(json!([wait("first"), wait("second")]), json!({}));
-    let shared = Target::Format1Link { name: "go".into() };
+    let shared = Target::NameLink { name: "go".into() };
     simulation.turn();
     assert!(matches!(simulation.answer(&shared, json!(1)), Match::Accepted(_)));
     simulation.turn();
     assert_eq!(stands(simulation.answer(&shared, json!(2))), Some(json!(1)));
+}
+
+#[test]
+fn a_shared_link_of_format_1_does_not_guess_its_wait() {
+    let shared = Target::NameLink { name: "go".into() };
+    let passes = |concurrency| {
+        let steps = json!([each("all", json!([5, 2500]), concurrency, json!([wait("ok")]))]);
+        let mut simulation = Simulation::of(steps, json!({}));
+        simulation.turn();
+        simulation
+    };
+    assert!(matches!(passes(2).answer(&shared, json!(1)), Match::Ambiguous));
+
+    let mut simulation = passes(1);
+    simulation
+        .setup
+        .signals
+        .push(serde_json::from_value(json!({ "name": "go", "data": 1 })).unwrap());
+    simulation.turn();
+    assert_eq!(stands(simulation.answer(&shared, json!(2))), Some(json!(1)));
+}
+
+#[test]
+fn the_link_of_a_workflows_only_wait_has_just_its_name_and_is_hidden() {
+    let mut simulation = Simulation::of(json!([ask("ask"), wait("ok")]), json!({}));
+    simulation.turn();
+    assert!(matches!(link(&simulation, 0), Target::NameLink { .. }));
+    assert_eq!(simulation.steps()[0].input["json"]["link"], json!(["__REDACTED__"]));
+}
+
+#[test]
+fn an_answer_that_no_wait_can_take_is_refused() {
+    let steps = json!([
+        router("check", "1", 2, json!([wait("skipped")]), json!([])),
+        each("all", json!([1]), 1, json!([wait("ok")]))
+    ]);
+    let mut simulation = Simulation::of(steps, json!({}));
+    simulation.turn();
+    for (address, name) in [("skipped", "go"), ("ok.1", "go"), ("deleted", "go"), ("ok.0", "old")] {
+        let target = Target::Waits { name: name.into(), waits: vec![address.parse().unwrap()] };
+        assert!(matches!(simulation.answer(&target, json!(1)), Match::Unreachable), "{address}");
+    }
 }

@@ -28,6 +28,8 @@ pub enum Fault {
     TimesOut,
     /// The receiver answers 409, because it is still working on this key.
     IsBusy,
+    /// The receiver answers 400, as it does to a known key with another body.
+    RejectsBody,
 }
 
 /// An effect that has happened: its label, and the passes in its key.
@@ -83,6 +85,7 @@ impl World {
         match fault {
             Some(Fault::IsDown) => return Err(status(503, Delivery::Unknown).retryable_if(true)),
             Some(Fault::IsBusy) => return Err(status(409, Delivery::Refused)),
+            Some(Fault::RejectsBody) => return Err(status(400, Delivery::Refused)),
             _ => {}
         }
         let answer = self.answers_by_key.entry(key).or_insert_with_key(|key| {

@@ -1,5 +1,6 @@
 //! The engine's tests. They run on an in-memory host with a virtual clock.
 
+mod alternatives;
 mod answers;
 mod generator;
 mod memory_host;
@@ -8,6 +9,7 @@ mod resuming;
 mod simulation;
 mod walking;
 
+use flumen_model::protocol::StepErrorCode;
 use flumen_model::protocol::arguments::decode;
 use flumen_model::workflow::{self, Definition};
 use serde_json::{Value, json};
@@ -18,6 +20,13 @@ use self::simulation::{LIMITS, Simulation};
 fn definition(steps: Value) -> Definition {
     let draft = decode(json!({ "name": "Test", "steps": steps })).unwrap();
     workflow::create(draft, &LIMITS).unwrap().0
+}
+
+/// A run that has failed at the step `last`.
+fn failed_at_last(steps: Value, trigger: Value) -> Simulation {
+    let mut simulation = Simulation::of(steps, trigger).failing("last", &[Fault::Refuses]);
+    assert_eq!(simulation.error(), Some(StepErrorCode::HttpStatus));
+    simulation
 }
 
 /// Leaves the definition as it was if the edit is refused.

@@ -21,7 +21,7 @@ enum Violation {
     Lost(Payment),
     WrongAnswer(String),
     SafeResumeRefused(String),
-    NeverSucceeds,
+    NeverSucceeds(Vec<String>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,18 +68,20 @@ fn check(seed: u64, address: Address) -> Result<(), Violation> {
     let trigger = json!({ "flag": seed % 2 });
     let mut simulation = Simulation::new(generator.plan(), trigger.clone(), World::new(seed));
 
+    let mut has_been_edited = false;
     for round in 0.. {
         let is_troubled = round < 3;
-        // A refusal that a cancel hid is found only when its call is next sent, one in each round.
-        if round > 12 {
-            return Err(Violation::NeverSucceeds);
-        }
         plan_trouble(&simulation, generator.random, is_troubled);
         let is_cancelled_by_crash = is_troubled && generator.random.random_bool(0.3);
         let has_succeeded = run(&mut simulation, generator.random, is_cancelled_by_crash)?;
         check_nothing_is_paid_twice(&simulation)?;
         if has_succeeded {
             break;
+        }
+        // A refusal that a cancel hid is found only when its call is next sent, one in each round.
+        if round == 12 {
+            let errors = simulation.steps().into_iter().filter_map(|step| step.error);
+            return Err(Violation::NeverSucceeds(errors.map(|error| error.message).collect()));
         }
 
         let unedited = simulation.definition.clone();
@@ -91,7 +93,15 @@ fn check(seed: u64, address: Address) -> Result<(), Violation> {
         }
         let corrected =
             generator.random.random_bool(0.3).then(|| with(trigger.clone(), "note", round.into()));
-        let is_forced = address == Address::EditableId && is_safe;
+        // A step that moves between branches can stop a run, which then needs `force`.
+        let was_stopped = simulation.steps().iter().any(|step| {
+            step.error.as_ref().is_some_and(|error| error.code == StepErrorCode::PlanChanged)
+        });
+        if was_stopped && !has_been_edited {
+            return Err(Violation::SafeResumeRefused("It stopped without an edit.".into()));
+        }
+        has_been_edited |= edits > 0;
+        let is_forced = is_safe && (was_stopped || address == Address::EditableId);
         let Err(refusal) = simulation.resume(corrected.clone(), is_forced) else { continue };
         match refusal.code {
             // The hour-long delays have added up, and these receivers never forget a key.
@@ -160,11 +170,14 @@ fn run(
 
 /// The answer to a link is the payment that carried it. Each link is tried a second time too.
 fn answer_some_links(simulation: &mut Simulation, random: &mut StdRng) -> Result<bool, Violation> {
-    let links = {
-        let links = &mut simulation.world().links;
-        links.shuffle(random);
-        links.split_off(random.random_range(0..links.len().max(1)))
-    };
+    let sent = std::mem::take(&mut simulation.world().links);
+    // A block that failed and carried on has left its wait behind, until a resume goes into it again.
+    let (mut later, mut links): (Vec<_>, Vec<_>) = sent.into_iter().partition(|(_, link)| {
+        matches!(simulation.match_answer(&simulation.target_of(link)), Match::Unreachable)
+    });
+    links.shuffle(random);
+    later.extend(links.drain(..random.random_range(0..links.len().max(1))));
+    simulation.world().links = later;
     for (payment, link) in &links {
         let target = simulation.target_of(link);
         let (first, second) = (

@@ -3,14 +3,6 @@
 use flumen_model::protocol::{CallOutcome, ErrorCode, StepErrorCode};
 
 use super::*;
-use crate::answers::Target;
-
-/// A run that has paid `first` and failed at `last`.
-fn failed_at_last(steps: Value, trigger: Value) -> Simulation {
-    let mut simulation = Simulation::of(steps, trigger).failing("last", &[Fault::Refuses]);
-    assert_eq!(simulation.error(), Some(StepErrorCode::HttpStatus));
-    simulation
-}
 
 fn refusal(simulation: &mut Simulation) -> (ErrorCode, String) {
     let error = simulation.resume(None, false).unwrap_err();
@@ -45,7 +37,7 @@ fn a_refusal_of_a_changed_body_says_nothing_about_an_earlier_unknown_call() {
     let mut step = pay("pay");
     step["options"]["json"]["amount"] = "{{trigger.amount}}".into();
     let mut simulation = Simulation::of(json!([step]), json!({ "amount": 1 }))
-        .failing("pay", &[Fault::IsDown, Fault::Refuses]);
+        .failing("pay", &[Fault::IsDown, Fault::RejectsBody]);
     simulation.finish();
     simulation.resume(Some(json!({ "amount": 2 })), false).unwrap();
     simulation.finish();
@@ -130,51 +122,45 @@ fn a_router_whose_paid_branch_is_deleted_pays_no_other() {
 }
 
 #[test]
-fn a_correction_that_swaps_two_routers_payments_stops_in_any_order() {
-    let gold = router("is_gold", "{{trigger.tier}}", "gold", json!([pay("gold")]), json!([]));
-    let plain = router("is_plain", "{{trigger.tier}}", "plain", json!([pay("plain")]), json!([]));
-    let plain = with(plain, "onError", json!("continue"));
-    for steps in [
-        json!([gold, plain, pay("last")]),
-        json!([plain, gold, pay("last")]),
-        json!([gold, pay("last"), plain]),
-    ] {
-        let mut simulation = failed_at_last(steps, json!({ "tier": "gold" }));
-        for trigger in [Some(json!({ "tier": "plain" })), None] {
-            simulation.resume(trigger, false).unwrap();
-            assert_eq!(simulation.error(), Some(StepErrorCode::PlanChanged));
-            assert!(!simulation.paid().contains(&"plain".to_owned()));
-        }
-        simulation.resume(None, true).unwrap();
-        assert_eq!((simulation.error(), simulation.paid().len()), (None, 3));
-    }
-}
-
-#[test]
-fn a_correction_opens_a_branch_freely_while_the_paid_one_still_applies() {
-    let gold = router("is_gold", "{{trigger.tier}}", "gold", json!([pay("gold")]), json!([]));
-    let abroad = router("is_abroad", "{{trigger.abroad}}", true, json!([pay("abroad")]), json!([]));
-    let mut simulation = failed_at_last(
-        json!([abroad, gold, pay("last")]),
-        json!({ "tier": "gold", "abroad": false }),
-    );
-    simulation.resume(Some(json!({ "tier": "gold", "abroad": true })), false).unwrap();
+fn a_refusal_of_a_body_with_a_new_link_says_nothing_about_an_earlier_unknown_call() {
+    let mut simulation = Simulation::of(json!([ask("ask"), wait("ok")]), json!({}))
+        .failing("ask", &[Fault::IsDown, Fault::RejectsBody]);
     simulation.finish();
-    assert_eq!(simulation.paid(), ["gold", "abroad", "last"]);
+    simulation.resume(None, false).unwrap();
+    simulation.finish();
+    assert_eq!(simulation.steps()[0].outcome, Some(CallOutcome::Unknown));
 }
 
 #[test]
-fn an_approval_does_not_cover_a_corrected_prompt() {
-    let mut approval = wait("approval");
-    approval["options"]["prompt"] = json!({ "title": "Refund {{trigger.amount}}?" });
-    let mut simulation = Simulation::of(json!([approval, pay("last")]), json!({ "amount": 5 }))
+fn a_payment_that_is_replaced_over_two_resumes_needs_force() {
+    let mut simulation = failed_at_last(json!([pay("first"), pay("last")]), json!({}))
         .failing("last", &[Fault::Refuses]);
-    simulation.answer(&Target::Name("go".into()), json!({ "approved": true }));
+    edit(&mut simulation.definition, "addNode", pay("second"));
+    simulation.resume(None, false).unwrap();
     simulation.finish();
-    for trigger in [Some(json!({ "amount": 2500 })), None] {
-        simulation.resume(trigger, false).unwrap();
-        assert_eq!(simulation.error(), Some(StepErrorCode::PlanChanged));
+    edit(&mut simulation.definition, "deleteNode", json!({ "nodeId": "first" }));
+    assert_eq!(refusal(&mut simulation).0, ErrorCode::PlanChanged);
+}
+
+#[test]
+fn a_blocks_own_failure_stands_once_a_fallback_has_paid() {
+    let as_loop = each("block", "{{trigger.list}}", 1, json!([pay("first")]));
+    let as_router = router("block", "{{trigger.list[0]}}", 1, json!([pay("first")]), json!([]));
+    let code = r#"{{steps.block.error.code | default("")}}"#;
+    let fallback = router("failed", code, "", json!([]), json!([pay("fallback")]));
+    for block in [as_loop, as_router] {
+        let steps = json!([with(block, "onError", json!("continue")), fallback, pay("last")]);
+        let mut simulation = failed_at_last(steps, json!({}));
+        simulation.resume(Some(json!({ "list": [1] })), false).unwrap();
+        assert_eq!(simulation.error(), None);
+        assert_eq!(simulation.paid(), ["fallback", "last"]);
     }
-    simulation.resume(Some(json!({ "amount": 5, "note": "mended" })), false).unwrap();
-    assert_eq!((simulation.error(), simulation.paid().len()), (None, 1));
+}
+
+#[test]
+fn a_shortened_list_cannot_put_another_item_into_a_paid_pass() {
+    let steps = json!([each("all", "{{trigger}}", 1, json!([pay("first")])), pay("last")]);
+    let mut simulation = failed_at_last(steps, json!(["ann", "bo"]));
+    simulation.resume(Some(json!(["bob"])), false).unwrap();
+    assert_eq!(simulation.error(), Some(StepErrorCode::ItemsChanged));
 }

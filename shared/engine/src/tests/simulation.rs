@@ -82,7 +82,7 @@ impl Simulation {
     }
 
     pub fn steps(&self) -> Vec<StepRecord> {
-        self.journal().into_steps(true)
+        self.journal().into_steps(Some(self.host.now_ms()))
     }
 
     /// One worker's turn, from the stored journal. `None` if the worker dies.
@@ -143,7 +143,7 @@ impl Simulation {
             now_ms: self.host.now_ms(),
             key_lifetime: Duration::from_secs(86_400),
         };
-        let chunk = resume(self.journal(), &resumption)?.to_chunk();
+        let chunk = resume(self.journal(), &mut self.setup.signals, &resumption)?.to_chunk();
         self.world().chunks = Vec::from_iter(Some(chunk).filter(|chunk| !chunk.is_empty()));
         self.setup.trigger = trigger.unwrap_or_else(|| self.setup.trigger.take());
         (self.setup.id, self.setup.is_forced) = (run_id(self.setup.id.0.as_u128() + 1), is_forced);
@@ -158,13 +158,22 @@ impl Simulation {
         answers::read_link(&KEYRING, run.parse().unwrap(), name, token).unwrap()
     }
 
+    pub fn match_answer(&self, target: &Target) -> Match {
+        let (plan, signals) = (Some(&self.plan), &self.setup.signals);
+        answers::match_answer(plan, &self.journal(), signals, target, self.host.now_ms())
+    }
+
     pub fn answer(&mut self, target: &Target, data: Value) -> Match {
-        let received_at_ms = self.host.now_ms();
-        let matched =
-            answers::match_answer(&self.journal(), &self.setup.signals, target, received_at_ms);
+        let (matched, received_at_ms) = (self.match_answer(target), self.host.now_ms());
         if let Match::Accepted(acceptance) = &matched {
             let (name, waits) = (acceptance.name.clone(), acceptance.waits.clone());
-            self.setup.signals.push(Signal { name, data, waits, received_at_ms });
+            self.setup.signals.push(Signal {
+                name,
+                data,
+                waits,
+                received_at_ms,
+                precedes_correction: false,
+            });
         }
         matched
     }

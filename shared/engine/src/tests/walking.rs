@@ -104,3 +104,14 @@ fn a_dry_run_skips_what_follows_a_decision_that_it_cannot_make() {
     let completeness = simulation.journal().completeness();
     assert_eq!((completeness.complete, completeness.needs_mocks), (false, vec!["get".into()]));
 }
+
+#[test]
+fn a_dry_run_does_not_read_past_a_write_that_it_skipped() {
+    let mut write = grant("write");
+    write["options"]["value"] = "{{steps.get.body}}".into();
+    let options = json!({ "action": "read", "member": { "id": "m" }, "field": "write" });
+    let read = json!({ "id": "read", "type": "platform-action", "options": options });
+    let mut simulation = Simulation::of(json!([pay("get"), write, read]), json!({})).dry_run();
+    assert_eq!(simulation.error(), None);
+    assert_eq!(statuses(&simulation), ["get:simulated", "write:skipped", "read:skipped"]);
+}

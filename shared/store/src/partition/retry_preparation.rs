@@ -75,7 +75,7 @@ impl<'a> RetryPreparer<'a> {
     /// `trigger`, if given, replaces the failed run's. The inner error is the engine's refusal.
     pub async fn prepare(
         &mut self,
-        failed: StoredRun,
+        mut failed: StoredRun,
         trigger: Option<&Value>,
     ) -> Result<Result<PreparedRetry>> {
         let trigger = trigger.unwrap_or(&failed.trigger);
@@ -100,7 +100,9 @@ impl<'a> RetryPreparer<'a> {
                 now_ms: Timestamp::now().as_millisecond().unsigned_abs(),
                 key_lifetime: self.store.limits().receiver_key_lifetime.0,
             };
-            match resume(failed.journal, &resumption).map(|journal| journal.to_chunk()) {
+            match resume(failed.journal, &mut failed.signals, &resumption)
+                .map(|journal| journal.to_chunk())
+            {
                 Ok(chunk) if chunk.is_empty() => {}
                 Ok(chunk) => retry.add("1", chunk),
                 Err(refusal) => return Ok(Err(refusal)),

@@ -237,7 +237,8 @@ impl StoredRun {
             } else {
                 answers::open_waits(&journal, &signals)
             },
-            steps: journal.into_steps(has_ended),
+            steps: journal
+                .into_steps(summary.finished_at.map(|at| at.as_millisecond().unsigned_abs())),
             summary,
             trigger,
             output: outcome.output.map(|raw| decode(raw.get())).transpose()?.unwrap_or_default(),

@@ -38,7 +38,7 @@ pub struct LinkState {
 
 /// One try at sending a signal.
 struct Sending<'a> {
-    /// What may signal only once: a request, or a link of format 1.
+    /// What may signal only once: a request, or a link that has only a name.
     sender: &'a str,
     request: RequestId,
     data: &'a Value,
@@ -60,31 +60,39 @@ impl Store {
             let run = run.filter(|run| run.summary.workflow_id == workflow.id);
             let run =
                 run.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?;
-            let target = self.resolve(&run, target).await?;
+            let has_ended = || Error::invalid("runId", "The run has ended, so it takes no signal.");
+            let (plan, target) = match target {
+                SignalTarget::Name(name) => (None, Target::Name(name.clone())),
+                SignalTarget::Wait { step, loop_path, name } => {
+                    let plan = self.plan_of(&run).await?.ok_or_else(has_ended)?;
+                    let target =
+                        Target::step(&plan, &run.journal, step, loop_path, name.as_deref())?;
+                    (Some(plan), target)
+                }
+            };
             if run.signal_senders.contains_key(sending.sender) {
                 return Ok(Answered { signal: target.name().to_owned(), wait: None });
             }
-            let acceptance =
-                match answers::match_answer(&run.journal, &run.signals, &target, run.read_at_ms) {
-                    Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
-                    _ if run.summary.status.is_finished() => {
-                        return Err(Error::invalid(
-                            "runId",
-                            "The run has ended, so it takes no signal.",
-                        ));
-                    }
-                    Match::Closed => {
-                        return Err(Error::invalid(
-                            "nodeId",
-                            "This wait has expired, so it takes no answer.",
-                        ));
-                    }
-                    // Signals by name that come together need not fight over the oldest wait.
-                    Match::Accepted(_) if tries > 0 && matches!(target, Target::Name(_)) => {
-                        Acceptance::queued(target.name())
-                    }
-                    Match::Accepted(acceptance) => acceptance,
-                };
+            let acceptance = match run.match_answer(plan.as_ref(), &target) {
+                Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
+                _ if run.summary.status.is_finished() => return Err(has_ended()),
+                Match::Expired => {
+                    return Err(Error::invalid(
+                        "nodeId",
+                        "This wait has expired, so it takes no answer.",
+                    ));
+                }
+                Match::Unreachable | Match::Ambiguous => {
+                    let message = "The run does not come to this step in this pass. Take `nodeId` and \
+                                   `loopPath` from the run's `waitingOn`.";
+                    return Err(Error::invalid("nodeId", message));
+                }
+                // Signals by name that come together need not fight over the oldest wait.
+                Match::Accepted(_) if tries > 0 && matches!(target, Target::Name(_)) => {
+                    Acceptance::queued(target.name())
+                }
+                Match::Accepted(acceptance) => acceptance,
+            };
             if self.keep_signal(&run, &acceptance, &sending).await? {
                 return Ok(Answered { signal: acceptance.name, wait: acceptance.open_wait });
             }
@@ -92,7 +100,7 @@ impl Store {
         Err(too_busy())
     }
 
-    /// Answers with `data`, or without it only looks. A link follows its run's retries, because the
+    /// Answers with `data`, or without it only looks. A link follows its run's resumes, because the
     /// message that holds it is not sent again.
     pub async fn follow_link(
         &self,
@@ -107,30 +115,41 @@ impl Store {
             .ok_or_else(|| closed("This link is not valid. Check that all of it was copied."))?;
         let request = RequestId::mint();
         let sender = match target {
-            Target::Format1Link { .. } => fingerprint(&[name]),
+            Target::NameLink { .. } => fingerprint(&[name]),
             _ => request.to_string(),
         };
+        let sent_by = id;
         for _ in 0..MAX_READS {
-            let run = self.find_run(None, id).await?.ok_or_else(has_ended)?;
+            // A retry from the start sends links of its own.
+            let goes_on = |run: &StoredRun| id == sent_by || run.head.effect_root.is_some();
+            let run = self.find_run(None, id).await?.filter(goes_on).ok_or_else(has_ended)?;
             if run.signal_senders.contains_key(&sender) {
                 let first = run.signals.into_iter().find(|signal| signal.name == name);
                 return Err(already_answered(first.map(|signal| signal.data).unwrap_or_default()));
             }
-            let acceptance =
-                match answers::match_answer(&run.journal, &run.signals, &target, run.read_at_ms) {
-                    Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
-                    _ if let Some(retry) = run.summary.retried_by => {
-                        id = retry;
-                        continue;
-                    }
-                    Match::Closed => {
-                        return Err(closed("This request has expired, so it takes no answer."));
-                    }
-                    Match::Accepted(_) if run.summary.status.is_finished() => {
-                        return Err(has_ended());
-                    }
-                    Match::Accepted(acceptance) => acceptance,
-                };
+            let acceptance = match run.match_answer(self.plan_of(&run).await?.as_ref(), &target) {
+                Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
+                _ if let Some(retry) = run.summary.retried_by => {
+                    id = retry;
+                    continue;
+                }
+                Match::Expired => {
+                    return Err(closed("This request has expired, so it takes no answer."));
+                }
+                _ if run.summary.status.is_finished() => return Err(has_ended()),
+                Match::Unreachable => {
+                    return Err(closed(
+                        "The run has taken another way, so it no longer needs this answer.",
+                    ));
+                }
+                Match::Ambiguous => {
+                    return Err(closed(
+                        "Several requests are open, and this link does not say which it is for. \
+                         Answer on the run's page in the console.",
+                    ));
+                }
+                Match::Accepted(acceptance) => acceptance,
+            };
             let is_done = match data {
                 Some(data) => {
                     self.keep_signal(&run, &acceptance, &Sending { sender: &sender, request, data })
@@ -148,19 +167,10 @@ impl Store {
         Err(too_busy())
     }
 
-    async fn resolve(&self, run: &StoredRun, target: &SignalTarget) -> Result<Target> {
-        match target {
-            SignalTarget::Name(name) => Ok(Target::Name(name.clone())),
-            SignalTarget::Wait { step, loop_path, name } => {
-                let workflow =
-                    self.workflow_at(run.summary.workflow_id, run.summary.revision).await?;
-                // Only a run that has ended can outlast its revision.
-                let has_ended =
-                    || Error::invalid("runId", "The run has ended, so it takes no signal.");
-                let plan = Plan::compile(&workflow.ok_or_else(has_ended)?.definition)?;
-                Target::step(&plan, &run.journal, step, loop_path, name.as_deref())
-            }
-        }
+    /// Only a run that has ended can outlast its revision.
+    async fn plan_of(&self, run: &StoredRun) -> Result<Option<Plan>> {
+        let workflow = self.workflow_at(run.summary.workflow_id, run.summary.revision).await?;
+        workflow.map(|workflow| Plan::compile(&workflow.definition)).transpose()
     }
 
     /// Returns false if the run has changed since it was read.
@@ -175,6 +185,7 @@ impl Store {
             data: sending.data.clone(),
             waits: acceptance.waits.clone(),
             received_at_ms: run.read_at_ms,
+            precedes_correction: false,
         });
         if signal.len() > LARGEST_FREE_SIGNAL
             && let Some(workflow) = self.reload_workflow(run.summary.workflow_id).await?
@@ -200,6 +211,12 @@ impl Store {
             return Err(limits::exceeded("With this signal, the run", "maxRunRecord", limit));
         }
         Ok(outcome == "kept")
+    }
+}
+
+impl StoredRun {
+    fn match_answer(&self, plan: Option<&Plan>, target: &Target) -> Match {
+        answers::match_answer(plan, &self.journal, &self.signals, target, self.read_at_ms)
     }
 }
 
