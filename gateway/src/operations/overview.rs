@@ -57,15 +57,15 @@ async fn list(context: Context, page: Paged<Filter>) -> Result<Page<Overview>> {
         let read =
             context.store().list_workflows(context.tenant(), *status, room, cursor.as_deref());
         let Page { items, next_cursor } = read.await?;
-        let named = items.into_iter();
-        found.extend(named.filter(|each| each.definition.name.to_lowercase().contains(&search)));
+        let named = items.iter().filter(|it| it.definition.name.to_lowercase().contains(&search));
+        let reads: Vec<_> = named.map(|workflow| overview(&context, workflow)).collect();
+        found.extend(try_join_all(reads).await?);
         cursor = next_cursor;
         if cursor.is_none() || found.len() >= limit {
             break;
         }
     }
-    let items = try_join_all(found.iter().map(|workflow| overview(&context, workflow))).await?;
-    Ok(Page { items, next_cursor: cursor })
+    Ok(Page { items: found, next_cursor: cursor })
 }
 
 async fn overview(context: &Context, workflow: &Workflow) -> Result<Overview> {

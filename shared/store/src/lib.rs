@@ -6,6 +6,7 @@
 mod batcher;
 mod cache;
 mod fleet;
+mod json_size;
 mod keys;
 mod link;
 mod partition;
@@ -25,10 +26,12 @@ pub use fleet::{
     ApiKey, Identity, MintedKey, NodeHealth, StoreHealth, Tenant, TenantChanges, WorkerInfo,
     WorkerReport,
 };
+pub use json_size::{JsonInStrings, parsed_size};
 pub(crate) use keys::Tag;
 use link::Link;
 pub(crate) use link::{Access, Args, Notice, Script, args, script};
 pub use link::{RedisUrl, Subscription, Topology};
+pub use partition::ListedWorkflow;
 pub use partition::{
     Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, ClaimRequest,
     Claimed, Commit, Committed, Counts, Dedupe, Delivery, DueTick, Exchange, ExchangeReply, Head,

@@ -3,6 +3,7 @@
 use flumen_model::limits::Limits;
 use flumen_model::protocol::{Error, Result, arguments};
 use flumen_model::workflow::{InputOptions, InputType, TriggerOptions, Workflow};
+use flumen_store::ListedWorkflow;
 use jiff::Timestamp;
 use rmcp::model::Tool;
 use serde_json::{Value, json};
@@ -13,13 +14,13 @@ use crate::{mcp, truncate};
 /// conversation.
 const EXAMPLE_BYTES: usize = 2000;
 
-pub(crate) fn tool(workflow: &Workflow) -> Tool {
+pub(crate) fn tool(workflow: &ListedWorkflow) -> Tool {
     let definition = &workflow.definition;
     let mut description = format!("Runs the workflow \"{}\".", definition.name);
     if let Some(purpose) = &definition.description {
         description = format!("{purpose:.1000}\n{description}");
     }
-    if definition.has_side_effects() {
+    if workflow.has_side_effects {
         description += " It has side effects, which happen for real on each call.";
     }
     let name = workflow.tool_name.as_deref().unwrap_or_default();

@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{parse, position};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{ListedWorkflow, parse, position};
 use crate::{Args, Script, Store, Tag, args, script};
 use flumen_model::protocol::{Error, Page, Result, TenantId, WorkflowId};
 use flumen_model::workflow::{Workflow, WorkflowStatus, tool_name_candidates};
 
 /// The most entries to examine for one page. The page may be short if this is reached.
 const MAX_EXAMINED: usize = 2_000;
+/// A page also ends once it takes this much memory, which only very large triggers bring about.
+const MAX_PAGE_BYTES: usize = 8 << 20;
+/// How many of a page's workflows are loaded at a time.
+const READ_AHEAD: usize = 8;
 const NAMES_PER_TRY: usize = 64;
 
 impl Store {
@@ -19,7 +25,7 @@ impl Store {
         status: Option<WorkflowStatus>,
         limit: usize,
         cursor: Option<&str>,
-    ) -> Result<Page<Arc<Workflow>>> {
+    ) -> Result<Page<Arc<ListedWorkflow>>> {
         let keep =
             |workflow: &Workflow, _: &str| status.is_none_or(|status| workflow.status == status);
         self.page_through(
@@ -38,7 +44,7 @@ impl Store {
         tenant: TenantId,
         limit: usize,
         cursor: Option<&str>,
-    ) -> Result<Page<Arc<Workflow>>> {
+    ) -> Result<Page<Arc<ListedWorkflow>>> {
         let keep = |workflow: &Workflow, name: &str| {
             workflow.is_agent_runnable() && workflow.tool_name.as_deref() == Some(name)
         };
@@ -76,22 +82,26 @@ impl Store {
         limit: usize,
         mut after: String,
         keep: impl Fn(&Workflow, &str) -> bool,
-    ) -> Result<Page<Arc<Workflow>>> {
-        let mut items = Vec::new();
+    ) -> Result<Page<Arc<ListedWorkflow>>> {
+        let (mut items, mut bytes) = (Vec::new(), 0);
         let count = (limit + 1).clamp(50, MAX_EXAMINED);
         for _ in 0..MAX_EXAMINED / count {
             let entries: Vec<(String, String)> =
                 self.call(script, Tag::Tenant(tenant), &args![&after, count]).await?;
             let ids =
                 entries.iter().map(|(id, _)| parse(id)).collect::<Result<Vec<WorkflowId>>>()?;
-            for (workflow, (_, entry_cursor)) in
-                self.current_workflows(&ids).await?.into_iter().zip(entries)
-            {
-                if let Some(workflow) = workflow.filter(|workflow| keep(workflow, &entry_cursor)) {
-                    if items.len() == limit {
+            let revisions = self.current_revisions(&ids).await?;
+            let mut listed = stream::iter(ids.clone().into_iter().zip(revisions))
+                .map(|(id, revision)| self.listed_workflow_at(id, revision))
+                .buffered(READ_AHEAD);
+            for (_, entry_cursor) in entries {
+                let found = listed.try_next().await?.flatten();
+                if let Some(found) = found.filter(|found| keep(&found.value, &entry_cursor)) {
+                    if items.len() == limit || bytes >= MAX_PAGE_BYTES {
                         return Ok(Page { items, next_cursor: Some(after) });
                     }
-                    items.push(workflow);
+                    bytes += found.bytes;
+                    items.push(found.value);
                 }
                 after = entry_cursor;
             }

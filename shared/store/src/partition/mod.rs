@@ -6,6 +6,7 @@ mod commands;
 mod commit;
 mod directory;
 mod exchange;
+mod fair_cache;
 mod format;
 mod intake;
 mod outcome;
@@ -38,6 +39,7 @@ pub use signals::{Answered, LinkState, SignalTarget};
 pub use stats::{Backlog, BatchProgress, Counts, Latency, Period, Stats};
 pub use timers::{DueTick, SweepReply};
 pub use waiters::Listener;
+pub use workflows::ListedWorkflow;
 
 use super::records::{decode, encode, unreadable};
 use super::{Store, Tag};

@@ -1,14 +1,17 @@
 //! Reading workflows. A revision never changes, so it is read from Redis once.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NEWEST_FORMAT, decode, encode, format};
-use crate::{Args, Store, args, script};
+use super::fair_cache::{FairCache, Weighed};
+use super::{NEWEST_FORMAT, decode, encode, format, parse};
+use crate::{Args, JsonInStrings, Store, args, parsed_size, script};
+use flumen_budget::Budget;
 use flumen_model::protocol::{
     Error, Partition, RequestId, Result, Revision, TenantId, Uid, WorkflowId,
 };
@@ -16,40 +19,80 @@ use flumen_model::workflow::{
     Definition, SyntaxChecks, Workflow, WorkflowStatus, credentials, give_default_uids,
 };
 
-const CACHED_DOCUMENT_BYTES: u64 = 32 << 20;
+/// These two count parsed bytes.
+const CACHED_REVISION_BYTES: usize = 128 << 20;
+const CACHED_LISTING_BYTES: usize = 32 << 20;
 const CACHED_WORKFLOWS: usize = 50_000;
+/// A longer document is read in its tenant's turn, and parsed off the caller's thread.
+const SHORT_DOCUMENT_BYTES: usize = 32 << 10;
+/// How many long documents are being loaded at once, each for another tenant.
+const CONCURRENT_LOADS: usize = 2;
 
-/// Keyed by the store's generation too: a Redis that lost data can give a revision out again.
+/// It holds the store's generation too: a Redis that lost data can give a revision out again.
+type Key = (u64, WorkflowId, Revision);
+
 pub(super) struct Cache {
-    revisions: quick_cache::sync::Cache<(u64, WorkflowId, Revision), Cached, ByDocument>,
+    revisions: FairCache<Key, Workflow>,
+    listings: FairCache<Key, ListedWorkflow>,
     latest: quick_cache::sync::Cache<WorkflowId, Revision>,
-}
-
-#[derive(Clone)]
-struct Cached {
-    workflow: Arc<Workflow>,
-    bytes: usize,
-}
-
-#[derive(Clone)]
-struct ByDocument;
-
-impl<Key> quick_cache::Weighter<Key, Cached> for ByDocument {
-    fn weight(&self, _: &Key, cached: &Cached) -> u64 {
-        cached.bytes as u64
-    }
+    loads: Budget<TenantId>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
         Self {
-            revisions: quick_cache::sync::Cache::with_weighter(
-                1_000,
-                CACHED_DOCUMENT_BYTES,
-                ByDocument,
-            ),
+            revisions: FairCache::new(CACHED_REVISION_BYTES),
+            listings: FairCache::new(CACHED_LISTING_BYTES),
             latest: quick_cache::sync::Cache::new(CACHED_WORKFLOWS),
+            loads: Budget::with_cap("workflow_loads", CONCURRENT_LOADS, 1),
         }
+    }
+}
+
+/// A workflow as lists give it. It dereferences to the workflow **without its steps**.
+pub struct ListedWorkflow {
+    workflow: Workflow,
+    pub has_side_effects: bool,
+}
+
+impl Deref for ListedWorkflow {
+    type Target = Workflow;
+
+    fn deref(&self) -> &Workflow {
+        &self.workflow
+    }
+}
+
+/// A form in which revisions are cached.
+trait Cached: Sized + Send + Sync + 'static {
+    fn cache(caches: &Cache) -> &FairCache<Key, Self>;
+
+    /// `bytes` is the size of the whole workflow.
+    fn weigh(workflow: Workflow, bytes: usize) -> Weighed<Self>;
+}
+
+impl Cached for Workflow {
+    fn cache(caches: &Cache) -> &FairCache<Key, Self> {
+        &caches.revisions
+    }
+
+    fn weigh(workflow: Workflow, bytes: usize) -> Weighed<Self> {
+        Weighed { value: Arc::new(workflow), bytes }
+    }
+}
+
+impl Cached for ListedWorkflow {
+    fn cache(caches: &Cache) -> &FairCache<Key, Self> {
+        &caches.listings
+    }
+
+    fn weigh(mut workflow: Workflow, _: usize) -> Weighed<Self> {
+        let has_side_effects = workflow.definition.has_side_effects();
+        workflow.definition.steps = Vec::new();
+        workflow.definition.retired_uids = Vec::new();
+        workflow.syntax_checks.clear();
+        let bytes = parsed_size(encode(&workflow.definition).as_bytes(), JsonInStrings::None);
+        Weighed { value: Arc::new(Self { workflow, has_side_effects }), bytes }
     }
 }
 
@@ -89,20 +132,19 @@ impl Store {
         let cache = &self.inner.partitions.workflows;
         let key = cache.latest.get(&id).map(|revision| (self.generation(), id, revision));
         match key.and_then(|key| cache.revisions.get(&key)) {
-            Some(cached) => Ok(Some(cached.workflow)),
+            Some(cached) => Ok(Some(cached.value)),
             None => Box::pin(self.reload_workflow(id)).await,
         }
     }
 
     pub async fn reload_workflow(&self, id: WorkflowId) -> Result<Option<Arc<Workflow>>> {
-        Ok(self.current_workflows(&[id]).await?.pop().flatten())
+        let revision = self.current_revisions(&[id]).await?.pop().unwrap_or_default();
+        self.workflow_at(id, revision).await
     }
 
-    /// One answer for each id, in order, with one call for each partition.
-    pub(super) async fn current_workflows(
-        &self,
-        ids: &[WorkflowId],
-    ) -> Result<Vec<Option<Arc<Workflow>>>> {
+    /// One revision for each id, in order, with one call for each partition. It is 0 for a
+    /// workflow that does not exist.
+    pub(super) async fn current_revisions(&self, ids: &[WorkflowId]) -> Result<Vec<Revision>> {
         let mut by_partition = BTreeMap::<Partition, Vec<WorkflowId>>::new();
         for id in ids {
             by_partition.entry(id.partition()).or_default().push(*id);
@@ -119,19 +161,16 @@ impl Store {
         });
         let revisions: BTreeMap<_, _> = try_join_all(reads).await?.into_iter().flatten().collect();
         let latest = &self.inner.partitions.workflows.latest;
-        let loads = ids.iter().map(|id| async {
-            match revisions.get(id).copied().filter(|revision| *revision > 0) {
-                Some(revision) => {
-                    latest.insert(*id, revision);
-                    self.workflow_at(*id, revision).await
-                }
-                None => {
-                    latest.remove(id);
-                    Ok(None)
-                }
+        let remember = |id: &WorkflowId| {
+            let revision = revisions.get(id).copied().unwrap_or_default();
+            if revision > 0 {
+                latest.insert(*id, revision);
+            } else {
+                latest.remove(id);
             }
-        });
-        try_join_all(loads).await
+            revision
+        };
+        Ok(ids.iter().map(remember).collect())
     }
 
     pub async fn workflow_at(
@@ -139,19 +178,68 @@ impl Store {
         id: WorkflowId,
         revision: Revision,
     ) -> Result<Option<Arc<Workflow>>> {
-        let cache = &self.inner.partitions.workflows.revisions;
-        let key = (self.generation(), id, revision);
-        if let Some(cached) = cache.get(&key) {
-            return Ok(Some(cached.workflow));
+        Ok(self.load(id, revision).await?.map(|found| found.value))
+    }
+
+    pub(super) async fn listed_workflow_at(
+        &self,
+        id: WorkflowId,
+        revision: Revision,
+    ) -> Result<Option<Weighed<ListedWorkflow>>> {
+        self.load(id, revision).await
+    }
+
+    async fn load<T: Cached>(
+        &self,
+        id: WorkflowId,
+        revision: Revision,
+    ) -> Result<Option<Weighed<T>>> {
+        if revision == 0 {
+            return Ok(None);
         }
-        let args = args![id.to_string(), revision];
-        let stored: Option<String> = self
-            .call(script!(Read, "partition/read_document"), id.partition().into(), &args)
-            .await?;
-        let Some(stored) = stored else { return Ok(None) };
-        let workflow = Arc::new(self.open_document(id, revision, &stored)?);
-        cache.insert(key, Cached { workflow: Arc::clone(&workflow), bytes: stored.len() });
-        Ok(Some(workflow))
+        let (caches, key) = (&self.inner.partitions.workflows, (self.generation(), id, revision));
+        if let Some(cached) = T::cache(caches).get(&key) {
+            return Ok(Some(cached));
+        }
+        let tenant = match self.read_document(key, Some(SHORT_DOCUMENT_BYTES)).await? {
+            None => return Ok(None),
+            Some((_, Some(stored))) => return self.open_and_cache(key, &stored).map(Some),
+            Some((tenant, None)) => parse(&tenant)?,
+        };
+        let turn = caches.loads.acquire(tenant, 1).await;
+        // The caller that had the turn before may have wanted the same revision.
+        if let Some(cached) = T::cache(caches).get(&key) {
+            return Ok(Some(cached));
+        }
+        let Some((_, Some(stored))) = self.read_document(key, None).await? else { return Ok(None) };
+        let store = self.clone();
+        let opening = self.runtime().spawn_blocking(move || {
+            let _turn = turn;
+            store.open_and_cache(key, &stored)
+        });
+        opening.await.map_err(Error::internal)?.map(Some)
+    }
+
+    /// Gives the workflow's tenant, and the document unless it is longer than `max_bytes`.
+    async fn read_document(
+        &self,
+        (_, id, revision): Key,
+        max_bytes: Option<usize>,
+    ) -> Result<Option<(String, Option<String>)>> {
+        let mut args = args![id.to_string(), revision];
+        if let Some(max_bytes) = max_bytes {
+            args.push(max_bytes);
+        }
+        self.call(script!(Read, "partition/read_document"), id.partition().into(), &args).await
+    }
+
+    fn open_and_cache<T: Cached>(&self, key: Key, stored: &str) -> Result<Weighed<T>> {
+        let (_, id, revision) = key;
+        let workflow = self.open_document(id, revision, stored)?;
+        let tenant = workflow.tenant;
+        let weighed = T::weigh(workflow, parsed_size(stored.as_bytes(), JsonInStrings::None));
+        T::cache(&self.inner.partitions.workflows).insert(tenant, key, weighed.clone());
+        Ok(weighed)
     }
 
     /// The newest payload that the workflow's present trigger gave.
