@@ -7,6 +7,7 @@ mod console;
 mod docs_tools;
 mod health;
 mod mcp;
+mod memory;
 mod metrics;
 mod operations;
 pub mod paths;

@@ -8,7 +8,7 @@ use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
 use flumen_model::limits::{self, Limits};
-use flumen_model::protocol::{Error, ErrorCode, Page, Result};
+use flumen_model::protocol::{Error, ErrorCode, Page, Result, TenantId};
 use http_body_util::{BodyExt, Full};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -24,13 +24,16 @@ use serde_json::{Value, json};
 use tracing::{Instrument, Span};
 use url::{Host, Url};
 
-use crate::body;
+use crate::body::{self, Body, Syntax};
+use crate::memory::{Owner, Reservation};
 use crate::request::header;
 use crate::respond::{Response, error_text};
 use crate::state::Gateway;
 
 /// A tool's arguments are nested two levels deep: in the JSON-RPC message, and in its `params`.
 const ENVELOPE_DEPTH: usize = 2;
+/// rmcp buffers a message to tell its kind, and an agent's run copies its arguments.
+const SYNTAX: Syntax = Syntax::Arguments { copies: 4 };
 
 /// The tools that one caller sees. A value is made for each request.
 pub(crate) trait Tools: Send + Sync + 'static {
@@ -46,16 +49,36 @@ pub(crate) trait Tools: Send + Sync + 'static {
 /// Answers one POST. Check the caller's permission first, so that a key without it gets 403.
 pub(crate) async fn serve(
     gateway: &Gateway,
+    tenant: TenantId,
     request: &HttpRequest,
     payload: Payload,
     tools: impl Tools,
 ) -> Response {
     check_host_and_origin(request, &gateway.public_url)?;
-    let limits = gateway.store.limits();
-    let body = body::read(request, payload, limits).await?;
+    let body = body::read(gateway, Owner::Tenant(tenant), request, payload, SYNTAX).await?;
+    let Body { bytes, reservation } = body;
+    let handler =
+        Handler { tools: Arc::new(tools), reservation: reservation.clone(), span: Span::current() };
+    let answering = answer(handler, forward(request, bytes)?, gateway.store.limits().clone());
+    let (head, reply) = reservation.run(answering).await?.into_parts();
+
+    let mut response =
+        HttpResponse::build(StatusCode::from_u16(head.status.as_u16()).unwrap_or_default());
+    for (name, value) in &head.headers {
+        response.append_header((name.as_str(), value.as_bytes()));
+    }
+    Ok(response.body(reply))
+}
+
+async fn answer(
+    handler: Handler<impl Tools>,
+    request: http::Request<Bytes>,
+    limits: Limits,
+) -> Result<http::Response<Bytes>> {
+    let (head, body) = request.into_parts();
     let message = body::text(&body)?;
     if flumen_model::json::is_deeper_than(message, limits.max_json_depth + ENVELOPE_DEPTH) {
-        return nesting_error(message, limits);
+        return nesting_error(message, &limits);
     }
 
     let config = StreamableHttpServerConfig::default()
@@ -63,20 +86,14 @@ pub(crate) async fn serve(
         .with_json_response(true)
         .with_max_request_body_bytes(limits.max_body)
         .disable_allowed_hosts();
-    let handler = Arc::new(Handler { tools, span: Span::current() });
+    let handler = Arc::new(handler);
     let sessions = Arc::new(NeverSessionManager::default());
     let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
     let message = without_null_arguments(message).unwrap_or(body.slice_ref(message.as_bytes()));
-    let forwarded = forward(request, message)?;
+    let forwarded = http::Request::from_parts(head, Full::new(message));
     let (head, reply) = service.handle(forwarded).await.into_parts();
     let Ok(reply) = reply.collect().await;
-
-    let mut response =
-        HttpResponse::build(StatusCode::from_u16(head.status.as_u16()).unwrap_or_default());
-    for (name, value) in &head.headers {
-        response.append_header((name.as_str(), value.as_bytes()));
-    }
-    Ok(response.body(reply.to_bytes()))
+    Ok(http::Response::from_parts(head, reply.to_bytes()))
 }
 
 /// Some clients send `"arguments": null` for none, which rmcp refuses.
@@ -128,19 +145,19 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// Keeps the protocol's own headers and supplies those that curl leaves out.
-fn forward(request: &HttpRequest, message: Bytes) -> Result<http::Request<Full<Bytes>>> {
+fn forward(request: &HttpRequest, message: Bytes) -> Result<http::Request<Bytes>> {
     let start = http::Request::post("/")
         .header("host", "localhost")
         .header("accept", "application/json, text/event-stream")
         .header("content-type", "application/json");
     let kept = request.headers().iter().filter(|(name, _)| name.as_str().starts_with("mcp-"));
     kept.fold(start, |all, (name, value)| all.header(name.as_str(), value.as_bytes()))
-        .body(Full::new(message))
+        .body(message)
         .map_err(Error::internal)
 }
 
 /// Reports too deep a message as a tool error. rmcp's parser would reject it without saying why.
-fn nesting_error(message: &str, limits: &Limits) -> Response {
+fn nesting_error(message: &str, limits: &Limits) -> Result<http::Response<Bytes>> {
     #[derive(Deserialize)]
     struct RequestHead {
         id: Value,
@@ -151,9 +168,10 @@ fn nesting_error(message: &str, limits: &Limits) -> Response {
     match serde_json::from_str(message) {
         Ok(RequestHead { id, method }) if method == "tools/call" => {
             let reply = json!({ "jsonrpc": "2.0", "id": id, "result": tool_result(Err(error)) });
-            Ok(HttpResponse::Ok().json(reply))
+            let response = http::Response::builder().header("content-type", "application/json");
+            response.body(reply.to_string().into()).map_err(Error::internal)
         }
-        _ => Err(error.into()),
+        _ => Err(error),
     }
 }
 
@@ -165,7 +183,8 @@ fn tool_result(outcome: Result<Value>) -> CallToolResult {
 }
 
 struct Handler<T> {
-    tools: T,
+    tools: Arc<T>,
+    reservation: Reservation,
     /// rmcp calls the tools from a task of its own.
     span: Span,
 }
@@ -200,8 +219,9 @@ impl<T: Tools> ServerHandler for Handler<T> {
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let outcome = self.tools.call(&request.name, arguments).instrument(self.span.clone()).await;
-        Ok(tool_result(outcome).into())
+        let (tools, name) = (Arc::clone(&self.tools), request.name);
+        let calling = async move { tool_result(tools.call(&name, arguments).await) };
+        Ok(self.reservation.run(calling).instrument(self.span.clone()).await.into())
     }
 }
 

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use url::Url;
 
+use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::routes::Routes;
 use crate::settings::Settings;
@@ -22,6 +23,9 @@ use crate::{health, router, trace, triggers};
 
 /// Longer than the idle timeout of common load balancers, so that they close a connection first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// How long the rest of a refused body is read and discarded. Many clients look at the answer only
+/// once they have sent everything, and would otherwise see a broken connection.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves until `stop` is cancelled, then lets the requests in flight finish.
 pub async fn run(
@@ -35,6 +39,7 @@ pub async fn run(
     let address = listener.local_addr().map_err(Error::internal)?;
     let public_url = settings.public_url.clone().unwrap_or_else(|| own_url(address));
     let gateway = State::new(Gateway {
+        memory: Memory::new(&settings, store.limits(), threads),
         store,
         settings,
         public_url,
@@ -93,6 +98,7 @@ fn serve(
         .keep_alive(KEEP_ALIVE)
         // A pool may open a connection well before it has a request for it.
         .client_request_timeout(KEEP_ALIVE)
+        .client_disconnect_timeout(LINGER)
         .tcp_nodelay(true)
         .shutdown_signal(stop.cancelled_owned())
         .shutdown_timeout(drain);

@@ -4,9 +4,11 @@ use std::net::SocketAddr;
 
 use clap::Args;
 use flumen_model::duration::Span;
+use flumen_model::limits;
 use url::Url;
 
 const MIN_OPERATOR_KEY_LENGTH: usize = 16;
+const MIN_MEMORY: usize = 64 << 20;
 
 #[derive(Clone, Args)]
 #[group(id = "gateway")]
@@ -28,6 +30,24 @@ pub struct Settings {
     /// How long requests in flight may take after SIGTERM; callers who wait for a run are told to poll
     #[arg(long, env = "FLUMEN_GATEWAY_DRAIN", default_value = "25s")]
     pub gateway_drain: Span,
+    /// The memory for request bodies and uploads, which tenants share
+    /// [default: half of the container's limit, or 512MiB]
+    #[arg(long, env = "FLUMEN_GATEWAY_MEMORY", value_parser = memory)]
+    pub gateway_memory: Option<usize>,
+    /// How long each MiB of a body may take to arrive, and how long a body may wait for memory
+    #[arg(long, env = "FLUMEN_BODY_TIMEOUT", default_value = "30s", value_parser = body_timeout)]
+    pub body_timeout: Span,
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    let bytes = limits::bytes(text)?;
+    if bytes < MIN_MEMORY { Err("it must be at least 64MiB".into()) } else { Ok(bytes) }
+}
+
+fn body_timeout(text: &str) -> Result<Span, String> {
+    let span = text.parse::<Span>().map_err(|error| error.to_string())?;
+    let is_in_range = (1..=24 * 3600).contains(&span.0.as_secs());
+    if is_in_range { Ok(span) } else { Err("it must be from 1s to 24h".into()) }
 }
 
 fn public_url(text: &str) -> Result<Url, String> {

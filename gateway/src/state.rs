@@ -8,6 +8,7 @@ use flumen_store::Store;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::settings::Settings;
 
@@ -18,6 +19,7 @@ pub(crate) struct Gateway {
     pub settings: Settings,
     pub public_url: Url,
     pub metrics: Metrics,
+    pub memory: Memory,
     /// Cancelled once the gateway has been told to stop.
     pub draining: CancellationToken,
 }

@@ -36,7 +36,7 @@ async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Respo
     }
     let (store, tenant) = (gateway.store.clone(), caller.tenant.id);
     let dispatcher = Dispatcher::new(&gateway, caller, Interface::Mcp);
-    mcp::serve(&gateway, &request, payload, Runner { store, tenant, dispatcher }).await
+    mcp::serve(&gateway, tenant, &request, payload, Runner { store, tenant, dispatcher }).await
 }
 
 struct Runner {

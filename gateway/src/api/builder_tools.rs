@@ -27,9 +27,10 @@ pub(super) fn routes(routes: &mut Routes) {
 async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::WorkflowBuilder)?;
+    let tenant = caller.tenant.id;
     let dispatcher = Dispatcher::new(&gateway, caller, Interface::Mcp);
     let tools = Builder { dispatcher, toolset: toolset(&request)? };
-    mcp::serve(&gateway, &request, payload, tools).await
+    mcp::serve(&gateway, tenant, &request, payload, tools).await
 }
 
 fn toolset(request: &HttpRequest) -> Result<Toolset> {

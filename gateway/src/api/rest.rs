@@ -1,12 +1,14 @@
 //! Operations as routes: the path, the query and the body make one object of arguments.
 
+use actix_web::http::header::ContentType;
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;
-use crate::body;
+use crate::body::{self, Body, Syntax};
+use crate::memory::Owner;
 use crate::operations::arguments::IDEMPOTENCY_KEY;
 use crate::operations::context::Interface;
 use crate::operations::dispatch::Dispatcher;
@@ -16,6 +18,9 @@ use crate::request::header;
 use crate::respond::Response;
 use crate::routes::{Routes, path_parameters};
 use crate::state::State;
+
+/// A call with an idempotency key holds its arguments twice.
+const SYNTAX: Syntax = Syntax::Arguments { copies: 2 };
 
 pub(super) fn routes(routes: &mut Routes) {
     for operation in table::all() {
@@ -37,28 +42,36 @@ async fn handle(
     // Check the permission before reading the body, so that a rejected call is cheap.
     caller.require_any(operation.permissions)?;
 
-    let limits = gateway.store.limits();
-    let body = body::read(&request, payload, limits).await?;
-    let mut arguments = match body.trim_ascii() {
-        [] => Map::new(),
-        _ => object(body::json(&body, limits)?)?,
-    };
-    for (name, text) in path_parameters(operation.path).zip(path.into_inner()) {
-        add(&mut arguments, name, &text)?;
-    }
-    // The query counts for every method: ignoring `?mode=dry-run` on a POST would run it live.
-    for (name, text) in form_urlencoded::parse(request.query_string().as_bytes()) {
-        add(&mut arguments, &name, &text)?;
-    }
-    if let Some(key) = header(&request, "idempotency-key")
-        && operation.effect != Effect::ReadOnly
-    {
-        add(&mut arguments, IDEMPOTENCY_KEY, key)?;
-    }
+    let owner = Owner::Tenant(caller.tenant.id);
+    let Body { bytes, reservation } =
+        body::read(&gateway, owner, &request, payload, SYNTAX).await?;
+    let others = arguments_outside_body(operation, &request, path.into_inner());
+    let reply = reservation.run(async move {
+        let mut arguments = match bytes.trim_ascii() {
+            [] => Map::new(),
+            _ => object(body::json(&bytes, gateway.store.limits())?)?,
+        };
+        for (name, text) in others {
+            add(&mut arguments, &name, &text)?;
+        }
+        let dispatcher = Dispatcher::new(&gateway, caller, Interface::Rest);
+        let reply = dispatcher.call_json(operation, arguments.into()).await?;
+        serde_json::to_vec(&reply).map_err(Error::internal)
+    });
+    Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply.await?))
+}
 
-    let dispatcher = Dispatcher::new(&gateway, caller, Interface::Rest);
-    let reply = dispatcher.call_json(operation, arguments.into());
-    Ok(HttpResponse::Ok().json(reply.await?))
+fn arguments_outside_body(
+    operation: &Entry,
+    request: &HttpRequest,
+    path: Vec<String>,
+) -> Vec<(String, String)> {
+    let in_path = path_parameters(operation.path).map(str::to_owned).zip(path);
+    // The query counts for every method: ignoring `?mode=dry-run` on a POST would run it live.
+    let in_query = form_urlencoded::parse(request.query_string().as_bytes()).into_owned();
+    let key = header(request, "idempotency-key").filter(|_| operation.effect != Effect::ReadOnly);
+    let key = key.map(|key| (IDEMPOTENCY_KEY.to_owned(), key.to_owned()));
+    in_path.chain(in_query).chain(key).collect()
 }
 
 fn object(body: Value) -> Result<Map<String, Value>> {

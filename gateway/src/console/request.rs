@@ -12,7 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::auth::Principal;
-use crate::body;
+use crate::body::{self, Body, Syntax};
+use crate::memory::{Owner, Reservation, UNRESERVED_BYTES};
 use crate::operations::arguments::{
     AtRevision, ChangeWorkflow, Encode, FromCursor, Limited, OnRun, OnWorkflow, Paged,
 };
@@ -28,23 +29,43 @@ pub(super) struct PageRequest {
     pub session: Principal,
     /// The query of a GET, or the form of a POST.
     pub fields: BTreeMap<String, String>,
+    /// The memory for the form, and for what the page parses from it.
+    reservation: Reservation,
 }
 
 impl PageRequest {
     pub fn new(gateway: State, http: HttpRequest) -> Self {
-        Self { gateway, http, session: Principal::default(), fields: BTreeMap::new() }
+        let (session, reservation) = Default::default();
+        Self { gateway, http, session, fields: BTreeMap::new(), reservation }
     }
 
     pub async fn read_fields(&mut self, form: Payload) -> Result<()> {
-        let encoded = match self.is_post() {
-            true => body::read(&self.http, form, self.gateway.store.limits()).await?,
-            false => self.http.query_string().to_owned().into(),
-        };
+        let Body { bytes, reservation } = self.read_encoded_fields(form).await?;
         // Browsers send each line break as CRLF, whatever was stored.
-        self.fields = form_urlencoded::parse(&encoded)
-            .map(|(name, value)| (name.into_owned(), value.replace("\r\n", "\n")))
-            .collect();
+        let decoding = reservation.run(async move {
+            form_urlencoded::parse(&bytes)
+                .map(|(name, value)| (name.into_owned(), value.replace("\r\n", "\n")))
+                .collect()
+        });
+        self.fields = decoding.await;
+        self.reservation = reservation;
         Ok(())
+    }
+
+    async fn read_encoded_fields(&self, form: Payload) -> Result<Body> {
+        let (gateway, http) = (&self.gateway, &self.http);
+        let bytes = match &self.session.caller {
+            _ if !self.is_post() => http.query_string().to_owned().into(),
+            Some(caller) => {
+                let owner = Owner::Tenant(caller.tenant.id);
+                return body::read(gateway, owner, http, form, Syntax::ConsoleForm).await;
+            }
+            // Anyone can post the form that signs in, so it must be short.
+            None => {
+                body::receive(gateway, None, http, form).await?.raw.inflate(UNRESERVED_BYTES)?
+            }
+        };
+        Ok(Body { bytes, reservation: Reservation::default() })
     }
 
     pub fn is_post(&self) -> bool {

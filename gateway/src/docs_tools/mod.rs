@@ -36,8 +36,9 @@ pub(crate) fn routes(routes: &mut Routes) {
 async fn handle(gateway: State, request: HttpRequest, payload: Payload) -> Response {
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::ApiDocs)?;
+    let tenant = caller.tenant.id;
     let manual = Manual(Dispatcher::new(&gateway, caller, Interface::Mcp));
-    mcp::serve(&gateway, &request, payload, manual).await
+    mcp::serve(&gateway, tenant, &request, payload, manual).await
 }
 
 struct Manual(Dispatcher);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Path, Payload};
+use flumen_model::limits::Limits;
 use flumen_model::protocol::{Permission, Result, RunSource, arguments};
 use flumen_model::workflow::{Object, Workflow};
 use flumen_store::{Dedupe, NewRun};
@@ -14,15 +15,19 @@ use serde_json::{Value, json};
 
 use super::start::{no_workflow, require_deployed, start};
 use super::status_url::StatusAuth;
-use super::webhook::{idempotency_key, query, wants_wait};
+use super::webhook::{idempotency_key, options, query, wants_wait};
 use crate::auth::Caller;
-use crate::body;
+use crate::body::{self, Body, Syntax};
+use crate::memory::Owner;
 use crate::request::parse_id;
 use crate::respond::Response;
 use crate::state::State;
 
 pub(super) const PERMISSIONS: [Permission; 2] =
     [Permission::EventIngest, Permission::WorkflowBuilder];
+
+/// The payload is kept beside the run that is made from it, in case the workflow has changed.
+const SYNTAX: Syntax = Syntax::Arguments { copies: 2 };
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
@@ -38,29 +43,44 @@ pub(super) async fn receive(
     id: Path<String>,
     payload: Payload,
 ) -> Response {
-    static SCHEMA: LazyLock<Value> = LazyLock::new(arguments::schema_of::<Arguments>);
-
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require_any(&PERMISSIONS)?;
     let id = parse_id("workflow", &id)?;
-    let limits = gateway.store.limits();
-    let body = body::read(&request, payload, limits).await?;
-    let mut given = if body.is_empty() { json!({}) } else { body::json(&body, limits)? };
-    arguments::check(&SCHEMA, &mut given, limits)?;
-    let Arguments { payload, wait } = arguments::decode(given)?;
-    let wait = wait || wants_wait(&mut query(&request)?)?;
-
-    let check = |workflow: &Workflow| -> Result<NewRun> {
-        if workflow.tenant != caller.tenant.id {
-            return Err(no_workflow(id));
-        }
-        require_deployed(workflow)?;
-        let webhook = workflow.definition.trigger.as_ref().and_then(|trigger| trigger.webhook());
-        let window = webhook
-            .map_or(gateway.store.settings().idempotency_ttl, |options| options.dedupe_window);
-        let dedupe = idempotency_key(&request).map(|key| Dedupe::Window { key, window: window.0 });
-        Ok(NewRun { trigger: payload.clone().into(), source: RunSource::Api, dedupe, batch: None })
-    };
-    let started = start(&gateway, id, wait, |workflow| ready(check(&workflow))).await?;
+    let owner = Owner::Tenant(caller.tenant.id);
+    let Body { bytes, reservation } =
+        body::read(&gateway, owner, &request, payload, SYNTAX).await?;
+    let query_waits = query(&request).and_then(|mut query| wants_wait(&mut query));
+    let (state, key) = (gateway.clone(), idempotency_key(&request));
+    let starting = reservation.run(async move {
+        let Arguments { payload, wait } = parse(&bytes, state.store.limits())?;
+        let wait = wait || query_waits?;
+        let check = |workflow: &Workflow| -> Result<NewRun> {
+            if workflow.tenant != caller.tenant.id {
+                return Err(no_workflow(id));
+            }
+            require_deployed(workflow)?;
+            let window = options(workflow)
+                .map_or(state.store.settings().idempotency_ttl, |options| options.dedupe_window);
+            let dedupe = key.clone().map(|key| Dedupe::Window { key, window: window.0 });
+            Ok(NewRun {
+                trigger: payload.clone().into(),
+                source: RunSource::Api,
+                dedupe,
+                batch: None,
+            })
+        };
+        let started = start(&state, id, wait, |workflow| ready(check(&workflow))).await;
+        started.map(|started| (started, wait))
+    });
+    let (started, wait) = starting.await?;
+    drop(reservation);
     started.answer(&gateway, wait, StatusAuth::Key).await
+}
+
+fn parse(body: &[u8], limits: &Limits) -> Result<Arguments> {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(arguments::schema_of::<Arguments>);
+
+    let mut given = if body.is_empty() { json!({}) } else { body::json(body, limits)? };
+    arguments::check(&SCHEMA, &mut given, limits)?;
+    arguments::decode(given)
 }

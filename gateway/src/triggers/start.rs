@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, ErrorCode, Result, RunId, RunResult, WorkflowId};
+use flumen_model::protocol::{Error, ErrorCode, Result, RunId, RunResult, TenantId, WorkflowId};
 use flumen_model::workflow::{Workflow, WorkflowStatus};
 use flumen_store::{Admission, NewRun, Ticket};
 use serde::Serialize;
@@ -17,7 +17,9 @@ use crate::state::Gateway;
 pub(super) const MAX_ATTEMPTS: usize = 16;
 
 pub(crate) struct Started {
-    pub workflow: Arc<Workflow>,
+    // The workflow itself can be large, so it is not kept while the sender waits.
+    tenant: TenantId,
+    workflow: WorkflowId,
     pub run_id: RunId,
     /// `None` for a duplicate, whose run an earlier request started.
     ticket: Option<Ticket>,
@@ -32,16 +34,18 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
     check: impl Fn(Arc<Workflow>) -> Checking,
 ) -> Result<Started> {
     let mut workflow = gateway.store.cached_workflow(id).await?.ok_or_else(|| no_workflow(id))?;
+    let tenant = workflow.tenant;
+    let started = |run_id, ticket| Started { tenant, workflow: id, run_id, ticket };
     for _ in 0..MAX_ATTEMPTS {
         let rejection = match check(workflow.clone()).await {
             Err(error) if error.code == ErrorCode::Unavailable => return Err(error),
             Err(rejection) => Some(rejection),
             Ok(run) => match gateway.store.accept(&workflow, run, will_wait).await? {
                 Admission::Accepted(ticket) => {
-                    return Ok(Started { workflow, run_id: ticket.id(), ticket: Some(ticket) });
+                    return Ok(started(ticket.id(), Some(ticket)));
                 }
                 Admission::Duplicate(run_id) | Admission::Redone(run_id) => {
-                    return Ok(Started { workflow, run_id, ticket: None });
+                    return Ok(started(run_id, None));
                 }
                 Admission::Refused(error) | Admission::NotRedone(error) => return Err(error),
                 Admission::Stale => None,
@@ -54,6 +58,22 @@ pub(crate) async fn start<Checking: Future<Output = Result<NewRun>>>(
         }
     }
     Err(too_many_concurrent_edits())
+}
+
+/// Asks `check` about the cached revision, and if it rejects that, about the current one.
+pub(super) async fn check_workflow<T>(
+    gateway: &Gateway,
+    id: WorkflowId,
+    check: impl AsyncFn(&Workflow) -> Result<T>,
+) -> Result<T> {
+    let cached = gateway.store.cached_workflow(id).await?.ok_or_else(|| no_workflow(id))?;
+    match check(&cached).await {
+        Err(rejection) if rejection.code != ErrorCode::Unavailable => {
+            let current = Box::pin(find_workflow(gateway, id)).await?;
+            if current.revision == cached.revision { Err(rejection) } else { check(&current).await }
+        }
+        outcome => outcome,
+    }
 }
 
 /// Reads the workflow's current revision, without checking its tenant.
@@ -107,7 +127,7 @@ impl Started {
             match self.ticket {
                 Some(ticket) => ticket.wait(timeout).await,
                 None => {
-                    let (tenant, run) = (self.workflow.tenant, self.run_id);
+                    let (tenant, run) = (self.tenant, self.run_id);
                     Box::pin(gateway.store.await_run(tenant, run, timeout)).await
                 }
             }
@@ -121,7 +141,7 @@ impl Started {
         wait: bool,
         status_auth: status_url::StatusAuth,
     ) -> Response {
-        let (workflow, run_id, duplicate) = (self.workflow.id, self.run_id, self.is_duplicate());
+        let (workflow, run_id, duplicate) = (self.workflow, self.run_id, self.is_duplicate());
         if wait && let Some(result) = self.wait(gateway).await {
             return Ok(HttpResponse::Ok().json(Finished { result, duplicate }));
         }

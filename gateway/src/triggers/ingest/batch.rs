@@ -1,5 +1,8 @@
 //! An upload that has been validated as a whole, and its records as runs to start.
 
+use std::collections::BTreeSet;
+
+use flumen_model::json;
 use flumen_model::limits::Limits;
 use flumen_model::protocol::{Error, Result};
 use flumen_model::workflow::{Definition, EventIngestOptions, FieldPath, Object};
@@ -9,14 +12,12 @@ use serde_json::Value;
 use super::entry::Entry;
 use super::identity::{Identities, read_id};
 use super::records::Format;
+use super::survey::{CHUNK_WEIGHT, Decoded, Survey};
 use super::text::Text;
-use super::upload::Upload;
 use crate::triggers::media;
-use crate::truncate;
 
 /// Records are handed to the store this many at a time, or fewer if they are large.
 const CHUNK_RECORDS: usize = 512;
-const CHUNK_BYTES: usize = 1 << 20;
 
 pub(super) struct Batch {
     pub id: String,
@@ -24,6 +25,7 @@ pub(super) struct Batch {
     pub is_unnamed: bool,
     pub metadata: Value,
     pub warnings: Vec<String>,
+    metadata_weight: usize,
     text: Text,
     format: Format,
 }
@@ -32,6 +34,8 @@ pub(super) struct Record {
     pub value: Value,
     pub id: Option<String>,
     pub dedupe_key: String,
+    /// About how much memory it takes, with its copy of the metadata.
+    pub weight: usize,
     /// As in a [`Rejection`].
     pub index: usize,
     pub line: Option<u64>,
@@ -47,21 +51,32 @@ pub(super) struct Rejection {
     pub reason: String,
 }
 
+/// The fields of a record that the workflow uses, with the one that holds its id.
+pub(super) fn wanted_fields(
+    definition: &Definition,
+    options: &EventIngestOptions,
+) -> BTreeSet<String> {
+    let mut wanted = definition.record_fields();
+    wanted.extend(id_field(options).map(str::to_owned));
+    wanted
+}
+
+fn id_field(options: &EventIngestOptions) -> Option<&str> {
+    options.record_id_path.as_ref().and_then(FieldPath::first_key)
+}
+
 impl Batch {
-    /// This blocks the thread.
     pub fn open(
-        upload: Upload,
+        survey: Survey,
         given_id: Option<String>,
-        definition: &Definition,
+        wanted: &BTreeSet<String>,
         options: &EventIngestOptions,
         limits: &Limits,
     ) -> Result<Self> {
-        let Upload { file, media_type, metadata, batch_id, .. } = upload.unpack(limits)?;
-        let text = Text::decode(&file, media::charset(media_type.as_ref())?)?;
-        let id_field = options.record_id_path.as_ref().and_then(FieldPath::first_key);
-        let mut wanted = definition.record_fields();
-        wanted.extend(id_field.map(str::to_owned));
-        let mut format = Format::detect(&text, media_type.as_ref(), &wanted, limits)?;
+        let metadata_weight = survey.metadata_weight();
+        let Survey { decoded: Decoded { text, metadata, batch_id, .. }, format, .. } = survey;
+        let metadata = metadata.map(|part| json::parse(&part, "The metadata part", limits));
+        let metadata: Option<Value> = metadata.transpose()?;
 
         let mut warnings = Vec::from_iter(text.guessed.map(|encoding| {
             format!(
@@ -73,7 +88,7 @@ impl Batch {
         if let Format::Table(table) = &format {
             for name in wanted.iter().filter(|name| !table.has_field(name)) {
                 let header = table.describe_header();
-                if id_field == Some(name) {
+                if id_field(options) == Some(name) {
                     let message = format!("The file has no column {name} for record ids. {header}");
                     return Err(media::invalid(message));
                 }
@@ -81,8 +96,8 @@ impl Batch {
             }
         }
 
-        let (mut message, is_message) = match &mut format {
-            Format::Message(envelope) => (std::mem::take(envelope), true),
+        let (mut message, is_message) = match &format {
+            Format::Message(envelope) => (parse_envelope(envelope)?, true),
             _ => (Object::new(), false),
         };
         message.extend(metadata.map(|metadata| ("metadata".to_owned(), metadata)));
@@ -111,7 +126,15 @@ impl Batch {
         {
             metadata.insert(name.to_owned(), id.as_str().into());
         }
-        Ok(Self { id, is_unnamed, metadata: metadata.into(), warnings, text, format })
+        Ok(Self {
+            id,
+            is_unnamed,
+            metadata: metadata.into(),
+            warnings,
+            metadata_weight,
+            text,
+            format,
+        })
     }
 
     /// Passes the valid records to `store` in order, and returns the rejected ones and a warning.
@@ -123,26 +146,33 @@ impl Batch {
         mut store: impl FnMut(Vec<Record>) -> Result<()>,
     ) -> Result<(Vec<Rejection>, Option<String>)> {
         let mut identities = Identities::new(options, &self.id);
-        let metadata_bytes = truncate::json_size(&self.metadata);
-        let (mut chunk, mut chunk_bytes, mut rejected, mut index) = (Vec::new(), 0, Vec::new(), 0);
-        self.format.read(&self.text, limits, &mut |Entry { line, bytes, parse }| {
+        let (mut chunk, mut chunk_weight, mut rejected, mut index) = (Vec::new(), 0, Vec::new(), 0);
+        self.format.read(&self.text, limits, &mut |Entry { line, weight, parse }| {
             match parse().and_then(|value| Ok((identities.of(&value)?, value))) {
                 Ok(((id, dedupe_key), value)) => {
-                    chunk.push(Record { value, id, dedupe_key, index, line });
-                    chunk_bytes += bytes + metadata_bytes;
+                    let weight = weight + self.metadata_weight;
+                    chunk.push(Record { value, id, dedupe_key, weight, index, line });
+                    chunk_weight += weight;
                 }
                 Err(reason) => rejected.push(Rejection { index, line, reason }),
             }
             index += 1;
-            if chunk.len() < CHUNK_RECORDS && chunk_bytes < CHUNK_BYTES {
+            if chunk.len() < CHUNK_RECORDS && chunk_weight < CHUNK_WEIGHT {
                 return Ok(());
             }
-            chunk_bytes = 0;
+            chunk_weight = 0;
             store(std::mem::take(&mut chunk))
         })?;
         store(chunk)?;
         Ok((rejected, identities.warning()))
     }
+}
+
+/// The survey has checked its nesting.
+fn parse_envelope(text: &str) -> Result<Object> {
+    serde_json::from_str(text).map_err(|error| {
+        media::invalid(format!("The message's metadata is not valid JSON: {error}."))
+    })
 }
 
 fn checked_id(path: &str, value: Option<&Value>) -> Result<String> {

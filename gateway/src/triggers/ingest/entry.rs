@@ -3,6 +3,7 @@
 use flumen_model::json;
 use flumen_model::limits::{self, Limits};
 use flumen_model::protocol::Result;
+use flumen_store::{JsonInStrings, parsed_size};
 use serde_json::Value;
 
 pub(super) const NOT_TEXT: &str =
@@ -10,7 +11,8 @@ pub(super) const NOT_TEXT: &str =
 
 pub(super) struct Entry<'a> {
     pub line: Option<u64>,
-    pub bytes: usize,
+    /// About how much memory the record takes once parsed.
+    pub weight: usize,
     /// The record, or why it is rejected. Counting records does not call it.
     pub parse: &'a dyn Fn() -> Result<Value, String>,
 }
@@ -25,6 +27,17 @@ pub(super) fn parse_json(text: &str, limits: &Limits) -> Result<Value, String> {
         record @ Value::Object(_) => Ok(record),
         _ => Err("The record is not a JSON object.".to_owned()),
     }
+}
+
+/// A record that is too long is rejected without being parsed.
+pub(super) fn weigh_json(text: &[u8], limits: &Limits) -> usize {
+    if text.len() > limits.max_body { text.len() } else { weigh_text(text) }
+}
+
+/// Each record is held twice, as read and as a run, so each of those counts half of the encoded
+/// copies.
+pub(super) fn weigh_text(json: &[u8]) -> usize {
+    parsed_size(json, JsonInStrings::None) + 2 * json.len()
 }
 
 pub(super) fn too_large(limits: &Limits) -> String {

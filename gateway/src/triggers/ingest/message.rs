@@ -6,18 +6,18 @@ use std::io::BufReader;
 use flumen_model::json;
 use flumen_model::limits::{self, Limits};
 use flumen_model::protocol::{Error, Result};
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::entry::{Entry, Visitor, parse_json};
+use super::entry::{Entry, Visitor, parse_json, weigh_json};
 use super::temp_file::BLOCK_BYTES;
 use super::text::Text;
 use crate::triggers::media::invalid;
 
 pub(super) enum Shape {
-    /// `{"metadata": …, "data": […]}`, here without its `data`.
-    Message(Map<String, Value>),
+    /// `{"metadata": …, "data": […]}`, here as JSON text without its `data`.
+    Message(String),
     /// A bare list of records.
     List,
     /// One object with none of a message's fields.
@@ -76,7 +76,8 @@ impl<'de> de::Visitor<'de> for &mut Walk<'_, '_> {
         let limits = self.limits;
         while let Some(raw) = list.next_element::<Box<RawValue>>()? {
             let parse = &|| parse_json(raw.get(), limits);
-            let entry = Entry { line: None, bytes: raw.get().len(), parse };
+            let entry =
+                Entry { line: None, weight: weigh_json(raw.get().as_bytes(), limits), parse };
             (self.visit)(entry).map_err(|error| self.stop(error))?;
         }
         Ok(Shape::List)
@@ -88,7 +89,9 @@ impl<'de> de::Visitor<'de> for &mut Walk<'_, '_> {
         }
         self.in_message = true;
         let limits = self.limits;
-        let (mut envelope, mut bytes, mut has_data) = (Map::new(), 0, false);
+        // It stays text until the memory to parse it has been reserved.
+        let (mut envelope, mut bytes) = (String::new(), 0);
+        let (mut has_data, mut has_metadata) = (false, false);
         while let Some(name) = fields.next_key::<String>()? {
             if name == "data" {
                 fields.next_value_seed(&mut *self)?;
@@ -98,15 +101,18 @@ impl<'de> de::Visitor<'de> for &mut Walk<'_, '_> {
             let raw: Box<RawValue> = fields.next_value()?;
             bytes += name.len() + raw.get().len();
             let subject = "The message's metadata";
-            let value = if bytes > limits.max_body {
+            let checked = if bytes > limits.max_body {
                 Err(limits::exceeded(subject, "maxBody", format_args!("{} bytes", limits.max_body)))
             } else {
-                json::parse(raw.get(), subject, limits)
+                json::parse::<IgnoredAny>(raw.get(), subject, limits)
             };
-            envelope.insert(name, value.map_err(|error| self.stop(error))?);
+            checked.map_err(|error| self.stop(error))?;
+            has_metadata |= name == "metadata";
+            let comma = if envelope.is_empty() { "" } else { "," };
+            envelope.extend([comma, &Value::from(name).to_string(), ":", raw.get()]);
         }
-        match (has_data, envelope.contains_key("metadata")) {
-            (true, _) => Ok(Shape::Message(envelope)),
+        match (has_data, has_metadata) {
+            (true, _) => Ok(Shape::Message(format!("{{{envelope}}}"))),
             (false, true) => Err(self.stop(without_data())),
             (false, false) => Ok(Shape::Other),
         }

@@ -1,7 +1,8 @@
 //! `POST /v1/ingest/{workflowId}`: a run for each record of a message or a file.
 //!
 //! The upload goes to a temporary file and is read twice: once to check the whole, so that a
-//! refusal stores nothing, and once to store its records a chunk at a time.
+//! refusal stores nothing, and once to store its records a chunk at a time. The first pass also
+//! tells how much memory the second needs, which is reserved before anything is stored.
 
 mod batch;
 mod entry;
@@ -9,33 +10,36 @@ mod identity;
 mod message;
 mod records;
 mod rows;
+mod survey;
 mod table;
 mod temp_file;
 #[cfg(test)]
 mod tests;
 mod text;
 mod upload;
+mod writer;
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use actix_web::http::header::ContentType;
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_model::protocol::{Error, ErrorCode, Permission, Result, RunSource, arguments};
-use flumen_model::workflow::{DedupeBy, EventIngestOptions, TriggerOptions, Workflow};
-use flumen_store::{Admission, BatchProgress, BatchRecord, Dedupe, NewRun, RetryMode};
+use flumen_model::protocol::{Error, Permission, Result, arguments};
+use flumen_model::workflow::{DedupeBy, EventIngestOptions};
+use flumen_store::{BatchProgress, RetryMode};
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 
-use self::batch::{Batch, Record, Rejection};
+use self::batch::{Batch, wanted_fields};
+use self::survey::{Decoded, Survey};
 use self::upload::Upload;
-use super::start::{MAX_ATTEMPTS, find_workflow, require_deployed, too_many_concurrent_edits};
+use super::start::no_workflow;
 use super::webhook::query;
 use crate::auth::Caller;
+use crate::memory::{Grant, Owner};
 use crate::request::parse_id;
 use crate::respond::Response;
 use crate::state::{Gateway, State};
@@ -54,20 +58,6 @@ enum Redo {
     Failed,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Receipt {
-    batch_id: String,
-    accepted: usize,
-    duplicates: usize,
-    /// Those of `accepted` that resume a failed run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    redone: Option<usize>,
-    rejected: Vec<Rejection>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-}
-
 pub(super) async fn receive(
     gateway: State,
     request: HttpRequest,
@@ -79,7 +69,7 @@ pub(super) async fn receive(
     let caller = Caller::authenticate(&gateway, &request).await?;
     caller.require(Permission::EventIngest)?;
     let workflow = gateway.store.workflow(caller.tenant.id, parse_id("workflow", &id)?).await?;
-    let options = options(&workflow)?.clone();
+    let options = writer::options(&workflow)?.clone();
     let limits = gateway.store.limits().clone();
     let mut query = query(&request)?.into();
     arguments::check(&SCHEMA, &mut query, &limits)?;
@@ -94,42 +84,50 @@ pub(super) async fn receive(
         return Err(Error::invalid("redo", message).into());
     }
 
-    let upload = Upload::receive(&request, payload, &limits).await?;
-    let (batch, options, limits) = {
-        let workflow = workflow.clone();
-        let opening = spawn_blocking(move || {
-            let batch = Batch::open(upload, batch_id, &workflow.definition, &options, &limits)?;
-            Ok::<_, Error>((Arc::new(batch), options, limits))
-        });
-        opening.await.map_err(Error::internal)??
-    };
-    if redo.is_some() {
-        check_redo(&batch, gateway.store.batch(&workflow, &batch.id).await?, &options)?;
-    }
-    let receipt = Receipt {
-        batch_id: batch.id.clone(),
-        redone: redo.map(|_| 0),
-        warnings: batch.warnings.clone(),
-        ..Receipt::default()
-    };
-    let window = options.dedupe_window.0;
-    let mut writer =
-        BatchWriter { gateway: &gateway, workflow, batch: batch.clone(), window, redo, receipt };
+    let (id, wanted) = (workflow.id, wanted_fields(&workflow.definition, &options));
+    // A workflow can be large, and the upload slow.
+    drop(workflow);
 
-    // The next chunk is read while this one is being stored.
-    let (sender, mut chunks) = mpsc::channel(1);
-    let reading = spawn_blocking(move || {
-        batch.read(&options, &limits, |chunk| sender.blocking_send(chunk).map_err(Error::internal))
+    let owner = Owner::Tenant(caller.tenant.id);
+    let (upload, mut room) = Upload::receive(&gateway, owner, &request, payload).await?;
+    let survey = survey(&gateway, owner, upload, &mut room, wanted.clone()).await?;
+    let reservation = gateway.memory.reserve(owner, survey.memory_to_store()).await?;
+    let storing = reservation.run(async move {
+        let batch = Batch::open(survey, batch_id, &wanted, &options, &limits)?;
+        let workflow = gateway.store.cached_workflow(id).await?.ok_or_else(|| no_workflow(id))?;
+        writer::options(&workflow)?;
+        if redo.is_some() {
+            check_redo(&batch, gateway.store.batch(&workflow, &batch.id).await?, &options)?;
+        }
+        let receipt = writer::store_batch(&gateway, workflow, batch, options, redo).await?;
+        serde_json::to_vec(&receipt).map_err(Error::internal)
     });
-    while let Some(chunk) = chunks.recv().await {
-        writer.store(chunk).await.map_err(|error| writer.receipt.add_progress_to(error))?;
+    Ok(HttpResponse::Accepted().insert_header(ContentType::json()).body(storing.await?))
+}
+
+/// Decodes and checks the whole upload on other threads. `room` is cut to what its file then takes.
+async fn survey(
+    gateway: &Gateway,
+    owner: Owner,
+    upload: Upload,
+    room: &mut Grant,
+    wanted: BTreeSet<String>,
+) -> Result<Survey> {
+    let (memory, limits) = (&gateway.memory, gateway.store.limits().clone());
+    let decoded = memory.check_upload(owner, move || Decoded::new(upload, &limits)).await?;
+    // The parts beside the file are held in memory, so they keep their upload's room.
+    if decoded.metadata.is_none() && decoded.batch_id.is_none() {
+        room.resize((decoded.text.size as usize).max(memory.least_spool_room()));
     }
-    let mut receipt = writer.receipt;
-    let (rejected, warning) = reading.await.map_err(Error::internal)??;
-    receipt.rejected.extend(rejected);
-    receipt.rejected.sort_by_key(|rejection| rejection.index);
-    receipt.warnings.extend(warning);
-    Ok(HttpResponse::Accepted().json(receipt))
+    // This is what the worst file of its size needs, so it is no reason to refuse this one.
+    let worst_case = decoded.memory_to_survey().min(memory.largest_share());
+    let reservation = memory.reserve(owner, worst_case).await?;
+    let limits = gateway.store.limits().clone();
+    let surveying = memory.check_upload(owner, move || {
+        let _reservation = reservation;
+        decoded.survey(&wanted, &limits)
+    });
+    surveying.await
 }
 
 /// Rejects a redo in which records that have already run would be taken for new ones.
@@ -153,82 +151,5 @@ fn check_redo(
             Err(Error::invalid("redo", message))
         }
         _ => Ok(()),
-    }
-}
-
-fn options(workflow: &Workflow) -> Result<&EventIngestOptions> {
-    match workflow.definition.trigger.as_ref().map(|trigger| &trigger.options) {
-        Some(TriggerOptions::EventIngest(options)) => require_deployed(workflow).map(|()| options),
-        _ => Err(Error::new(
-            ErrorCode::TriggerRequired,
-            "The workflow has no event-ingest trigger. Give it one with rai_set_trigger.",
-        )),
-    }
-}
-
-struct BatchWriter<'a> {
-    gateway: &'a Gateway,
-    workflow: Arc<Workflow>,
-    batch: Arc<Batch>,
-    window: Duration,
-    redo: Option<RetryMode>,
-    receipt: Receipt,
-}
-
-impl BatchWriter<'_> {
-    async fn store(&mut self, mut records: Vec<Record>) -> Result<()> {
-        for _ in 0..MAX_ATTEMPTS {
-            let runs = records.iter().map(|record| self.new_run(record)).collect();
-            let admissions = self.gateway.store.accept_all(&self.workflow, runs, self.redo).await?;
-            let (mut stale, mut rejection) = (Vec::new(), None);
-            for (record, admission) in records.into_iter().zip(admissions) {
-                match admission {
-                    Admission::Accepted(_) => self.receipt.accepted += 1,
-                    Admission::Duplicate(_) => self.receipt.duplicates += 1,
-                    Admission::Redone(_) => {
-                        self.receipt.accepted += 1;
-                        *self.receipt.redone.get_or_insert(0) += 1;
-                    }
-                    Admission::NotRedone(error) => {
-                        let (Record { index, line, .. }, reason) = (record, error.to_string());
-                        self.receipt.rejected.push(Rejection { index, line, reason });
-                    }
-                    Admission::Stale => stale.push(record),
-                    Admission::Refused(error) => rejection = Some(error),
-                }
-            }
-            if rejection.is_some() || stale.is_empty() {
-                return rejection.map_or(Ok(()), Err);
-            }
-            self.workflow = find_workflow(self.gateway, self.workflow.id).await?;
-            options(&self.workflow)?;
-            records = stale;
-        }
-        Err(too_many_concurrent_edits())
-    }
-
-    fn new_run(&self, record: &Record) -> NewRun {
-        let parts = [("record", record.value.clone()), ("metadata", self.batch.metadata.clone())];
-        let key = record.dedupe_key.clone();
-        let (batch_id, record_id) = (self.batch.id.clone(), record.id.clone());
-        NewRun {
-            trigger: parts.into_iter().collect(),
-            source: RunSource::EventIngest,
-            dedupe: Some(Dedupe::Window { key, window: self.window }),
-            batch: Some(BatchRecord { batch_id, record_id }),
-        }
-    }
-}
-
-impl Receipt {
-    fn add_progress_to(&self, mut error: Error) -> Error {
-        error.message += &format!(
-            " By then {} records of batch {} were accepted and {} were duplicates. Send the whole \
-             batch again: what is stored will count as duplicates.",
-            self.accepted,
-            arguments::quote(&self.batch_id),
-            self.duplicates
-        );
-        error
     }
 }

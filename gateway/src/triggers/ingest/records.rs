@@ -7,9 +7,8 @@ use flumen_model::limits::{self, Limits};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use mime::Mime;
 use serde::de::IgnoredAny;
-use serde_json::{Map, Value};
 
-use super::entry::{Entry, NOT_TEXT, Visitor, parse_json, too_large};
+use super::entry::{Entry, NOT_TEXT, Visitor, parse_json, too_large, weigh_json};
 use super::message;
 use super::rows::Rows;
 use super::table::Table;
@@ -28,11 +27,19 @@ const UNSUPPORTED_FORMATS: [(&str, &str); 6] = [
 ];
 
 pub(super) enum Format {
-    /// With all of the message but its `data`.
-    Message(Map<String, Value>),
+    /// With all of the message but its `data`, as JSON text.
+    Message(String),
     List,
     Lines,
     Table(Table),
+}
+
+/// How many records an upload has, and what they take once parsed.
+#[derive(Default)]
+pub(super) struct Totals {
+    pub records: usize,
+    pub weight: usize,
+    pub heaviest: usize,
 }
 
 impl Format {
@@ -42,7 +49,7 @@ impl Format {
         declared: Option<&Mime>,
         wanted: &BTreeSet<String>,
         limits: &Limits,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Totals)> {
         let start = text.excerpt(0, limits.max_body + BLOCK_BYTES)?;
         let lines: Vec<&str> =
             start.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
@@ -64,9 +71,12 @@ impl Format {
         let format = if (lines.len() > 1 || says_lines) && is_object(first) {
             Self::Lines
         } else if first.starts_with('{') || opens_list {
-            match message::read(text, limits, &mut counter(limits)) {
-                Ok(message::Shape::Message(envelope)) => return Ok(Self::Message(envelope)),
-                Ok(message::Shape::List) => return Ok(Self::List),
+            let mut totals = Totals::default();
+            match message::read(text, limits, &mut |entry| totals.add(&entry, limits)) {
+                Ok(message::Shape::Message(envelope)) => {
+                    return Ok((Self::Message(envelope), totals));
+                }
+                Ok(message::Shape::List) => return Ok((Self::List, totals)),
                 Ok(message::Shape::Other) if is_object(first) && !says_json => Self::Lines,
                 Ok(message::Shape::Other) => return Err(message::without_data()),
                 Err(error) if error.code == ErrorCode::LimitExceeded && opens_document => {
@@ -94,8 +104,9 @@ impl Format {
             }
             Self::Table(table)
         };
-        format.read(text, limits, &mut counter(limits))?;
-        Ok(format)
+        let mut totals = Totals::default();
+        format.read(text, limits, &mut |entry| totals.add(&entry, limits))?;
+        Ok((format, totals))
     }
 
     pub fn read(&self, text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
@@ -104,10 +115,15 @@ impl Format {
             Self::Lines => read_lines(text, limits, visit),
             Self::Table(table) => {
                 let mut rows = Rows::new(text, table.separator, limits)?;
+                let record_weight = table.record_weight();
                 while let Some(row) = rows.next_row()? {
                     if row.line > table.header_line {
                         let parse = &|| table.record(row.cells.as_ref()?);
-                        visit(Entry { line: Some(row.line), bytes: row.bytes, parse })?;
+                        visit(Entry {
+                            line: Some(row.line),
+                            weight: record_weight + 3 * row.bytes,
+                            parse,
+                        })?;
                     }
                 }
                 Ok(())
@@ -141,11 +157,12 @@ fn reject_unsupported(first_line: &str, text: &Text) -> Result<()> {
     Err(invalid(format!("The upload {problem}.")))
 }
 
-fn counter(limits: &Limits) -> impl FnMut(Entry) -> Result<()> {
-    let mut count = 0;
-    move |_| {
-        count += 1;
-        if count > limits.max_records {
+impl Totals {
+    fn add(&mut self, entry: &Entry, limits: &Limits) -> Result<()> {
+        self.records += 1;
+        self.weight += entry.weight;
+        self.heaviest = self.heaviest.max(entry.weight);
+        if self.records > limits.max_records {
             let subject = "The number of records";
             let excess = limits::describe_excess(subject, "maxRecords", limits.max_records);
             let message = format!("{excess} Nothing was stored. Send them in several uploads.");
@@ -183,7 +200,7 @@ fn read_lines(text: &Text, limits: &Limits, visit: Visitor) -> Result<()> {
             Ok(record)
         };
         if !bytes.trim_ascii().is_empty() {
-            visit(Entry { line: Some(line), bytes: bytes.len(), parse })?;
+            visit(Entry { line: Some(line), weight: weigh_json(&bytes, limits), parse })?;
         }
     }
     Ok(())

@@ -14,6 +14,8 @@ use crate::triggers::media::invalid;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// The header is looked for among this many rows and bytes.
 const SAMPLE: (usize, usize) = (50, 256 * 1024);
+/// What a field of a parsed record takes, besides its text.
+const FIELD_BYTES: usize = 160;
 const TOTAL_LABELS: [&str; 5] = ["total", "totals", "subtotal", "grandtotal", "sum"];
 
 pub(super) struct Table {
@@ -61,6 +63,11 @@ impl Table {
     /// The header as the file has it, for messages.
     pub fn describe_header(&self) -> String {
         format!("The header, on line {}, is: {:.300}.", self.header_line, self.header.join(", "))
+    }
+
+    /// What each record takes besides its cells' text. It has its own copy of every column's name.
+    pub fn record_weight(&self) -> usize {
+        self.keys.iter().map(|(key, _)| FIELD_BYTES + 3 * key.len()).sum()
     }
 
     pub fn record(&self, cells: &[String]) -> Result<Value, String> {

@@ -7,7 +7,8 @@ use flumen_model::protocol::Result;
 use flumen_model::workflow::{self, TriggerOptions};
 use serde_json::{Value, json};
 
-use super::batch::Batch;
+use super::batch::{Batch, wanted_fields};
+use super::survey::Decoded;
 use super::upload::Upload;
 
 const CLEAN: &str =
@@ -33,7 +34,9 @@ fn read_as(
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(content).unwrap();
     let upload = Upload::plain(file, media_type.map(|text| text.parse().unwrap()));
-    let batch = Batch::open(upload, None, &definition, &options, &limits)?;
+    let wanted = wanted_fields(&definition, &options);
+    let survey = Decoded::new(upload, &limits)?.survey(&wanted, &limits)?;
+    let batch = Batch::open(survey, None, &wanted, &options, &limits)?;
     let mut records = Vec::new();
     let (rejected, _) = batch.read(&options, &limits, |chunk| {
         records.extend(chunk.into_iter().map(|record| record.value));

@@ -6,19 +6,20 @@ use std::os::unix::fs::FileExt;
 use std::task::Poll;
 
 use actix_web::HttpRequest;
-use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use actix_web::http::header::CONTENT_TYPE;
 use actix_web::web::Payload;
 use flate2::read::MultiGzDecoder;
 use flumen_model::limits::{self, Limits};
 use flumen_model::protocol::{Error, Result};
-use futures::{Stream, StreamExt};
+use futures::Stream;
 use mime::Mime;
-use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 use super::temp_file::{BLOCK_BYTES, disk_error};
-use crate::body;
+use crate::body::{self, Chunks};
+use crate::memory::{Grant, Owner};
 use crate::request::header;
+use crate::state::Gateway;
 use crate::triggers::media::{self, invalid};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -26,35 +27,48 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 pub(super) struct Upload {
     pub file: File,
     pub media_type: Option<Mime>,
-    /// From a multipart `metadata` part.
-    pub metadata: Option<Value>,
+    /// From a multipart `metadata` part, not yet parsed.
+    pub metadata: Option<String>,
     /// From a multipart `batchId` part.
     pub batch_id: Option<String>,
     gzipped: bool,
 }
 
 impl Upload {
+    /// Keep the grant, which is the upload's room in the temporary directory, as long as its files.
     pub async fn receive(
+        gateway: &Gateway,
+        owner: Owner,
         request: &HttpRequest,
-        mut payload: Payload,
-        limits: &Limits,
-    ) -> Result<Self> {
-        let gzipped = body::is_gzipped(request)?;
-        let declared = header(request, CONTENT_LENGTH).and_then(|length| length.parse().ok());
+        payload: Payload,
+    ) -> Result<(Self, Grant)> {
+        let limits = gateway.store.limits();
+        let (gzipped, declared) = (body::is_gzipped(request)?, body::declared_length(request));
         check_size(declared.unwrap_or(0), limits)?;
+        let media_type: Option<Mime> =
+            header(request, CONTENT_TYPE).and_then(|text| text.parse().ok());
+        let mut chunks = Chunks::new(payload, "The upload", gateway.settings.body_timeout.0);
+        let mut next = chunks.next().await?;
+        // What is compressed, or may hold a compressed part, can grow to any size.
+        let may_grow = gzipped
+            || next.as_ref().is_some_and(|start| start.starts_with(&GZIP_MAGIC[..1]))
+            || media_type.as_ref().is_some_and(|declared| declared.type_() == mime::MULTIPART);
+        let expected = declared.filter(|_| !may_grow).unwrap_or(limits.max_upload);
+        let room = gateway.memory.reserve_to_spool(owner, expected).await?;
+        chunks.restart_deadline();
+
         let file = tokio::fs::File::from_std(tempfile::tempfile().map_err(disk_error)?);
         let mut spool = tokio::io::BufWriter::with_capacity(BLOCK_BYTES, file);
         let mut size = 0;
-        while let Some(chunk) = payload.next().await {
-            let chunk = chunk
-                .map_err(|error| invalid(format!("The upload did not arrive whole ({error}).")))?;
+        while let Some(chunk) = next {
             size += chunk.len();
             check_size(size, limits)?;
             spool.write_all(&chunk).await.map_err(disk_error)?;
+            next = chunks.next().await?;
         }
         spool.flush().await.map_err(disk_error)?;
-        let media_type = header(request, CONTENT_TYPE).and_then(|text| text.parse().ok());
-        Ok(Self { gzipped, ..Self::plain(spool.into_inner().into_std().await, media_type) })
+        let file = spool.into_inner().into_std().await;
+        Ok((Self { gzipped, ..Self::plain(file, media_type) }, room))
     }
 
     pub fn plain(file: File, media_type: Option<Mime>) -> Self {
@@ -116,8 +130,7 @@ async fn take_parts(file: File, boundary: String, limits: &Limits) -> Result<Upl
                 data = Some(Upload::plain(file, part.content_type().cloned()));
             }
             "metadata" if metadata.is_none() => {
-                let text = part.text().await.map_err(media::broken_multipart)?;
-                metadata = Some(flumen_model::json::parse(&text, "The metadata part", limits)?);
+                metadata = Some(part.text().await.map_err(media::broken_multipart)?);
             }
             "batchId" if batch_id.is_none() => {
                 batch_id = Some(part.text().await.map_err(media::broken_multipart)?);

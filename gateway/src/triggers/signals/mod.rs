@@ -6,15 +6,18 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{ACCEPT, CONTENT_TYPE};
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
+use flumen_model::limits::Limits;
 use flumen_model::protocol::{Error, ErrorCode, Result, RunId};
 use flumen_store::LinkState;
 use serde_json::{Value, json};
 
 use super::webhook::content;
-use crate::body;
+use crate::body::{self, Body};
+use crate::memory::Owner;
 use crate::request::header;
 use crate::respond::Response;
-use crate::state::{Gateway, State};
+use crate::state::State;
 
 /// The run, the signal's name and the token.
 type Link = Path<(String, String, String)>;
@@ -49,16 +52,30 @@ pub(super) async fn decide(
 
 /// Gives what was answered, and the decision if the signal was one.
 async fn send_signal(
-    gateway: &Gateway,
+    gateway: &State,
     request: &HttpRequest,
     link: &Link,
     payload: Payload,
 ) -> Result<(LinkState, Option<bool>)> {
     let (run, signal, token) = &**link;
-    let (run, limits) = (run_id(run)?, gateway.store.limits());
-    let body = body::read(request, payload, limits).await?;
-    let content_type = header(request, CONTENT_TYPE);
-    let mut data = content::parse(content_type, &body, limits).await?;
+    let run = run_id(run)?;
+    // The link is the sender's key, so it is checked before the body is read.
+    gateway.store.follow_link(run, signal, token, None).await?;
+    let content_type = header(request, CONTENT_TYPE).map(str::to_owned);
+    let syntax = content::syntax(content_type.as_deref());
+    let Body { bytes, reservation } =
+        body::read(gateway, Owner::Links, request, payload, syntax).await?;
+    let (gateway, signal, token) = (gateway.clone(), signal.clone(), token.clone());
+    let sending = reservation.run(async move {
+        let data = parse_answer(content_type.as_deref(), &bytes, gateway.store.limits()).await?;
+        let approved = data["approved"].as_bool();
+        Ok((gateway.store.follow_link(run, &signal, &token, Some(&data)).await?, approved))
+    });
+    sending.await
+}
+
+async fn parse_answer(content_type: Option<&str>, body: &Bytes, limits: &Limits) -> Result<Value> {
+    let mut data = content::parse(content_type, body, limits).await?;
     if content_type.is_some_and(|declared| declared.contains("form"))
         && let Some(field @ Value::String(_)) = data.get_mut("approved")
     {
@@ -67,11 +84,7 @@ async fn send_signal(
             .ok_or_else(|| Error::invalid("approved", "Send approved as true or false."))?
             .into();
     }
-    if data.is_null() {
-        data = json!({});
-    }
-    let approved = data["approved"].as_bool();
-    Ok((gateway.store.follow_link(run, signal, token, Some(&data)).await?, approved))
+    Ok(if data.is_null() { json!({}) } else { data })
 }
 
 fn run_id(text: &str) -> Result<RunId> {

@@ -10,12 +10,13 @@ use encoding_rs::{Encoding, UTF_8};
 use flumen_model::json;
 use flumen_model::limits::Limits;
 use flumen_model::protocol::Result;
+use flumen_store::JsonInStrings;
 use mime::Mime;
 use percent_encoding::percent_decode;
 use serde_json::map::Entry;
 use serde_json::{Map, Value, json};
 
-use crate::body::SUBJECT;
+use crate::body::{SUBJECT, Syntax};
 use crate::triggers::media::{self, invalid};
 
 pub async fn parse(content_type: Option<&str>, body: &Bytes, limits: &Limits) -> Result<Value> {
@@ -52,6 +53,23 @@ pub async fn parse(content_type: Option<&str>, body: &Bytes, limits: &Limits) ->
             Ok(text) => Ok(text.into()),
             Err(_) => Ok(file(None, media_type.as_ref(), body)),
         },
+    }
+}
+
+/// How `parse` will read a body of this type.
+pub fn syntax(content_type: Option<&str>) -> Syntax {
+    let declared = content_type.filter(|declared| *declared != "application/json");
+    let Some(declared) = declared.and_then(|text| text.parse::<Mime>().ok()) else {
+        return Syntax::Json(JsonInStrings::None);
+    };
+    if media::is_json(&declared) {
+        let is_utf8 = matches!(media::charset(Some(&declared)), Ok(named) if named.is_none_or(|it| it == UTF_8));
+        return Syntax::Json(if is_utf8 { JsonInStrings::None } else { JsonInStrings::All });
+    }
+    match declared.subtype() {
+        mime::FORM_DATA => Syntax::Multipart,
+        mime::WWW_FORM_URLENCODED => Syntax::Form,
+        _ => Syntax::Opaque,
     }
 }
 

@@ -1,29 +1,29 @@
 //! `POST /v1/hooks/{workflowId}`: one request, one run. With a cached workflow it calls Redis once.
 
 pub(super) mod content;
+mod sender;
 mod signature;
 
-use std::borrow::Cow;
-use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use actix_web::HttpRequest;
-use actix_web::http::header::CONTENT_TYPE;
+use actix_web::http::header::{CONTENT_TYPE, HeaderMap};
 use actix_web::web::Payload;
 use bytes::Bytes;
-use flumen_model::crypto::same_secret;
-use flumen_model::protocol::{Error, ErrorCode, Result, RunSource, WorkflowId};
+use flumen_model::protocol::{Error, Result, Revision, RunSource, WorkflowId};
 use flumen_model::workflow::credentials::{is_credential_header, is_credential_name};
-use flumen_model::workflow::{FieldPath, Object, SigningSecret, WebhookOptions, Workflow, scalar};
+use flumen_model::workflow::{FieldPath, Object, Workflow, scalar};
 use flumen_store::{Dedupe, NewRun};
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::start::{require_deployed, start};
+use self::sender::Credential;
+pub(super) use self::sender::{has_key, options};
+use super::start::{Started, check_workflow, require_deployed, start};
 use super::status_url::StatusAuth;
-use crate::auth::unauthorized;
-use crate::body;
-use crate::request::{header, parse_id, presented_key};
+use crate::body::{self, Body, RawBody};
+use crate::memory::Owner;
+use crate::request::{Headers, header, parse_id};
 use crate::respond::Response;
 use crate::state::{Gateway, State};
 
@@ -33,32 +33,53 @@ pub(super) async fn receive(gateway: State, request: HttpRequest, payload: Paylo
 }
 
 pub(super) async fn deliver(
-    gateway: &Gateway,
+    gateway: &State,
     id: WorkflowId,
     request: &HttpRequest,
     payload: Payload,
 ) -> Response {
     let mut query = query(request)?;
     let wait = wants_wait(&mut query)?;
-    let raw = body::read_raw(request, payload, gateway.store.limits()).await?;
-    let delivery = Delivery { gateway, request, query, raw, has_key: Cell::default() };
-    let started = start(gateway, id, wait, |workflow| delivery.admit(workflow)).await?;
-    let status_auth = if delivery.has_key.get() { StatusAuth::Key } else { StatusAuth::Token };
+    let (started, status_auth) = accept(gateway, id, request, payload, query, wait).await?;
     started.answer(gateway, wait, status_auth).await
 }
 
-pub(super) fn options(workflow: &Workflow) -> Option<&WebhookOptions> {
-    workflow.definition.trigger.as_ref()?.webhook()
+/// Checks the sender, reads the body and stores the run. Nothing of the body outlasts it.
+async fn accept(
+    gateway: &State,
+    id: WorkflowId,
+    request: &HttpRequest,
+    payload: Payload,
+    query: Object,
+    wait: bool,
+) -> Result<(Started, StatusAuth)> {
+    let headers = request.headers();
+    let (tenant, mut checked) = check_workflow(gateway, id, async |workflow| {
+        Ok((workflow.tenant, (workflow.revision, sender::check_headers(workflow, headers)?)))
+    })
+    .await?;
+    let is_signed = checked.1 == Credential::Signature;
+    let owner = if is_signed { Owner::Unverified(tenant) } else { Owner::Tenant(tenant) };
+    let received = body::receive(gateway, Some(owner), request, payload).await?;
+    let raw = received.raw.clone();
+    if is_signed {
+        checked = Box::pin(check_workflow(gateway, id, async |workflow| {
+            Ok((workflow.revision, sender::check(gateway, workflow, headers, &raw).await?))
+        }))
+        .await?;
+    }
+    let syntax = content::syntax(header(headers, CONTENT_TYPE));
+    let Body { bytes, reservation } = received.open(gateway, Owner::Tenant(tenant), syntax).await?;
+    let delivery = Delivery { id, wait, query, raw, body: bytes, checked };
+    if !reservation.is_large() {
+        return delivery.start(gateway, headers).await;
+    }
+    let (gateway, headers) = (gateway.clone(), headers.clone());
+    Box::pin(reservation.run(async move { delivery.start(&gateway, &headers).await })).await
 }
 
-/// `x-api-key` counts beside a bearer token, which may be meant for a proxy on the way.
-pub(super) fn has_key(request: &HttpRequest, options: &WebhookOptions) -> bool {
-    let mut presented = presented_key(request).into_iter().chain(header(request, "x-api-key"));
-    options.key().is_some_and(|key| presented.any(|given| same_secret(given, key)))
-}
-
-pub(super) fn idempotency_key(request: &HttpRequest) -> Option<String> {
-    let key = request.headers().get("idempotency-key")?.as_bytes().trim_ascii();
+pub(super) fn idempotency_key(request: &impl Headers) -> Option<String> {
+    let key = request.all().get("idempotency-key")?.as_bytes().trim_ascii();
     (!key.is_empty()).then(|| format!("header {}", key.escape_ascii()))
 }
 
@@ -76,86 +97,75 @@ pub(super) fn wants_wait(query: &mut Object) -> Result<bool> {
     }
 }
 
-struct Delivery<'a> {
-    gateway: &'a Gateway,
-    request: &'a HttpRequest,
+struct Delivery {
+    id: WorkflowId,
+    wait: bool,
     query: Object,
-    raw: Bytes,
-    /// Whether the request has the webhook's key, according to the revision that was checked last.
-    has_key: Cell<bool>,
+    raw: RawBody,
+    body: Bytes,
+    /// The revision under which the sender was checked, and what the sender showed.
+    checked: (Revision, Credential),
 }
 
-impl Delivery<'_> {
-    async fn admit(&self, workflow: Arc<Workflow>) -> Result<NewRun> {
-        let options = options(&workflow).ok_or_else(|| {
-            let message = "The workflow has no webhook. Give it one with rai_set_trigger.";
-            Error::new(ErrorCode::NotFound, message)
-        })?;
-        self.has_key.set(has_key(self.request, options));
-        if !self.has_key.get() {
-            Box::pin(self.check_signature(&workflow, options)).await?;
-        }
-        require_deployed(&workflow)?;
-        let limits = self.gateway.store.limits();
-        let body = body::inflate(self.request, self.raw.clone(), limits)?;
-        let body = content::parse(header(self.request, CONTENT_TYPE), &body, limits).await?;
+impl Delivery {
+    async fn start(&self, gateway: &Gateway, headers: &HeaderMap) -> Result<(Started, StatusAuth)> {
+        // This follows the revision that was checked last.
+        let has_key = &AtomicBool::default();
+        let started = start(gateway, self.id, self.wait, |workflow: Arc<Workflow>| async move {
+            let credential = match self.checked {
+                (revision, credential) if revision == workflow.revision => credential,
+                _ => Box::pin(sender::check(gateway, &workflow, headers, &self.raw)).await?,
+            };
+            has_key.store(credential == Credential::Key, Relaxed);
+            self.new_run(gateway, &workflow, headers).await
+        })
+        .await?;
+        Ok((started, if has_key.load(Relaxed) { StatusAuth::Key } else { StatusAuth::Token }))
+    }
+
+    async fn new_run(
+        &self,
+        gateway: &Gateway,
+        workflow: &Workflow,
+        headers: &HeaderMap,
+    ) -> Result<NewRun> {
+        let options = sender::require_options(workflow)?;
+        require_deployed(workflow)?;
+        let limits = gateway.store.limits();
+        let body = content::parse(header(headers, CONTENT_TYPE), &self.body, limits).await?;
         let holds_key = |text: &str| options.key().is_some_and(|key| text.contains(key));
         let mut query = self.query.clone();
         query
             .retain(|name, value| !is_credential_name(name) && !holds_key(&scalar::to_text(value)));
-        let parts = [("body", body), ("headers", self.headers(holds_key)), ("query", query.into())];
+        let parts = [
+            ("body", body),
+            ("headers", visible_headers(headers, holds_key)),
+            ("query", query.into()),
+        ];
         let trigger: Value = parts.into_iter().collect();
         let event =
             options.dedupe_path.as_ref().map(|path| event_id(path, &trigger)).transpose()?;
         let window = options.dedupe_window.0;
-        let dedupe = (event.flatten().or_else(|| idempotency_key(self.request)))
+        let dedupe = (event.flatten().or_else(|| idempotency_key(headers)))
             .map(|key| Dedupe::Window { key, window });
         Ok(NewRun { trigger, source: RunSource::Webhook, dedupe, batch: None })
     }
+}
 
-    async fn check_signature(&self, workflow: &Workflow, options: &WebhookOptions) -> Result<()> {
-        let Some(signature) = &options.signature else {
-            return Err(unauthorized(
-                "Send this webhook's own key, shown once as trigger.options.key, as \
-                 `Authorization: Bearer KEY` or `x-api-key: KEY`. An API key does not work here.",
-            ));
-        };
-        let store = &self.gateway.store;
-        let secret = match signature.secret() {
-            SigningSecret::Literal(secret) => Cow::from(secret),
-            SigningSecret::Named(name) => {
-                let secrets = store.read_secrets(workflow.tenant, &[name]).await?;
-                secrets.into_values().next().unwrap_or_default().into()
-            }
-            SigningSecret::Unset => Cow::default(),
-        };
-        let verify = |body: &[u8]| {
-            signature::verify(signature.scheme, &secret, self.request, body, Timestamp::now())
-        };
-        match verify(&self.raw) {
-            // An HTTP client may compress a body after it was signed.
-            Err(rejection) if body::is_gzipped(self.request) == Ok(true) => verify(
-                &body::inflate(self.request, self.raw.clone(), store.limits())
-                    .or(Err(rejection))?,
-            ),
-            outcome => outcome,
+/// The headers that the workflow may see, which leaves out credentials.
+fn visible_headers(sent: &HeaderMap, holds_key: impl Fn(&str) -> bool) -> Value {
+    let mut headers = Object::with_capacity(sent.len_keys());
+    for (name, value) in sent {
+        let (name, text) = (name.as_str(), String::from_utf8_lossy(value.as_bytes()));
+        if is_credential_header(name) || name.contains("signature") || holds_key(&text) {
+            continue;
+        }
+        match headers.get_mut(name) {
+            Some(Value::String(earlier)) => earlier.extend([", ", &text]),
+            _ => drop(headers.insert(name.to_owned(), text.into())),
         }
     }
-
-    fn headers(&self, holds_key: impl Fn(&str) -> bool) -> Value {
-        let mut headers = Object::with_capacity(self.request.headers().len_keys());
-        for (name, value) in self.request.headers() {
-            let (name, text) = (name.as_str(), String::from_utf8_lossy(value.as_bytes()));
-            if is_credential_header(name) || name.contains("signature") || holds_key(&text) {
-                continue;
-            }
-            match headers.get_mut(name) {
-                Some(Value::String(earlier)) => earlier.extend([", ", &text]),
-                _ => drop(headers.insert(name.to_owned(), text.into())),
-            }
-        }
-        headers.into()
-    }
+    headers.into()
 }
 
 /// The event's id at the dedupe path. An event without one is never a duplicate.

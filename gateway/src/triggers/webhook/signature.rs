@@ -1,6 +1,6 @@
 //! The signatures that GitHub, Stripe and Standard Webhooks senders put on a body.
 
-use actix_web::HttpRequest;
+use actix_web::http::header::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flumen_model::protocol::{Error, ErrorCode, Result};
@@ -17,15 +17,11 @@ const TOLERANCE_SECONDS: u64 = 300;
 pub(super) fn verify(
     scheme: SignatureScheme,
     secret: &str,
-    request: &HttpRequest,
+    headers: &HeaderMap,
     body: &[u8],
     now: Timestamp,
 ) -> Result<()> {
-    let signed = match scheme {
-        SignatureScheme::Github => github(secret, request)?,
-        SignatureScheme::Stripe => stripe(secret, request)?,
-        SignatureScheme::Standard => standard(secret, request)?,
-    };
+    let signed = signed_parts(scheme, secret, headers)?;
     if signed.key.is_empty() {
         return Err(unauthorized("The trigger's signing secret is not set. Set signature.secret."));
     }
@@ -49,6 +45,23 @@ pub(super) fn verify(
     Ok(())
 }
 
+/// Rejects a request that lacks the scheme's headers, which needs no body.
+pub(super) fn require_headers(scheme: SignatureScheme, headers: &HeaderMap) -> Result<()> {
+    signed_parts(scheme, "", headers).map(drop)
+}
+
+fn signed_parts<'a>(
+    scheme: SignatureScheme,
+    secret: &str,
+    headers: &'a HeaderMap,
+) -> Result<SignedParts<'a>> {
+    match scheme {
+        SignatureScheme::Github => github(secret, headers),
+        SignatureScheme::Stripe => stripe(secret, headers),
+        SignatureScheme::Standard => standard(secret, headers),
+    }
+}
+
 /// All three schemes are an HMAC-SHA256 of a prefix and the body.
 struct SignedParts<'a> {
     key: Vec<u8>,
@@ -58,8 +71,8 @@ struct SignedParts<'a> {
     signed_at: Option<&'a str>,
 }
 
-fn github<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
-    let signature = required(request, "x-hub-signature-256")?.strip_prefix("sha256=");
+fn github<'a>(secret: &str, headers: &'a HeaderMap) -> Result<SignedParts<'a>> {
+    let signature = required(headers, "x-hub-signature-256")?.strip_prefix("sha256=");
     Ok(SignedParts {
         key: secret.into(),
         prefix: String::new(),
@@ -68,8 +81,8 @@ fn github<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>>
     })
 }
 
-fn stripe<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
-    let items = required(request, "stripe-signature")?;
+fn stripe<'a>(secret: &str, headers: &'a HeaderMap) -> Result<SignedParts<'a>> {
+    let items = required(headers, "stripe-signature")?;
     let values = |label| items.split(',').filter_map(move |item| item.trim().strip_prefix(label));
     let time = values("t=").next().unwrap_or_default();
     Ok(SignedParts {
@@ -80,9 +93,9 @@ fn stripe<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>>
     })
 }
 
-fn standard<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a>> {
+fn standard<'a>(secret: &str, headers: &'a HeaderMap) -> Result<SignedParts<'a>> {
     // Svix sends the same three headers under its own name.
-    let part = |name, svix| header(request, svix).map_or_else(|| required(request, name), Ok);
+    let part = |name, svix| header(headers, svix).map_or_else(|| required(headers, name), Ok);
     let items = part("webhook-signature", "svix-signature")?.split(' ');
     let id = part("webhook-id", "svix-id")?;
     let time = part("webhook-timestamp", "svix-timestamp")?;
@@ -98,8 +111,8 @@ fn standard<'a>(secret: &str, request: &'a HttpRequest) -> Result<SignedParts<'a
     })
 }
 
-fn required<'a>(request: &'a HttpRequest, name: &str) -> Result<&'a str> {
-    header(request, name).ok_or_else(|| {
+fn required<'a>(headers: &'a HeaderMap, name: &str) -> Result<&'a str> {
+    header(headers, name).ok_or_else(|| {
         unauthorized(format!("The request has neither this webhook's key nor a {name} header."))
     })
 }
@@ -128,7 +141,7 @@ mod tests {
             let add = |request: TestRequest, pair: &(&str, &str)| request.insert_header(*pair);
             let request = self.headers.iter().fold(TestRequest::post(), add).to_http_request();
             let now = Timestamp::from_second(now).unwrap();
-            verify(self.scheme, secret, &request, body.as_bytes(), now)
+            verify(self.scheme, secret, request.headers(), body.as_bytes(), now)
         }
     }
 
