@@ -2,7 +2,7 @@
 //!
 //! A request reserves in stages: room to receive its body, then room to parse and handle it. Each
 //! stage has a budget of its own, so a request that holds room in one and waits for the next cannot
-//! block those ahead of it. All waiting is over before the request has any effect.
+//! block those ahead of it. All waiting for memory is over before the request has any effect.
 
 mod reservation;
 
@@ -28,6 +28,8 @@ const BUFFERED_BYTES: usize = 256 << 10;
 const ASSUMED_MEMORY_LIMIT: usize = 1 << 30;
 /// The temporary directory holds this many uploads of the largest size at once.
 const SPOOLED_UPLOADS: usize = 16;
+/// How many of uploads' records may be on their way to Redis. Any other event may queue behind them.
+const RECORDS_IN_FLIGHT: usize = 2048;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Whose share a request uses.
@@ -53,6 +55,7 @@ pub(crate) struct Memory {
     /// What requests hold in buffers while they wait for one of the other budgets.
     waiting: Budget<Owner>,
     upload_files: Budget<Owner>,
+    upload_records: Budget<Owner>,
     threads: CpuPool<Owner>,
     /// Checking an upload can take seconds, which is too long to keep a body waiting for a thread.
     upload_threads: CpuPool<Owner>,
@@ -72,6 +75,7 @@ impl Memory {
             large: sixteenths("gateway_large_requests", 8),
             waiting: sixteenths("gateway_waiting", 2),
             upload_files: Budget::new("gateway_upload_files", files),
+            upload_records: Budget::new("gateway_upload_records", RECORDS_IN_FLIGHT),
             threads: CpuPool::new("gateway_threads", threads),
             upload_threads: CpuPool::new("gateway_upload_threads", threads),
         }
@@ -95,6 +99,11 @@ impl Memory {
     /// Every upload is charged this much, which bounds the number of open files and their buffers.
     pub fn least_spool_room(&self) -> usize {
         self.upload_files.limit() / 256
+    }
+
+    /// Waits for a turn to store a chunk of an upload. Each turn lasts only for its calls to Redis.
+    pub async fn take_turn_to_store(&self, owner: Owner, records: usize) -> Grant {
+        self.upload_records.acquire(owner, records).await
     }
 
     /// Reserves what a request takes while it is parsed and handled.

@@ -211,8 +211,11 @@ async fn uploads_of_large_records_take_turns_and_too_large_a_one_stores_nothing(
 #[tokio::test]
 async fn listing_large_workflows_again_reads_none_of_them_from_redis() {
     let fleet = Fleet::start().await;
-    let steps = json!([{ "type": "set", "options": { "value": "x".repeat(MIB) } }]);
-    join_all((0..3).map(|_| fleet.api.deploy_steps(steps.clone()))).await;
+    let steps = json!([{ "type": "set", "options": { "value": "x".repeat(MIB / 4) } }]);
+    for _ in 0..3 {
+        let definition = json!({ "name": "Test", "steps": steps });
+        fleet.api.create(definition).await;
+    }
     let bytes_sent = async || -> usize {
         let stats: Vec<String> = fleet.redis.query_all(&["INFO", "stats"]).await;
         let lines = stats.iter().flat_map(|text| text.lines());
@@ -222,5 +225,5 @@ async fn listing_large_workflows_again_reads_none_of_them_from_redis() {
     assert_eq!(fleet.api.list(WORKFLOWS).await.len(), 3);
     let before = bytes_sent().await;
     assert_eq!(fleet.api.list(WORKFLOWS).await.len(), 3);
-    assert!(bytes_sent().await - before < MIB);
+    assert!(bytes_sent().await - before < MIB / 4);
 }

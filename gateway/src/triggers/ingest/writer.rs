@@ -12,6 +12,7 @@ use tokio::task::spawn_blocking;
 
 use super::batch::{Batch, Record, Rejection};
 use super::survey::CHUNK_WEIGHT;
+use crate::memory::Owner;
 use crate::state::Gateway;
 use crate::triggers::start::{
     MAX_ATTEMPTS, find_workflow, require_deployed, too_many_concurrent_edits,
@@ -46,6 +47,7 @@ pub(super) async fn store_batch(
     };
     let (batch, window, limits) =
         (Arc::new(batch), options.dedupe_window.0, gateway.store.limits().clone());
+    let owner = Owner::Tenant(workflow.tenant);
     let mut writer = BatchWriter { gateway, workflow, batch: batch.clone(), window, redo, receipt };
 
     // The next chunk is read while this one is being stored, unless this one is heavy.
@@ -62,6 +64,7 @@ pub(super) async fn store_batch(
         })
     });
     while let Some((chunk, stored)) = chunks.recv().await {
+        let _turn = gateway.memory.take_turn_to_store(owner, chunk.len()).await;
         writer.store(chunk).await.map_err(|error| writer.receipt.add_progress_to(error))?;
         stored.send(()).ok();
     }
