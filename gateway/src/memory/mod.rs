@@ -4,6 +4,7 @@
 //! stage has a budget of its own, so a request that holds room in one and waits for the next cannot
 //! block those ahead of it. All waiting for memory is over before the request has any effect.
 
+mod owner;
 mod reservation;
 
 use std::num::NonZeroUsize;
@@ -12,9 +13,10 @@ use std::time::Duration;
 
 use flumen_budget::{Budget, CpuPool};
 use flumen_model::limits::{self, Limits};
-use flumen_model::protocol::{Error, ErrorCode, Result, TenantId};
+use flumen_model::protocol::{Error, ErrorCode, Result};
 use futures::FutureExt;
 
+pub(crate) use self::owner::{Grant, Owner};
 pub(crate) use self::reservation::Reservation;
 use crate::settings::Settings;
 
@@ -31,18 +33,6 @@ const SPOOLED_UPLOADS: usize = 16;
 /// How many of uploads' records may be on their way to Redis. Any other event may queue behind them.
 const RECORDS_IN_FLIGHT: usize = 2048;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-
-/// Whose share a request uses.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Owner {
-    Tenant(TenantId),
-    /// Anyone can send a body to a tenant's signed webhook, and it is checked only once it is whole.
-    Unverified(TenantId),
-    /// An approval link does not name its tenant, so all links have one share.
-    Links,
-}
-
-pub(crate) type Grant = flumen_budget::Grant<Owner>;
 
 pub(crate) struct Memory {
     total: usize,

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use tokio::sync::Notify;
 use tracing::Instrument;
 
-use super::{Grant, Owner};
+use super::owner::{Grant, Owner};
 
 /// The memory is given back when the last clone is dropped. The default holds none.
 #[derive(Clone, Default)]
