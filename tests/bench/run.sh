@@ -11,9 +11,6 @@ cd "$(dirname "$0")"
 export PATH=$PWD/../.tools/node/bin:$PATH:/usr/sbin
 # Install scripts are skipped, because some report usage.
 [[ -d peers/node_modules ]] || npm install --prefix peers --ignore-scripts --no-audit --no-fund --no-package-lock
-if [[ -z ${FLUMEN_BIN:-} ]]; then
-    cargo build --release --locked --package flumen
-    FLUMEN_BIN=${CARGO_TARGET_DIR:-$PWD/../../target}/release/flumen
-fi
+FLUMEN_BIN=$(./binary.sh)
 export FLUMEN_BIN
 exec python3 -m flumen_bench "$@"

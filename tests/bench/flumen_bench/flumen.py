@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,46 +61,46 @@ class Flumen:
         fsync: str = "everysec",
         workers: int = 1,
         binary: str = BINARY,
+        redis_options: Sequence[str] = (),
         **settings: object,
     ) -> None:
-        self.stage, self.redis, self._binary = stage, Redis(stage, fsync), binary
+        self.stage, self.redis, self._binary = stage, Redis(stage, fsync, *redis_options), binary
         self._settings = {
             "FLUMEN_REDIS": f"redis://127.0.0.1:{self.redis.port}",
-            "FLUMEN_SECRET_KEY": base64.b64encode(os.urandom(32)).decode(),
+            "FLUMEN_SECRET_KEY": new_secret_key(),
             "FLUMEN_EGRESS_ALLOW": "127.0.0.0/8",
             **{name: str(value) for name, value in settings.items()},
         }
         self.gateway, self.port = self._start("gateway")
-        self.workers = [self._start("worker")[0] for _ in range(workers)]
+        self.workers = [self.start_worker() for _ in range(workers)]
         self.client = self.tenant("bench")
 
-    def _start(self, role: str) -> tuple[int, int]:
+    def start_worker(self, **settings: str) -> int:
+        return self._start("worker", **settings)[0]
+
+    def _start(self, role: str, **settings: str) -> tuple[int, int]:
         port = free_port()
         pid = self.stage.spawn(
-            self._binary, role, FLUMEN_LISTEN=f"127.0.0.1:{port}", **self._settings
+            self._binary, role, FLUMEN_LISTEN=f"127.0.0.1:{port}", **(self._settings | settings)
         )
         wait_for(f"the {role}", lambda: Client(port).send("GET", "/readyz"))
         return pid, port
 
-    def tenant(self, name: str) -> Client:
-        def run(*words: str) -> str:
-            return subprocess.run(
-                [self._binary, *words],
-                env=self._settings,
-                capture_output=True,
-                text=True,
-                check=True,
-            ).stdout
+    def command(self, *words: str) -> str:
+        """Runs one of the operator's commands, and gives what it printed."""
+        return subprocess.run(
+            [self._binary, *words],
+            env=self._settings,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
 
-        run("tenant", "create", name, "--rate-limit", "100000000")
-        key = run(
-            "key",
-            "create",
-            "--tenant",
-            name,
-            "--permissions",
-            "workflowBuilder,eventIngest,members",
-        )
+    def tenant(self, name: str) -> Client:
+        self.command("tenant", "create", name, "--rate-limit", "100000000")
+        permissions = "workflowBuilder,eventIngest,members,admin"
+        key = self.command("key", "create", "--tenant", name, "--permissions", permissions)
         return Client(self.port, key.strip())
 
     def deploy(self, definition: Json, client: Client | None = None) -> Workflow:
@@ -134,6 +135,10 @@ class Flumen:
         self.stage.spawn(sys.executable, BENCH / "flumen_bench/slow_receiver.py", port, seconds)
         wait_for("the receiver", lambda: Client(port).connect())
         return f"http://127.0.0.1:{port}/"
+
+
+def new_secret_key() -> str:
+    return base64.b64encode(os.urandom(32)).decode()
 
 
 def example(name: str) -> Json:

@@ -44,13 +44,27 @@ class Stage:
         self._processes.append(process)
         return process.pid
 
+    def kill(self, pid: int) -> None:
+        """Ends a process that was started here, as a crash would."""
+        process = self._find(pid)
+        process.kill()
+        process.wait()
+
+    def is_running(self, pid: int) -> bool:
+        return self._find(pid).poll() is None
+
+    def _find(self, pid: int) -> subprocess.Popen[bytes]:
+        return next(process for process in reversed(self._processes) if process.pid == pid)
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
-def wait_for(what: str, holds: Callable[[], object], seconds: float = 300) -> None:
+def wait_for(
+    what: str, holds: Callable[[], object], seconds: float = 300, pause: float = 0.05
+) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
@@ -58,7 +72,7 @@ def wait_for(what: str, holds: Callable[[], object], seconds: float = 300) -> No
                 return
         except OSError:
             pass
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError(f"timed out waiting for {what}")
 
 

@@ -1,18 +1,20 @@
 """What both sides stand on: Redis, a receiver for HTTP steps, and a client."""
 
+import contextlib
 import http.client
 import json
 import subprocess
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from .processes import Stage, free_port, wait_for
 
 
 class Redis:
-    def __init__(self, stage: Stage, fsync: str) -> None:
+    def __init__(self, stage: Stage, fsync: str, *options: str) -> None:
         self.port = free_port()
-        settings = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync]
+        settings = ["--save", "", "--appendonly", "yes", "--appendfsync", fsync, *options]
         self.pid = stage.spawn(
             "redis-server", "--bind", "127.0.0.1", "--port", self.port, *settings
         )
@@ -29,10 +31,20 @@ class Redis:
         return float(dict(line.partition(":")[::2] for line in self.ask("info").splitlines())[name])
 
 
+class ErrorReply(OSError):
+    """An answer whose status is not a success. `code` is empty unless the body gives one."""
+
+    def __init__(self, request: str, status: int, text: bytes) -> None:
+        super().__init__(f"{request} gave {status}: {text[:300]!r}")
+        self.status, self.code = status, ""
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            self.code = json.loads(text)["code"]
+
+
 class Client:
-    def __init__(self, port: int, key: str = "") -> None:
+    def __init__(self, port: int, key: str = "", timeout: float = 120) -> None:
         self.port, self.key = port, key
-        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
         self._used_at = 0.0
 
     def connect(self) -> bool:
@@ -41,24 +53,31 @@ class Client:
         return True
 
     def send(
-        self, method: str, path: str, body: object = None, kind: str = "application/json"
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        kind: str = "application/json",
+        headers: Mapping[str, str] | None = None,
     ) -> Any:
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        all_headers = {"content-type": kind, "x-api-key": self.key, **(headers or {})}
         # A server may have closed a connection that was left idle.
         if time.monotonic() - self._used_at > 1:
             self._connection.close()
         self._used_at = time.monotonic()
         try:
-            self._connection.request(
-                method, path, payload, {"content-type": kind, "x-api-key": self.key}
-            )
+            # A server may answer and hang up before it has read the whole body.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                self._connection.request(method, path, payload, all_headers)
             response = self._connection.getresponse()
             text = response.read()
         except OSError:
             self._connection.close()
             raise
         if response.status >= 300:
-            raise OSError(f"{method} {path} gave {response.status}: {text[:300]!r}")
+            self._connection.close()
+            raise ErrorReply(f"{method} {path}", response.status, text)
         return json.loads(text) if "json" in response.getheader("content-type", "") else text
 
 
