@@ -1,0 +1,1 @@
+"""Checks that a heavy tenant hurts neither a second tenant, called B, nor any process."""
