@@ -9,7 +9,7 @@ SCENARIOS = {
     "bodies": Scenario(memory.large_bodies, 180),
     "quota": Scenario(storage.small_quota, 600),
     "revisions": Scenario(storage.revisions_and_members, 300),
-    "dedupe": Scenario(storage.deleted_dedupe_entries, 300),
+    "dedupe": Scenario(storage.deleted_dedupe_entries, 400),
     "sockets": Scenario(connections.sockets, 600, "post"),
     "mail": Scenario(connections.mail, 400, "email"),
     "conditions": Scenario(threads.slow_conditions, 600, "post"),

@@ -54,7 +54,7 @@ def payout_with_three_writes(trial: Trial) -> None:
     owed = _pay(trial, add_one(email), add_one(email, "coins"), score)
     _judge_balances(trial, "xp", owed, _balances(trial, "total_xp"))
     _judge_balances(trial, "coins", owed, _balances(trial, "total_coins"))
-    entries = trial.client.send("GET", f"/v1/leaderboards/{board}?limit=1000")["items"]
+    entries = trial.client.send("GET", f"/v1/leaderboards/{board}?limit=1000")["entries"]
     _judge_balances(trial, "score", owed, {entry["email"]: entry["score"] for entry in entries})
 
 

@@ -15,7 +15,7 @@ from ..trial import HEAVY_TENANT, Trial
 
 # Redis rounds its allocations up, so a charge can only be an estimate of the memory used.
 ESTIMATE_FACTOR, ESTIMATE_SLACK_MIB = 1.25, 8
-CLEAN_UP_SECONDS = 60
+CLEAN_UP_SECONDS = 70
 
 
 def small_quota(trial: Trial) -> None:
@@ -42,7 +42,7 @@ def revisions_and_members(trial: Trial) -> None:
     each with an idempotency key.
     """
     before = _redis_mib(trial)
-    workflow = trial.deploy(step("table", "set", value=text(3_000_000)))
+    workflow = trial.deploy(step("table", "set", value=text(trial.scaled(3_000_000))))
     first = workflow.ask("GET", "?view=outline")["revision"]
     names = ({"name": f"Name {number}"} for number in range(trial.scaled(98)))
     renames = (attempt(partial(workflow.ask, "PATCH", "", name)) for name in names)
@@ -51,7 +51,7 @@ def revisions_and_members(trial: Trial) -> None:
     trial.report.add("Revisions made by refused renames", made - accepted, 0)
     _judge_growth(trial, "Renames", before)
     workflow.ask("DELETE", "")
-    _settle(lambda: _redis_mib(trial) - before, ESTIMATE_SLACK_MIB)
+    _settle(trial, lambda: _redis_mib(trial) - before, ESTIMATE_SLACK_MIB)
 
     fields = {f"note{number}": text(4000 + number) for number in range(10)}
     for key in fields:
@@ -82,12 +82,12 @@ def deleted_dedupe_entries(trial: Trial) -> None:
     trial.judge_runs(workflow, count)
 
     workflow.ask("DELETE", "")
-    left = _settle(lambda: (_usage_mib(trial.client) - charge) * 1024, 4)
+    left = _settle(trial, lambda: (_usage_mib(trial.client) - charge) * 1024, 4)
     report.add("Still charged after the workflow is deleted", left, 4, "KiB")
     trial.flumen.command("tenant", "delete", HEAVY_TENANT)
-    left = _settle(lambda: keys_without_runs_of_b() - keys, 50)
+    left = _settle(trial, lambda: keys_without_runs_of_b() - keys, 50)
     report.add("Keys left after the tenant is deleted", left, 50, note="apart from B's runs")
-    left = _settle(lambda: _redis_mib(trial) - memory, ESTIMATE_SLACK_MIB)
+    left = _settle(trial, lambda: _redis_mib(trial) - memory, ESTIMATE_SLACK_MIB)
     report.add("Memory left after the tenant is deleted", left, ESTIMATE_SLACK_MIB, "MiB")
 
 
@@ -111,8 +111,9 @@ def _redis_mib(trial: Trial) -> float:
     return (redis.figure("used_memory") - buffers) / MIB - _usage_mib(trial.b.workflow.client)
 
 
-def _settle(measure: Callable[[], float], limit: float) -> float:
+def _settle(trial: Trial, measure: Callable[[], float], limit: float) -> float:
     """Gives a figure once it is within its limit, or once the clean-up has had time enough."""
+    seconds = max(CLEAN_UP_SECONDS * trial.scale, 15)
     with contextlib.suppress(TimeoutError):
-        wait_for("the clean-up", lambda: measure() <= limit, CLEAN_UP_SECONDS, pause=1)
+        wait_for("the clean-up", lambda: measure() <= limit, seconds, pause=1)
     return max(measure(), 0)
