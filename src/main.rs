@@ -23,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(after_help = "New here? Run `flumen dev`.")]
 enum Command {
     /// Run a gateway, a worker and a private Redis on this machine
-    Dev(dev::Arguments),
+    Dev(Box<dev::Arguments>),
     /// Serve REST, MCP, triggers and the console
     Gateway(serve::gateway::Arguments),
     /// Carry out edits, runs and timers
@@ -72,7 +72,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Run(arguments) => return client::run::run(arguments).await,
         Command::Ingest(arguments) => return client::ingest::run(arguments).await,
         Command::Completions(arguments) => client::completions::run(&arguments, Command::command()),
-        Command::Dev(arguments) => dev::run(arguments).await,
+        Command::Dev(arguments) => dev::run(*arguments).await,
         Command::Gateway(arguments) => serve::gateway::run(arguments).await,
         Command::Worker(arguments) => serve::worker::run(arguments).await,
         Command::Tenant(arguments) => operator::tenant::run(arguments).await,

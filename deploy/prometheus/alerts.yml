@@ -87,3 +87,20 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations: { summary: "An upgrade has not finished after an hour." }
+
+      - alert: FlumenBudgetFull
+        expr: max by (namespace, budget) (flumen_budget_waiting) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "Work has been waiting for {{ $labels.budget }} for 15 minutes." }
+
+      - alert: FlumenTenantOverQuota
+        expr: sum by (namespace) (rate(flumen_quota_exceeded_total[2m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "A tenant is over its storage quota, so its events are refused." }
+
+      - alert: FlumenDispatchRestarted
+        expr: sum by (namespace) (increase(flumen_dispatch_restarts_total[10m])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "A worker's loop that claims and commits runs has panicked." }

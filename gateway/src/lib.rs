@@ -25,6 +25,6 @@ mod truncate;
 
 pub use api::reference::reference;
 pub use console::sign_in_link;
-pub use operations::fleet::Fleet;
+pub use operations::fleet::{Fleet, TenantHoldings};
 pub use server::{own_url, run};
 pub use settings::Settings;

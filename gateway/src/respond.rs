@@ -75,7 +75,9 @@ pub(crate) fn http_status(code: ErrorCode) -> StatusCode {
         | ErrorCode::TriggerRequired => StatusCode::CONFLICT,
         ErrorCode::LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
         ErrorCode::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-        ErrorCode::RateLimited | ErrorCode::BacklogFull => StatusCode::TOO_MANY_REQUESTS,
+        ErrorCode::RateLimited | ErrorCode::BacklogFull | ErrorCode::TenantSuspended => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         ErrorCode::NoWorker | ErrorCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
     }

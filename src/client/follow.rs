@@ -17,6 +17,11 @@ pub async fn read_run(api: &Api, id: RunId) -> Result<Value> {
     api.get(&format!("/v1/runs/{id}")).await
 }
 
+/// `cursor` is a number that the gateway gave.
+pub async fn read_page_of_run(api: &Api, id: RunId, cursor: &str) -> Result<Value> {
+    api.get(&format!("/v1/runs/{id}?cursor={cursor}")).await
+}
+
 /// Shows `observe` each reading of the run, and gives the last.
 pub async fn run(
     api: &Api,

@@ -166,10 +166,15 @@ async fn start(
 }
 
 async fn get(api: &Api, common: &Common, id: RunId, step: Option<String>) -> Result<()> {
-    let run = follow::read_run(api, id).await?;
+    let mut run = follow::read_run(api, id).await?;
     let Some(step) = step else { return common.show(&run, |run| trace::print_run(&run)) };
-    let mut passes: Vec<Value> = decode(&run["steps"])?;
-    passes.retain(|pass| pass["id"] == step);
+    let mut passes = Vec::new();
+    loop {
+        let steps: Vec<Value> = decode(&run["steps"])?;
+        passes.extend(steps.into_iter().filter(|pass| pass["id"] == step));
+        let Some(cursor) = run["nextCursor"].as_str() else { break };
+        run = follow::read_page_of_run(api, id, cursor).await?;
+    }
     ensure!(!passes.is_empty(), "This run has not reached a step {step:?}.");
     common.show(&passes.into(), trace::print_passes)
 }

@@ -77,6 +77,11 @@ pub fn print_run(run: &Run) -> Result<()> {
 
 /// The output or the error, whole.
 pub fn print_ending(run: &Run) -> Result<()> {
+    if run.next_cursor.is_some() {
+        output::print(
+            "\nThe run has more steps. `flumen run get --step` shows every pass of one.",
+        )?;
+    }
     if let Some(completeness) = run.completeness.as_ref().filter(|it| !it.complete) {
         let mocks: Vec<_> =
             completeness.needs_mocks.iter().map(|id| format!(" --mock {id}=JSON")).collect();
@@ -124,7 +129,7 @@ pub fn print_passes(passes: Vec<StepRecord>) -> Result<()> {
             ("Error", step.error.as_ref().map(describe_error)),
         ])?;
         step.logs.iter().try_for_each(|line| print_fields([("Log", Some(line.clone()))]))?;
-        output::print(format_args!("Input: {:#}\nOutput: {:#}", step.input, step.output))?;
+        output::print(format_args!("Input: {:#}\nOutput: {:#}", *step.input, *step.output))?;
     }
     Ok(())
 }
@@ -148,7 +153,7 @@ fn result(step: &StepRecord) -> String {
         (Some(error), ..) => glimpse(&describe_error(error)),
         (_, Some(reason), _) => reason.clone(),
         _ if step.outcome == Some(CallOutcome::Unknown) => "may have been sent".to_owned(),
-        (.., StepStatus::Simulated) => format!("would use {}", step.input),
+        (.., StepStatus::Simulated) => format!("would use {}", *step.input),
         (.., StepStatus::Waiting) => glimpse(&step.input.to_string()),
         _ if step.output.is_null() => String::new(),
         _ => glimpse(&step.output.to_string()),

@@ -107,7 +107,16 @@ async fn serve_on(
                 let (store, stop) = (store.clone(), shutdown.clone());
                 Ok(flumen_gateway::run(gateway, threads.count(), store, listener, stop).await?)
             },
-            async { Ok(flumen_worker::run(worker, store.clone(), None, shutdown.clone()).await?) },
+            async {
+                Ok(flumen_worker::run(
+                    worker,
+                    threads.count(),
+                    store.clone(),
+                    None,
+                    shutdown.clone(),
+                )
+                .await?)
+            },
             async { shutdown.run_until_cancelled(welcome).await.unwrap_or(Ok(())) },
         )?;
         Ok(())

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
-use flumen_gateway::Fleet;
+use flumen_gateway::{Fleet, TenantHoldings};
 use flumen_store::{NodeHealth, WorkerInfo};
 
 use super::Common;
@@ -26,13 +26,16 @@ pub async fn run(Arguments { common }: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn print_for_people(Fleet { workers, backlog, redis }: &Fleet) -> Result<()> {
+fn print_for_people(Fleet { workers, backlog, redis, tenants }: &Fleet) -> Result<()> {
     let headings = ["WORKER", "VERSION", "RUNS HELD", "STATE"];
     print_table(headings, workers.iter().flatten().map(worker_row))?;
     let backlog = backlog.as_ref().map_or("unknown".into(), |backlog| {
         format!("{} queued, the oldest for {} ms", backlog.queued, backlog.oldest_queued_ms)
     });
     print(format_args!("\nBacklog: {backlog}\n"))?;
+    let headings = ["TENANT", "RUNS HELD", "WORKER MEMORY", "CONNECTIONS", "STORED", "STATE"];
+    print_table(headings, tenants.iter().flatten().map(tenant_row))?;
+    print(format_args!(""))?;
     let headings = ["REDIS", "VERSION", "REPLICAS", "MEMORY", "APPEND-ONLY FILE"];
     print_table(headings, redis.nodes.iter().map(node_row))?;
     print(format_args!(
@@ -51,13 +54,28 @@ fn worker_row(worker: &WorkerInfo) -> [String; 4] {
     ]
 }
 
+fn tenant_row(tenant: &TenantHoldings) -> [String; 6] {
+    [
+        tenant.name.clone(),
+        tenant.runs_held.to_string(),
+        ByteSize(tenant.memory_bytes as u64).to_string(),
+        tenant.connections.to_string(),
+        bytes_of(tenant.stored_bytes, tenant.storage_quota),
+        if tenant.suspended { "suspended" } else { "active" }.into(),
+    ]
+}
+
+fn bytes_of(used: u64, most: Option<u64>) -> String {
+    let most = most.map(|bytes| format!(" of {}", ByteSize(bytes))).unwrap_or_default();
+    format!("{}{most}", ByteSize(used))
+}
+
 fn node_row(node: &NodeHealth) -> [String; 5] {
-    let cap = node.max_memory.map(|bytes| format!(" of {}", ByteSize(bytes))).unwrap_or_default();
     [
         node.address.clone(),
         node.version.clone(),
         node.replicas.to_string(),
-        format!("{}{cap}", ByteSize(node.used_memory)),
+        bytes_of(node.used_memory, node.max_memory),
         node.persistence.clone(),
     ]
 }

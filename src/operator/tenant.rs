@@ -1,11 +1,12 @@
 //! `flumen tenant`.
 
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand, value_parser};
-use flumen_store::{Tenant, TenantChanges};
+use flumen_store::{Store, Tenant, TenantChanges};
 
 use super::{Common, all_tenants, find_tenant};
 use crate::output;
@@ -35,6 +36,10 @@ enum Action {
         #[command(flatten)]
         allowances: TenantLimits,
     },
+    /// Refuse a tenant's events and hold its runs. Nothing is lost, and it can still read and edit
+    Suspend { name: String },
+    /// Let a suspended tenant go on
+    Resume { name: String },
     /// Remove a tenant with its keys, workflows, runs, members and secrets
     Delete {
         name: String,
@@ -80,6 +85,8 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<()> {
         Action::Update { name, allowances } => {
             store.update_tenant(find_tenant(&store, &name).await?.id, &allowances.into()).await?
         }
+        Action::Suspend { name } => set_suspended(&store, &name, true).await?,
+        Action::Resume { name } => set_suspended(&store, &name, false).await?,
         Action::List => {
             let tenants = all_tenants(&store).await?;
             return if common.json { output::print_json(&tenants) } else { print_table(&tenants) };
@@ -95,6 +102,11 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<()> {
         }
     };
     if common.json { output::print_json(&tenant) } else { print_table([&*tenant]) }
+}
+
+async fn set_suspended(store: &Store, name: &str, is_suspended: bool) -> Result<Arc<Tenant>> {
+    let changes = TenantChanges { suspended: Some(is_suspended), ..TenantChanges::default() };
+    Ok(store.update_tenant(find_tenant(store, name).await?.id, &changes).await?)
 }
 
 fn confirm_deletion(name: &str) -> Result<()> {
@@ -114,8 +126,9 @@ fn print_table<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Result<()> 
             tenant.rate_limit.to_string(),
             tenant.storage.map_or("default".into(), |bytes| ByteSize(bytes).to_string()),
             if tenant.agents_enabled { "on" } else { "off" }.into(),
+            if tenant.suspended { "suspended" } else { "active" }.into(),
         ]
     };
-    let headings = ["NAME", "ID", "WEIGHT", "CALLS/MINUTE", "STORAGE", "AGENTS"];
+    let headings = ["NAME", "ID", "WEIGHT", "CALLS/MINUTE", "STORAGE", "AGENTS", "STATE"];
     output::print_table(headings, tenants.into_iter().map(row))
 }

@@ -21,10 +21,10 @@ pub struct Arguments {
     store: StoreSettings,
 }
 
-pub async fn run(Arguments { listen, settings, store, .. }: Arguments) -> Result<()> {
+pub async fn run(Arguments { listen, settings, store, threads }: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-worker", LogStyle::Auto)?;
     super::serve(listen, None, store, async |store, listener, shutdown| {
-        Ok(flumen_worker::run(settings, store, Some(listener), shutdown).await?)
+        Ok(flumen_worker::run(settings, threads.count(), store, Some(listener), shutdown).await?)
     })
     .await
 }

@@ -183,3 +183,29 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, namespace: bad }
             exp_annotations: { summary: "An upgrade has not finished after an hour." }
+
+  - name: a budget stays full, a tenant stays over its quota, and a loop panics
+    interval: 1m
+    input_series:
+      - { series: 'flumen_budget_waiting{namespace="bad", budget="worker_mail"}', values: 9x20 }
+      - { series: 'flumen_budget_waiting{namespace="good", budget="worker_mail"}', values: 9x5 0x15 }
+      - { series: 'flumen_quota_exceeded_total{namespace="bad"}', values: 0+60x20 }
+      - { series: 'flumen_quota_exceeded_total{namespace="good"}', values: 0 60x20 }
+      - { series: 'flumen_dispatch_restarts_total{namespace="bad"}', values: 0x12 1x8 }
+      - { series: 'flumen_dispatch_restarts_total{namespace="good"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: FlumenBudgetFull
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: bad, budget: worker_mail }
+            exp_annotations: { summary: "Work has been waiting for worker_mail for 15 minutes." }
+      - alertname: FlumenTenantOverQuota
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: bad }
+            exp_annotations: { summary: "A tenant is over its storage quota, so its events are refused." }
+      - alertname: FlumenDispatchRestarted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: bad }
+            exp_annotations: { summary: "A worker's loop that claims and commits runs has panicked." }

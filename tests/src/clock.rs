@@ -59,6 +59,16 @@ impl Redis {
         assert_eq!(changed, 1, "no worker holds run {run}");
     }
 
+    /// Ends every lease now. All workers must be dead.
+    pub async fn expire_all_leases(&self) {
+        for key in self.query_all::<Vec<String>>(&["KEYS", "*}:leases"]).await.concat() {
+            let server = self.holder_of(&key).await;
+            for run in server.query::<Vec<String>>(&["ZRANGE", &key, "0", "-1"]).await {
+                server.query::<u64>(&["ZADD", &key, "XX", "0", &run]).await;
+            }
+        }
+    }
+
     /// Makes a waiting run older, as if these hours had passed since all that it has done.
     pub async fn age_waiting_run(&self, workflow: &str, run: &str, hours: i64) {
         let shift = SignedDuration::from_hours(-hours);

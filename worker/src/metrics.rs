@@ -20,6 +20,10 @@ pub(crate) struct Metrics {
     pub runs_failed: Counter,
     pub leases_lost: Counter,
     pub commands: Counter,
+    pub commits_deferred: Counter,
+    pub quota_exceeded: Counter,
+    pub runs_dropped_for_room: Counter,
+    pub dispatch_restarts: Counter,
     pub exchange_seconds: Histogram,
     held: Gauge,
     capacity: Gauge,
@@ -56,6 +60,26 @@ impl Metrics {
             commands: register(
                 "flumen_commands",
                 "Commands that this worker's actors took",
+                Counter::default(),
+            ),
+            commits_deferred: register(
+                "flumen_commits_deferred",
+                "Times that results had to wait, because their tenant was over its storage quota",
+                Counter::default(),
+            ),
+            quota_exceeded: register(
+                "flumen_quota_exceeded",
+                "Checks, about one a second, that found a tenant over its storage quota",
+                Counter::default(),
+            ),
+            runs_dropped_for_room: register(
+                "flumen_runs_dropped_for_quota",
+                "Runs that left the history early, to keep their tenant within its storage quota",
+                Counter::default(),
+            ),
+            dispatch_restarts: register(
+                "flumen_dispatch_restarts",
+                "Times that the loop that claims and commits runs panicked",
                 Counter::default(),
             ),
             exchange_seconds: register(

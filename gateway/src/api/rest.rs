@@ -55,8 +55,7 @@ async fn handle(
             add(&mut arguments, &name, &text)?;
         }
         let dispatcher = Dispatcher::new(&gateway, caller, Interface::Rest);
-        let reply = dispatcher.call_json(operation, arguments.into()).await?;
-        serde_json::to_vec(&reply).map_err(Error::internal)
+        dispatcher.call_for_text(operation, arguments.into()).await
     });
     Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply.await?))
 }

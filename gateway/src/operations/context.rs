@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use flumen_model::protocol::{
-    Action, Command, Error, Reply, RequestId, Result, TenantId, WorkflowId,
+    Action, Command, Error, Reply, RequestId, Result, Run, RunId, StepId, TenantId, WorkflowId,
 };
 use flumen_model::workflow::Workflow;
-use flumen_store::Store;
+use flumen_store::{StepPage, Store};
 
 use crate::auth::Caller;
 use crate::state::State;
+
+/// A reply that is truncated or saved is parsed first, and then takes many times its size.
+const PARSED_PAGE_BYTES: usize = 4 << 20;
 
 /// The interface through which an operation was called.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +46,17 @@ impl Context {
 
     pub async fn workflow(&self, id: WorkflowId) -> Result<Arc<Workflow>> {
         self.store().workflow(self.tenant(), id).await
+    }
+
+    /// Reads a page of a run's steps, or of one step's passes.
+    pub async fn run(&self, id: RunId, only: Option<StepId>, cursor: Option<&str>) -> Result<Run> {
+        let first = cursor.map_or(Ok(0), str::parse).map_err(|_| {
+            Error::invalid("cursor", "Send the `nextCursor` of the reply before, or no cursor.")
+        })?;
+        let is_parsed = self.interface == Interface::Mcp || self.idempotency_key.is_some();
+        let most = self.store().limits().max_run_record;
+        let bytes = if is_parsed { most.min(PARSED_PAGE_BYTES) } else { most };
+        self.store().run(self.tenant(), id, StepPage::new(only, first, bytes)).await
     }
 
     /// Sends `action` to the workflow's actor on a worker, and waits for the reply.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::arguments::{Encode, IDEMPOTENCY_KEY, into_object};
 use super::context::{Context, Interface};
 use super::idempotency::{self, Outcome};
-use super::operation::{Entry, Handler, LongReply, OnRepeat, Operation};
+use super::operation::{AnyReply, Entry, Handler, LongReply, OnRepeat, Operation};
 use crate::auth::Principal;
 use crate::state::State;
 use crate::truncate;
@@ -25,7 +25,15 @@ impl Dispatcher {
         Self { gateway: gateway.clone(), principal: principal.into(), interface }
     }
 
-    /// Calls an operation with JSON arguments, as REST and MCP send them.
+    /// Calls an operation as REST does, and gives the whole reply as JSON.
+    pub async fn call_for_text(&self, entry: &Entry, given: Value) -> Result<Vec<u8>> {
+        match self.dispatch(entry, Ok(given)).await? {
+            Outcome::Ran(reply) => reply.to_text(),
+            Outcome::Repeated(saved) => saved.to_text(),
+        }
+    }
+
+    /// Calls an operation as MCP does.
     pub async fn call_json(&self, entry: &Entry, given: Value) -> Result<Value> {
         let hint = match entry.long_reply {
             LongReply::Truncate { hint, unless } if self.interface == Interface::Mcp => {

@@ -67,11 +67,17 @@ impl Deleted {
 /// A handler's reply of any type. REST and MCP serialize it, and the console downcasts it.
 pub(crate) trait AnyReply: Any + Send + Sync {
     fn to_json(&self) -> Result<Value>;
+    /// This parses none of the payloads that the reply holds as text.
+    fn to_text(&self) -> Result<Vec<u8>>;
 }
 
 impl<T: Serialize + Any + Send + Sync> AnyReply for T {
     fn to_json(&self) -> Result<Value> {
         serde_json::to_value(self).map_err(Error::internal)
+    }
+
+    fn to_text(&self) -> Result<Vec<u8>> {
+        serde_json::to_vec(self).map_err(Error::internal)
     }
 }
 

@@ -1,8 +1,7 @@
 //! Reading runs and their statistics, and cancelling or signalling an unfinished run.
 
 use flumen_model::protocol::{
-    Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, WorkflowId,
-    arguments,
+    Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, arguments,
 };
 use flumen_store::{Answered, BatchProgress, RunFilter, SignalTarget, Stats};
 use schemars::JsonSchema;
@@ -30,7 +29,7 @@ operations! {
              Over MCP long values are cut; `nodeId` gives one step in full.")
             .long_reply(LongReply::Truncate { hint: TRUNCATION_HINT, unless: &["nodeId"] });
 
-    FIND_RUN: OnRun => Run =
+    FIND_RUN: OnRun<StepCursor> => Run =
         Operation::new("find_run", route!(GET "/v1/runs/{runId}"), find,
             "Reads a run by its id alone, whichever workflow it belongs to.")
             .rest_only(&[Permission::WorkflowBuilder]);
@@ -81,18 +80,22 @@ async fn list(
 pub(crate) struct StepFilter {
     /// Show only this step, in full.
     pub node_id: Option<StepId>,
+    /// The `nextCursor` of the reply before.
+    pub cursor: Option<String>,
 }
 
 async fn get(
     context: Context,
-    OnWorkflow(id, OnRun(run, filter)): OnWorkflow<OnRun<StepFilter>>,
+    OnWorkflow(id, OnRun(run_id, filter)): OnWorkflow<OnRun<StepFilter>>,
 ) -> Result<Run> {
     /// When a model asks for one step, the run's own trigger and output are truncated to this size.
     const EXCERPT_BYTES: usize = 2000;
 
-    let mut run = read(&context, id, run).await?;
+    let mut run = context.run(run_id, filter.node_id.clone(), filter.cursor.as_deref()).await?;
+    if run.summary.workflow_id != id {
+        return Err(Error::not_found(format_args!("run {run_id} of this workflow")));
+    }
     let Some(node) = filter.node_id else { return Ok(run) };
-    run.steps.retain(|step| step.id == node);
     if run.steps.is_empty() {
         find_step(&context.workflow(id).await?.definition, &node)?;
     }
@@ -103,16 +106,14 @@ async fn get(
     Ok(run)
 }
 
-async fn find(context: Context, OnRun(id, _): OnRun) -> Result<Run> {
-    context.store().run(context.tenant(), id).await
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct StepCursor {
+    /// The `nextCursor` of the reply before.
+    cursor: Option<String>,
 }
 
-async fn read(context: &Context, workflow: WorkflowId, id: RunId) -> Result<Run> {
-    let run = context.store().run(context.tenant(), id).await?;
-    if run.summary.workflow_id != workflow {
-        return Err(Error::not_found(format_args!("run {id} of this workflow")));
-    }
-    Ok(run)
+async fn find(context: Context, OnRun(id, page): OnRun<StepCursor>) -> Result<Run> {
+    context.run(id, None, page.cursor.as_deref()).await
 }
 
 async fn stats(context: Context, OnWorkflow(id, _): OnWorkflow) -> Result<Stats> {

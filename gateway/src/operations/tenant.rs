@@ -54,7 +54,7 @@ async fn update(context: Context, Changes { agents_enabled }: Changes) -> Result
 async fn show(context: &Context, tenant: &Tenant) -> Result<TenantView> {
     let usage = Usage {
         stored_bytes: context.store().stored_bytes(tenant.id).await?,
-        quota_bytes: tenant.storage.or_else(|| context.store().default_storage_quota()),
+        quota_bytes: context.store().storage_quota(tenant),
     };
     Ok(TenantView { settings: tenant.clone(), usage })
 }

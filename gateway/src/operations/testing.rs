@@ -103,7 +103,7 @@ async fn test(
     if context.interface != Interface::Console {
         context.gateway.wait_for(|timeout| store.await_run(tenant, run, timeout)).await?;
     }
-    store.run(tenant, run).await
+    context.run(run, None, None).await
 }
 
 fn starts_test<In>(operation: Operation<In, Run>) -> Operation<In, Run> {

@@ -83,6 +83,10 @@ impl<O: Owner> Budget<O> {
         self.0.state.lock().used
     }
 
+    pub fn held(&self, owner: O) -> usize {
+        self.0.state.lock().held.get(&owner).copied().unwrap_or(0)
+    }
+
     /// What each owner holds.
     pub fn holdings(&self) -> Vec<(O, usize)> {
         self.0.state.lock().held.iter().map(|(owner, held)| (*owner, *held)).collect()

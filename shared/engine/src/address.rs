@@ -22,6 +22,11 @@ impl StepAddress {
         Self { uid: uid.clone(), path: path.to_vec() }
     }
 
+    /// Whether it is the same step as `other`, in that pass or in one inside it.
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.path.starts_with(&other.path)
+    }
+
     /// The key under which the step's side effect may be repeated. `root` is the first run of a
     /// chain of resumes, and `generation` counts the keys that a receiver has refused.
     pub(crate) fn effect_key(&self, root: RunId, generation: u32) -> String {

@@ -7,13 +7,14 @@ use std::task::Poll;
 
 use flumen_model::crypto::Keyring;
 use flumen_model::limits::Limits;
-use flumen_model::protocol::{Mocks, Result, RunId, StepError, StepId, TenantId};
+use flumen_model::payload::Payload;
+use flumen_model::protocol::{Mocks, Mode, Result, RunId, StepError, StepId, TenantId};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::answers::{Inbox, Signal};
+use crate::memory::Memory;
 use crate::recorder::Recorder;
 use crate::sleepers::Sleepers;
 use crate::walk::Interruption;
@@ -24,6 +25,7 @@ use crate::{Host, Journal, JournalUpdate, Outcome, Plan, StepAddress, output};
 const STAY_MS: u64 = 25;
 const JOURNAL_BYTES_PER_STAY_MS: u64 = 200;
 const LONGEST_STAY_MS: u64 = 30_000;
+const LONGEST_RUN_ERROR: usize = 8 << 10;
 
 /// What a run is given besides its plan and its journal. None of it changes during a turn.
 pub struct RunSetup {
@@ -33,7 +35,7 @@ pub struct RunSetup {
     pub effect_root: RunId,
     /// It was resumed with `force`.
     pub is_forced: bool,
-    pub trigger: Value,
+    pub trigger: Payload,
     /// The values of the plan's secrets, by name.
     pub secrets: HashMap<String, String>,
     /// What approval links begin with.
@@ -44,10 +46,9 @@ pub struct RunSetup {
     pub mocks: Mocks,
     /// The one step that a test of a step runs.
     pub only: Option<StepId>,
-    /// Whether to skip the steps after a decision that cannot be made for lack of a mock.
-    pub skips_after_undecided: bool,
+    pub mode: Mode,
     /// How much the stored run takes.
-    pub recorded_bytes: usize,
+    pub stored_bytes: usize,
     pub limits: Limits,
     pub keyring: Keyring,
 }
@@ -73,6 +74,9 @@ pub struct Execution<'a> {
     pub(crate) recorder: Mutex<Recorder>,
     pub(crate) inbox: Mutex<Inbox>,
     pub(crate) sleepers: Sleepers,
+    pub(crate) memory: Memory,
+    /// What a dry run or a preview reports rests on every pass.
+    pub(crate) forgets_passes: bool,
     /// The payments that a look ahead found to be outdated.
     pub(crate) outdated_ahead: OnceCell<Vec<StepAddress>>,
 }
@@ -84,7 +88,10 @@ impl<'a> Execution<'a> {
         journal: Journal,
         host: &'a dyn Host,
     ) -> Result<Self> {
-        Ok(Self::with_recorder(plan, setup, Recorder::open(journal, plan, setup)?, host))
+        let execution =
+            Self::with_recorder(plan, setup, Recorder::open(journal, plan, setup)?, host);
+        execution.report_memory();
+        Ok(Self { forgets_passes: setup.mode == Mode::Live, ..execution })
     }
 
     pub(crate) fn with_recorder(
@@ -100,6 +107,8 @@ impl<'a> Execution<'a> {
             inbox: Mutex::new(Inbox::new(&setup.signals, recorder.journal())),
             recorder: Mutex::new(recorder),
             sleepers: Sleepers::default(),
+            memory: Memory::default(),
+            forgets_passes: false,
             outdated_ahead: OnceCell::new(),
         }
     }
@@ -124,19 +133,32 @@ impl<'a> Execution<'a> {
     }
 
     pub fn take_update(&self) -> JournalUpdate {
-        self.recorder.lock().take_update()
+        let mut recorder = self.recorder.lock();
+        let update = recorder.take_update();
+        if self.forgets_passes {
+            recorder.forget_if_due(self.plan, self.setup);
+        }
+        update
     }
 
-    /// Returns once all that is recorded is durable.
-    pub(crate) async fn commit(&self) {
-        self.host.commit(self.take_update()).await;
+    /// Once the last update is committed, a later turn can go on from this journal.
+    pub fn into_journal(self) -> Journal {
+        self.recorder.into_inner().into_journal()
+    }
+
+    /// Returns once all that is recorded is durable. It is called by a step inside `depth` loops.
+    pub(crate) async fn commit(&self, depth: usize) {
+        let update = self.take_update();
+        self.recorder.lock().compact(depth);
+        self.report_memory();
+        self.host.commit(update).await;
     }
 
     fn stay_until_ms(&self) -> u64 {
         if self.host.is_draining() {
             return 0;
         }
-        let replay_ms = self.recorder.lock().recorded_bytes as u64 / JOURNAL_BYTES_PER_STAY_MS;
+        let replay_ms = self.recorder.lock().stored_bytes as u64 / JOURNAL_BYTES_PER_STAY_MS;
         self.host.now_ms() + (STAY_MS + replay_ms).min(LONGEST_STAY_MS)
     }
 
@@ -153,12 +175,16 @@ impl<'a> Execution<'a> {
             Ok(()) | Err(Interruption::Undecided(_) | Interruption::Abandoned) => (None, None),
         };
         for entry in unrecorded {
-            recorder.record(entry, 0, 0, self.setup);
+            recorder.record(entry, self.setup);
         }
         if let Some(error) = &mut error {
             recorder.scrubber.scrub_text(&mut error.message);
             // Lists and the run's callers read this copy. The step's entry has the details.
             error.details = None;
+            if error.message.len() > LONGEST_RUN_ERROR {
+                error.message.truncate(error.message.floor_char_boundary(LONGEST_RUN_ERROR));
+                error.message.push('…');
+            }
         }
         output::outcome(self.plan, self.setup, recorder.journal(), stopped_at, error)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{LogLine, StepStatus};
 use flumen_model::workflow::{EmailOptions, HttpOptions, StepType};
 use futures::future::BoxFuture;
@@ -30,8 +31,14 @@ pub trait Host: Sync {
         None
     }
 
+    /// If the effect needs something that is shared, such as a connection, a wait for it. The wait
+    /// comes before the commit, and ends early if the host begins to drain.
+    fn wait_for_turn(&self, _effect: &Effect) -> Option<BoxFuture<'_, Turn>> {
+        None
+    }
+
     /// Makes one attempt at a side effect. It is called only right after a commit.
-    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Value, Failure>>;
+    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Payload, Failure>>;
 
     /// Reads the field or score that the operation names, and changes nothing, even if the
     /// operation is a write. With `assumed_score`, the rank is the one that this score would have.
@@ -43,9 +50,25 @@ pub trait Host: Sync {
 
     fn run_code<'a>(&'a self, step: &'a PlanStep, inputs: &'a Value) -> BoxFuture<'a, CodeOutcome>;
 
+    /// Told about how many bytes the run's data takes, when that has changed by much.
+    fn hold_memory(&self, _bytes: usize) {}
+
+    /// Asked before each step. If the run may not take more memory now, a wait until it may.
+    fn wait_for_memory(&self) -> Option<BoxFuture<'_, ()>> {
+        None
+    }
+
+    /// Whether the run has had the thread for long enough.
+    fn should_yield(&self) -> bool {
+        false
+    }
+
     /// Told of each step that ends, for metrics.
     fn step_ended(&self, _step_type: StepType, _status: StepStatus, _duration: Duration) {}
 }
+
+/// It is held for the length of an attempt.
+pub type Turn = Box<dyn Send + Sync>;
 
 /// What the journal has gained since the last update.
 #[derive(Default)]
@@ -62,12 +85,12 @@ pub struct StepCall<'a> {
     pub step: &'a PlanStep,
     pub loop_path: &'a [u32],
     /// Its rendered options, without credentials.
-    pub input: &'a Value,
+    pub input: &'a Payload,
 }
 
 /// What a step gets in place of running.
 pub enum StandIn {
-    Output(Value),
+    Output(Payload),
     Failure(Failure),
     /// Nothing: its output stays unknown.
     Simulated,
@@ -94,6 +117,6 @@ impl Attempt {
 }
 
 pub struct CodeOutcome {
-    pub result: Result<Value, Failure>,
+    pub result: Result<Payload, Failure>,
     pub logs: Vec<LogLine>,
 }

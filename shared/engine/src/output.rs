@@ -1,8 +1,8 @@
 //! Choosing a run's output.
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::StepError;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::{Entry, Journal, Plan, PlanStep, RunSetup, StepAddress};
@@ -46,17 +46,22 @@ pub(crate) fn outcome(
         None => (EXPLICIT, plan.output_node.as_ref()),
     };
     let chosen = chosen.and_then(|id| plan.by_id(id));
-    let found = (chosen.and_then(|step| Some((how, step, value_of_last_pass(journal, step)?))))
+    let found = (chosen.and_then(|step| Some((how, step, last_with_value(journal, step)?.1))))
         .or_else(|| last_value(plan, journal, stopped_at).map(|(step, value)| (AUTO, step, value)));
     let Some((how, step, value)) = found else { return Outcome { error, ..Outcome::default() } };
-    let output = serde_json::value::to_raw_value(value).expect("a JSON value can be written");
+    let output = serde_json::value::to_raw_value(&value).expect("a JSON value can be written");
     Outcome { output: Some(output), source: Some(format!("{how}:{}", step.id)), error }
         .without_unchosen_output()
 }
 
-fn value_of_last_pass<'a>(journal: &'a Journal, step: &PlanStep) -> Option<&'a Value> {
-    let entries = journal.within(&step.uid, &[]).map(|position| journal.at(position));
-    entries.filter(|entry| !entry.is_inherited).filter_map(|entry| value_of(step, entry)).last()
+/// The step's entry in the last pass in which it gave a value, and that value.
+pub(crate) fn last_with_value<'a>(
+    journal: &'a Journal,
+    step: &PlanStep,
+) -> Option<(&'a Entry, Payload)> {
+    let positions: Vec<_> = journal.within(&step.uid, &[]).collect();
+    let entries = positions.into_iter().rev().map(|position| journal.at(position));
+    entries.filter(|entry| !entry.is_inherited).find_map(|it| Some((it, value_of(step, it)?)))
 }
 
 /// The last step that gave a value, among those outside all loops and those in the pass that
@@ -65,7 +70,7 @@ fn last_value<'a>(
     plan: &'a Plan,
     journal: &'a Journal,
     stopped_at: Option<StepAddress>,
-) -> Option<(&'a PlanStep, &'a Value)> {
+) -> Option<(&'a PlanStep, Payload)> {
     let stop = stopped_at.as_ref().and_then(|at| Some((plan.by_uid(&at.uid)?, &at.path[..])));
     let (loops, path) = stop.map_or((&[][..], &[][..]), |(stop, path)| (&stop.loops, path));
     let mut in_reach = plan.steps().iter().rev().filter(|step| loops.starts_with(&step.loops));
@@ -73,12 +78,13 @@ fn last_value<'a>(
         let entry = journal.get(&step.address(path.get(..step.loops.len())?))?;
         // The steps inside a block have been looked at already.
         let adds_nothing = step.block().is_some_and(|block| block.passes_on_output(entry));
-        Some((step, value_of(step, entry).filter(|_| !adds_nothing)?))
+        Some((step, (!adds_nothing).then(|| value_of(step, entry))??))
     })
 }
 
-fn value_of<'a>(step: &PlanStep, entry: &'a Entry) -> Option<&'a Value> {
+fn value_of(step: &PlanStep, entry: &Entry) -> Option<Payload> {
     let output = Some(&entry.output).filter(|_| entry.status.is_finished())?;
-    let value = step.block().map_or(Some(output), |block| block.result_in(output))?;
-    Some(value).filter(|value| !value.is_null() && value.as_str() != Some(""))
+    let value = step.block().map_or_else(|| output.clone(), |block| block.result_in(output));
+    let is_empty_text = value.bytes() == 2 && value.is_string();
+    Some(value).filter(|value| !value.is_null() && !is_empty_text)
 }

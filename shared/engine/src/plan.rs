@@ -108,6 +108,14 @@ impl Plan {
         step.parent.map(|(index, branch)| &self.steps[index].branches[branch])
     }
 
+    /// Whether the step is the last in a loop's body.
+    pub(crate) fn ends_pass(&self, step: &PlanStep) -> bool {
+        step.parent.is_some_and(|(block, branch)| {
+            let block = &self.steps[block];
+            block.repeats() && block.branches[branch].steps.last() == Some(&step.index)
+        })
+    }
+
     /// The steps inside a block, at any depth.
     pub(crate) fn inside(&self, block: &PlanStep) -> &[PlanStep] {
         &self.steps[block.descendants.clone()]

@@ -1,32 +1,40 @@
 //! A run's journal in memory. It keeps credentials out of it, and knows what is not yet committed.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
+use flumen_model::payload::{LARGE_PAYLOAD_BYTES, Payload};
 use flumen_model::protocol::{Error, Result, StepId, Uid};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::journal;
+use crate::journal::{self, FORGET_AFTER_BYTES, Passes};
 use crate::resume::Alternatives;
 use crate::scrubber::Scrubber;
 use crate::{Entry, Journal, JournalUpdate, Plan, RunSetup, StepAddress, answers};
 
-/// About what an entry takes besides its input and output.
-pub(crate) const ENTRY_BYTES: usize = 80;
 /// A longer input is stored once, even if its step is committed several times.
 const LONGEST_REPEATED_INPUT: usize = 256;
+/// Once a run holds this much that it has parsed from text, more is parsed for each use alone.
+const MAX_PARSED_MEMORY: usize = 192 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Recorder {
     /// It holds no credential.
     journal: Journal,
-    /// By position: outputs as later steps need them, where the journal's are scrubbed.
-    true_outputs: HashMap<usize, Value>,
+    /// Outputs as later steps need them, where the journal's are scrubbed.
+    true_outputs: HashMap<StepAddress, Payload>,
     pub scrubber: Scrubber,
-    pub recorded_bytes: usize,
+    trigger_bytes: usize,
+    /// What the stored run takes, with its finished passes.
+    pub stored_bytes: usize,
     /// The inputs of the steps that are under way and have not been recorded.
     pub open_bytes: usize,
+    /// What has been parsed from large payloads, and is kept for further references.
+    parsed_memory: Cell<usize>,
+    has_parsed_since_compacting: Cell<bool>,
     /// The steps that were dropped before they were recorded, as by the run's timeout.
     pub cut_short: Vec<Entry>,
     /// The steps that a dry run has skipped in any pass, with the mock that each lacked.
@@ -41,7 +49,7 @@ pub(crate) struct Recorder {
 /// It carries the credentials too, since a secret may have changed by the time that it is opened.
 #[derive(Serialize, Deserialize)]
 struct Sealed {
-    output: Value,
+    output: Payload,
     credentials: Vec<String>,
 }
 
@@ -49,23 +57,19 @@ impl Recorder {
     pub fn open(journal: Journal, plan: &Plan, setup: &RunSetup) -> Result<Self> {
         let (mut scrubber, mut true_outputs) = (plan.scrubber.clone(), HashMap::default());
         setup.secrets.values().for_each(|secret| scrubber.hide(secret));
-        if !plan.link_names.is_empty() {
-            scrubber
-                .hide_links(plan.link_names.iter().map(|name| answers::link_prefix(setup, name)));
+        for name in &plan.link_names {
+            let prefix = answers::link_prefix(setup, name);
+            if plan.only_wait(name).is_some() {
+                let token = answers::name_token(setup, name);
+                scrubber.hide(&format!("{prefix}{token}"));
+                scrubber.hide(&token);
+            }
+            scrubber.hide_links([prefix]);
         }
-        for name in plan.link_names.iter().filter(|name| plan.only_wait(name).is_some()) {
-            let token = answers::name_token(setup, name);
-            scrubber.hide(&(answers::link_prefix(setup, name) + &token));
-            scrubber.hide(&token);
-        }
-        for (position, entry) in journal.all().iter().enumerate() {
-            let Some(sealed) = &entry.sealed else { continue };
-            let opened = setup.keyring.open(&setup.tenant.to_string(), sealed)?;
-            let sealed: Sealed = serde_json::from_slice(&opened).map_err(Error::internal)?;
-            sealed.credentials.iter().for_each(|credential| scrubber.hide(credential));
-            // The output may hold a link that an earlier revision made.
-            scrubber.hide_links([]);
-            true_outputs.insert(position, sealed.output);
+        for entry in journal.all() {
+            if let Some(sealed) = &entry.sealed {
+                true_outputs.insert(entry.address(), unseal(sealed, &mut scrubber, setup)?);
+            }
         }
         Ok(Self {
             skipped: journal.entries().filter_map(Entry::skipped_for).collect(),
@@ -73,8 +77,11 @@ impl Recorder {
             journal,
             true_outputs,
             scrubber,
-            recorded_bytes: setup.recorded_bytes,
+            trigger_bytes: setup.trigger.bytes(),
+            stored_bytes: setup.stored_bytes,
             open_bytes: 0,
+            parsed_memory: Cell::new(0),
+            has_parsed_since_compacting: Cell::new(false),
             cut_short: Vec::new(),
             uncommitted: BTreeMap::new(),
             uncommitted_bytes: 0,
@@ -90,68 +97,127 @@ impl Recorder {
         self.journal
     }
 
-    /// This run's entry at an address, and its output with credentials put back.
-    pub fn get(&self, address: &StepAddress) -> Option<(&Entry, &Value)> {
-        let position = self.journal.position(address)?;
-        let entry = Some(self.journal.at(position)).filter(|entry| !entry.is_inherited)?;
-        Some((entry, self.true_outputs.get(&position).unwrap_or(&entry.output)))
+    /// What counts against the limit on a run's record.
+    pub fn recorded_bytes(&self) -> usize {
+        self.trigger_bytes + self.journal.counted_bytes
     }
 
-    /// The entry's input must already be scrubbed. Each byte count may be an estimate.
-    pub fn record(
-        &mut self,
-        mut entry: Entry,
-        input_bytes: usize,
-        output_bytes: usize,
-        setup: &RunSetup,
-    ) {
-        let true_output = self.scrub(&mut entry, setup);
-        let earlier = (input_bytes > LONGEST_REPEATED_INPUT)
+    pub fn memory(&self) -> usize {
+        self.journal.memory() + self.parsed_memory.get() + self.scrubber.memory()
+    }
+
+    /// This run's entry at an address, and its output with credentials put back.
+    pub fn get(&self, address: &StepAddress) -> Option<(&Entry, &Payload)> {
+        let entry = self.journal.get(address)?;
+        let true_output = entry.sealed.as_ref().and_then(|_| self.true_outputs.get(address));
+        Some((entry, true_output.unwrap_or(&entry.output)))
+    }
+
+    /// Parses the payload if need be, and counts that as the run's memory.
+    pub fn look_into<'a>(&self, payload: &'a Payload) -> Cow<'a, Value> {
+        if !payload.is_parsed() && payload.bytes() >= LARGE_PAYLOAD_BYTES {
+            if self.parsed_memory.get() > MAX_PARSED_MEMORY {
+                return payload.view();
+            }
+            self.parsed_memory.update(|bytes| bytes + payload.measure().parsed_bytes());
+            self.has_parsed_since_compacting.set(true);
+        }
+        Cow::Borrowed(payload)
+    }
+
+    /// Called when a step inside `depth` loops is about to wait. What the loop's next pass may need
+    /// again stays parsed.
+    pub fn compact(&mut self, depth: usize) {
+        let may_free = depth == 0 && self.parsed_memory.get() > 0;
+        if self.has_parsed_since_compacting.take() || may_free {
+            let mut kept = self.journal.compact(depth);
+            for (address, output) in &mut self.true_outputs {
+                if address.path.len() >= depth {
+                    output.compact();
+                } else if output.is_parsed() {
+                    kept += output.measure().parsed_bytes();
+                }
+            }
+            self.parsed_memory.set(kept);
+        }
+    }
+
+    /// The entry's input must already be scrubbed.
+    pub fn record(&mut self, mut entry: Entry, setup: &RunSetup) {
+        entry.output.compact();
+        if let Some(output) = self.scrub(&mut entry, setup) {
+            self.true_outputs.insert(entry.address(), output);
+        }
+        let earlier = (entry.input.bytes() > LONGEST_REPEATED_INPUT)
             .then(|| self.journal.position(&entry.address()))
             .flatten()
             .filter(|position| self.journal.at(*position).input == entry.input);
         let is_input_committed =
             earlier.is_some_and(|position| self.uncommitted.get(&position) != Some(&false));
-        let bytes = ENTRY_BYTES
-            + if earlier.is_some() { 0 } else { input_bytes }
-            + output_bytes
-            + entry.logs.iter().map(String::len).sum::<usize>();
+        entry.counted_bytes = entry.bytes();
+        let bytes = entry.counted_bytes - if earlier.is_some() { entry.input.bytes() } else { 0 };
 
         self.skipped.extend(entry.skipped_for());
-        let position = self.journal.put(entry);
-        match true_output {
-            Some(output) => self.true_outputs.insert(position, output),
-            None => self.true_outputs.remove(&position),
-        };
-        self.uncommitted.insert(position, is_input_committed);
+        self.uncommitted.insert(self.journal.put(entry), is_input_committed);
         self.uncommitted_bytes += bytes;
-        self.recorded_bytes += bytes;
+        self.stored_bytes += bytes;
     }
 
     /// Returns the true output, if it held a credential.
-    fn scrub(&self, entry: &mut Entry, setup: &RunSetup) -> Option<Value> {
+    fn scrub(&self, entry: &mut Entry, setup: &RunSetup) -> Option<Payload> {
         if let Some(error) = &mut entry.error {
             self.scrubber.scrub_text(&mut error.message);
             error.details.iter_mut().for_each(|details| self.scrubber.scrub(details));
         }
         entry.logs.iter_mut().for_each(|line| self.scrubber.scrub_text(line));
-        let credentials = self.scrubber.find_in(&entry.output)?;
+        let credentials = self.scrubber.find_in_payload(&entry.output)?;
         let sealed = Sealed { output: entry.output.clone(), credentials };
         let plain = serde_json::to_vec(&sealed).expect("a JSON value can be written");
         entry.sealed = Some(setup.keyring.seal(&setup.tenant.to_string(), &plain));
-        self.scrubber.scrub(&mut entry.output);
+        entry.output.edit(|output| self.scrubber.scrub(output));
+        entry.output.compact();
         Some(sealed.output)
     }
 
     /// Changes a recorded entry in a way that adds nothing to its size.
     pub fn amend(&mut self, position: usize, change: impl FnOnce(&mut Entry)) {
         change(self.journal.at_mut(position));
-        self.true_outputs.remove(&position);
         self.uncommitted.insert(position, false);
     }
 
     pub fn note_finished_write(&mut self, key: String) {
         self.finished_writes.push(key);
+    }
+
+    pub fn passes(&mut self, block: &StepAddress) -> &mut Passes {
+        self.journal.passes.entry(block.clone()).or_default()
+    }
+
+    /// `last` is the address of the pass's last step.
+    pub fn finish_pass(&mut self, block: &StepAddress, last: &StepAddress, setup: &RunSetup) {
+        if let Some(position) = self.journal.position(last) {
+            self.journal.finish_pass(block.clone(), position, setup.limits.max_step_output);
+        }
+    }
+
+    /// The true output of each of a loop's `count` passes.
+    pub fn take_results(
+        &mut self,
+        block: &StepAddress,
+        count: usize,
+        setup: &RunSetup,
+    ) -> Result<Vec<Value>> {
+        let mut results = vec![Value::Null; count];
+        for result in std::mem::take(&mut self.passes(block).results) {
+            let output = match &result.sealed {
+                Some(sealed) => unseal(sealed, &mut self.scrubber, setup)?,
+                None => result.output,
+            };
+            if let Some(slot) = results.get_mut(result.index) {
+                *slot = output.into_value();
+            }
+        }
+        Ok(results)
     }
 
     pub fn take_update(&mut self) -> JournalUpdate {
@@ -160,7 +226,7 @@ impl Recorder {
         for (&position, _) in uncommitted.iter().filter(|(_, is_committed)| **is_committed) {
             let entry = self.journal.at_mut(position);
             entry.has_same_input = true;
-            left_out.push((position, entry.input.take()));
+            left_out.push((position, std::mem::take(&mut entry.input)));
         }
         let entries: Vec<_> =
             uncommitted.keys().map(|position| self.journal.at(*position)).collect();
@@ -172,4 +238,21 @@ impl Recorder {
         self.uncommitted_bytes = 0;
         JournalUpdate { chunk, finished_writes: std::mem::take(&mut self.finished_writes) }
     }
+
+    /// Nothing may be uncommitted.
+    pub fn forget_if_due(&mut self, plan: &Plan, setup: &RunSetup) {
+        let bytes = FORGET_AFTER_BYTES.min(setup.limits.max_run_record / 4);
+        if self.journal.forget_if_due(plan, bytes) {
+            self.true_outputs.retain(|address, _| self.journal.position(address).is_some());
+        }
+    }
+}
+
+fn unseal(sealed: &str, scrubber: &mut Scrubber, setup: &RunSetup) -> Result<Payload> {
+    let opened = setup.keyring.open(&setup.tenant.to_string(), sealed)?;
+    let sealed: Sealed = serde_json::from_slice(&opened).map_err(Error::internal)?;
+    sealed.credentials.iter().for_each(|credential| scrubber.hide(credential));
+    // The output may hold a link that an earlier revision made.
+    scrubber.hide_links([]);
+    Ok(sealed.output)
 }

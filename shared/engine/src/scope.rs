@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepId, StepStatus};
 use flumen_model::workflow::{Absent, Root, Scope};
 use serde_json::Value;
@@ -25,8 +26,8 @@ impl Scope for StepScope<'_> {
         let Self { execution: Execution { plan, setup, .. }, step, frame, .. } = self;
         let text = |text: String| Cow::Owned(text.into());
         Ok(match root {
-            Root::Trigger => Cow::Borrowed(&setup.trigger),
-            Root::Step(id) => Cow::Borrowed(self.step_output(id)?),
+            Root::Trigger => Cow::Borrowed(&*setup.trigger),
+            Root::Step(id) => self.step_output(id)?,
             Root::LoopItem(id) => Cow::Borrowed(frame.pass(id.as_ref())?.1),
             Root::LoopIndex(id) => Cow::Owned(frame.pass(id.as_ref())?.0.into()),
             Root::RunId => text(setup.id.to_string()),
@@ -43,7 +44,7 @@ impl Scope for StepScope<'_> {
 }
 
 impl StepScope<'_> {
-    fn step_output(&self, id: &StepId) -> Result<&Value, Absent> {
+    fn step_output(&self, id: &StepId) -> Result<Cow<'_, Value>, Absent> {
         let plan = self.execution.plan;
         let missing = || Absent::Missing { known: self.finished_steps() };
         let step = plan.by_id(id).ok_or_else(missing)?;
@@ -53,11 +54,11 @@ impl StepScope<'_> {
             }
             let is_visible_inside = || step.block().is_some_and(|it| it.shows_output_inside());
             if entry.status.is_finished() || is_visible_inside() {
-                return Ok(output);
+                return Ok(self.recorder.look_into(output));
             }
         }
         if let Some(mock) = self.mocked_steps().find(|(mocked, _)| *mocked == id) {
-            return Ok(mock.1);
+            return Ok(Cow::Borrowed(mock.1));
         }
         let mut around = plan.ancestors(step).filter_map(|block| self.entry(block));
         Err(around
@@ -65,7 +66,7 @@ impl StepScope<'_> {
             .map_or_else(missing, Absent::Simulated))
     }
 
-    fn entry(&self, step: &PlanStep) -> Option<(&Entry, &Value)> {
+    fn entry(&self, step: &PlanStep) -> Option<(&Entry, &Payload)> {
         self.recorder.get(&self.frame.address_of(step)?)
     }
 

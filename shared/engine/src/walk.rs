@@ -1,10 +1,13 @@
 //! Going through a list of steps.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepId, StepStatus};
 use flumen_model::workflow::OnError;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use serde_json::Value;
 use tracing::Instrument;
 
 use crate::frame::Frame;
@@ -60,11 +63,14 @@ impl Execution<'_> {
             let mut undecided = None;
             for step in self.plan.list(steps) {
                 // A long loop of steps that never wait must not keep other runs off the thread.
-                tokio::task::coop::consume_budget().await;
+                if self.host.should_yield() {
+                    yield_once().await;
+                }
                 let ended = match (self.recorded_end(step, frame), &undecided) {
                     (Some(ended), _) => ended,
                     (None, Some(mock)) => StepRun::new(self, step, frame).skip_undecided(mock),
                     (None, None) => {
+                        self.wait_for_memory().await;
                         let step_type = step.step_type.name();
                         let span =
                             tracing::info_span!("step", otel.name = %step.id, step.r#type = step_type);
@@ -128,14 +134,26 @@ impl Execution<'_> {
         &self,
         steps: &[StepIndex],
         frame: &Frame<'_>,
-    ) -> Result<Value, StepId> {
+    ) -> Result<Payload, StepId> {
         let recorder = self.recorder.lock();
         let last = steps.last().map(|index| self.plan.steps()[*index].address(&frame.path));
         let Some((entry, output)) = last.and_then(|address| recorder.get(&address)) else {
-            return Ok(Value::Null);
+            return Ok(Payload::default());
         };
         entry.missing_output().map_or_else(|| Ok(output.clone()), Err)
     }
+}
+
+async fn yield_once() {
+    let mut has_yielded = false;
+    let poll = |context: &mut std::task::Context<'_>| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    poll_fn(poll).await;
 }
 
 impl PlanStep {

@@ -4,6 +4,8 @@ pub mod crypto;
 pub mod duration;
 pub mod json;
 pub mod limits;
+pub mod measure;
+pub mod payload;
 pub mod protocol;
 pub mod text;
 pub mod workflow;

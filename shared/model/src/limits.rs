@@ -51,7 +51,7 @@ pub struct Limits {
     /// A step's output
     #[arg(long, env = "FLUMEN_MAX_STEP_OUTPUT", default_value = "4MiB", value_parser = bytes)]
     pub max_step_output: usize,
-    /// All that a run records
+    /// What a run records, without the finished passes of its loops
     #[arg(long, env = "FLUMEN_MAX_RUN_RECORD", default_value = "64MiB", value_parser = bytes)]
     pub max_run_record: usize,
     /// Items in a loop
@@ -66,7 +66,8 @@ pub struct Limits {
     /// How long a succeeded run is kept when the workflow sets no `retention`
     #[arg(long, env = "FLUMEN_KEEP_SUCCEEDED_FOR", default_value = "7d")]
     pub keep_succeeded_for: Span,
-    /// Failed runs kept for a workflow, and as many cancelled ones
+    /// Failed runs kept for a workflow, and as many cancelled ones. Unrepaired failures are kept
+    /// beyond this
     #[arg(long, env = "FLUMEN_KEEP_FAILED_RUNS", default_value_t = 100_000)]
     pub keep_failed_runs: u64,
     /// How long a failed or cancelled run is kept when the workflow sets no `retention`

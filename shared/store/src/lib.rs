@@ -10,6 +10,7 @@ mod json_size;
 mod keys;
 mod link;
 mod partition;
+mod quota;
 mod records;
 mod settings;
 mod tenant;
@@ -23,9 +24,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use batcher::Batcher;
 pub use fleet::{
-    ApiKey, Identity, MintedKey, NodeHealth, StoreHealth, Tenant, TenantChanges, WorkerInfo,
-    WorkerReport,
+    ApiKey, Identity, MintedKey, NodeHealth, StoreHealth, Tenant, TenantChanges, TenantLoad,
+    WorkerInfo, WorkerReport,
 };
+pub use flumen_engine::StepPage;
 pub use json_size::{JsonInStrings, parsed_size};
 pub(crate) use keys::Tag;
 use link::Link;
@@ -34,9 +36,10 @@ pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::ListedWorkflow;
 pub use partition::{
     Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, ClaimRequest,
-    Claimed, Commit, Committed, Counts, Dedupe, Delivery, DueTick, Exchange, ExchangeReply, Head,
-    Latency, LeaseId, LinkState, Listener, NewRun, Period, RetryMode, RevisionEntry, RunFilter,
-    SignalTarget, SkippedRun, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
+    Claimed, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery, DueTick, Exchange,
+    ExchangeReply, Head, JOURNAL_MEMORY_FACTOR, Latency, LeaseId, LinkState, Listener, NewRun,
+    Period, RetryMode, RevisionEntry, RunData, RunFilter, SignalTarget, SkippedRun, Stats,
+    StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
 };
 pub use settings::StoreSettings;
 pub use tenant::{
@@ -58,6 +61,7 @@ pub(crate) struct Inner {
     pub(crate) partitions: partition::State,
     fleet: fleet::State,
     tenants: tenant::State,
+    usage: quota::RecentUsage,
     settings: StoreSettings,
     process: ProcessId,
     link: Arc<Link>,
@@ -81,6 +85,7 @@ impl Store {
             partitions: Default::default(),
             fleet,
             tenants: Default::default(),
+            usage: Default::default(),
             settings,
             process: ProcessId::mint(),
             link,
@@ -114,11 +119,6 @@ impl Store {
     /// Whether the Redis that holds `partition` is near its `maxmemory`.
     pub fn memory_pressure(&self, partition: Partition) -> bool {
         self.inner.link.is_nearly_full(Tag::Partition(partition))
-    }
-
-    /// Half of Redis's `maxmemory`, if it has one.
-    pub fn default_storage_quota(&self) -> Option<u64> {
-        self.inner.link.max_memory().map(|bytes| bytes / 2)
     }
 
     /// Rises whenever a connection was lost, after which Redis may hold older data or none.

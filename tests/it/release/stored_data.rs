@@ -36,6 +36,10 @@ async fn workflows_revisions_runs_and_members_read_as_they_did() {
             let is_held = |key: &str| !key.starts_with("output") && (has_ended || key != "steps");
             before.as_object_mut().unwrap().retain(|key, _| is_held(key));
         }
+        if path == "/v1/tenant" {
+            // The release did not charge for members.
+            before["usage"].as_object_mut().unwrap().remove("storedBytes");
+        }
         found.extend(differences(&path, &before, &fixture.fleet.api.get(&path).await.ok()));
     }
     assert!(found.is_empty(), "{}", found.join("\n"));

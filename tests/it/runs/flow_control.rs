@@ -119,6 +119,7 @@ async fn a_tenant_at_its_quota_is_refused_until_it_frees_room() {
     fleet.cli(&["tenant", "create", "small", "--storage", "50000"]).await.ok();
     let api = fleet.key("small", "workflowBuilder").await;
     let (hog, other) = (api.deploy_steps(json!([])).await, api.deploy_steps(json!([])).await);
+    hog.post("/pause", json!({})).await.ok();
     let big = json!("x".repeat(10_000));
     for _ in 0..4 {
         hog.start(big.clone()).await;
@@ -137,9 +138,10 @@ async fn only_a_small_signal_gets_past_the_quota() {
         fleet.key("small", "workflowBuilder").await.deploy_steps(json!([wait("hold")])).await;
     let id = flow.start(json!({})).await;
     let route = format!("/runs/{id}/signal");
-    let big = json!({ "signal": "other", "data": "x".repeat(60_000) });
+    let big = json!({ "signal": "other", "data": "x".repeat(30_000) });
     flow.post(&route, big.clone()).await.ok();
     flow.post(&route, big).await.refused(429, "BACKLOG_FULL");
+    fleet.cli(&["tenant", "update", "small", "--storage", "25000"]).await.ok();
     flow.post(&route, json!({ "signal": "go" })).await.ok();
     assert_eq!(flow.finished(&id).await["status"], "succeeded");
 }

@@ -9,15 +9,13 @@ async fn key_count(fleet: &Fleet) -> usize {
         count += keys
             .iter()
             .filter(|key| {
-                !key.contains(":reply:") && !key.contains(":claim:") && !key.ends_with("}:ack")
+                ![":reply:", ":claim:", "}:ack", "}:retention"]
+                    .iter()
+                    .any(|part| key.contains(part))
             })
             .count();
     }
     count
-}
-
-async fn stored_bytes(fleet: &Fleet) -> Value {
-    fleet.api.get("/v1/tenant").await.ok()["usage"]["storedBytes"].take()
 }
 
 #[tokio::test]
@@ -33,14 +31,16 @@ async fn keys_and_bytes_fall_back_each_time_retention_passes() {
             json!({ "name": "Brief", "trigger": trigger, "settings": settings, "steps": steps }),
         )
         .await;
-    let bytes_when_empty = stored_bytes(&fleet).await;
-    assert!(bytes_when_empty.as_u64() > Some(0));
+    let bytes_when_empty = stored_bytes(&fleet.api).await;
+    assert!(bytes_when_empty > 0);
     for round in 0..2 {
         for n in 0..50 {
             flow.start(json!({ "n": format!("{round}-{n}"), "score": if n % 2 == 0 { json!(1) } else { json!("bad") } })).await;
         }
-        until("the bytes to fall back", async || stored_bytes(&fleet).await == bytes_when_empty)
-            .await;
+        until("the bytes to fall back", async || {
+            stored_bytes(&fleet.api).await == bytes_when_empty
+        })
+        .await;
         // The workflow, its revisions and log, the tenant's count and the clock of turns.
         until("the keys to fall back", async || {
             key_count(&fleet).await <= 5 * fleet.redis.servers.len()
@@ -73,15 +73,58 @@ async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() 
 }
 
 #[tokio::test]
-async fn the_history_keeps_the_newest_runs_up_to_its_limit() {
-    let fleet = Fleet::builder().env("FLUMEN_KEEP_SUCCEEDED_RUNS", 5);
-    let fleet = fleet.env("FLUMEN_KEEP_RESULT_FOR", "1500ms").start().await;
-    let flow = deploy_ingest(&fleet.api, json!([set("echo", json!("{{trigger.record.n}}"))])).await;
-    ingest_numbered(&flow, 600).await;
-    await_stat(&flow, "succeeded", 600).await;
-    until("the history to be trimmed", async || flow.runs().await.len() == 5).await;
-    let kept: Vec<_> = flow.runs().await.iter().map(|run| run["recordId"].clone()).collect();
-    assert_eq!(kept, ["599", "598", "597", "596", "595"]);
+async fn the_history_keeps_the_runs_that_ended_last_up_to_the_workers_present_limit() {
+    let mut fleet = Fleet::builder().env("FLUMEN_KEEP_RESULT_FOR", "1ms").start().await;
+    let hold = if_over_100("check", "{{trigger.body.n}}", json!([wait("approval")]));
+    let flow = fleet.api.deploy_steps(json!([hold])).await;
+    let awaited = flow.start(json!({ "n": 101 })).await;
+    start_numbered(&flow, 20).await;
+    await_stat(&flow, "succeeded", 20).await;
+    flow.post(&format!("/runs/{awaited}/signal"), json!({ "signal": "go" })).await.ok();
+    flow.finished(&awaited).await;
+
+    fleet.workers[0].set_env("FLUMEN_KEEP_SUCCEEDED_RUNS", "3");
+    fleet.workers[0].restart().await;
+    until("the history to be trimmed", async || flow.runs().await.len() == 3).await;
+    assert_eq!(flow.runs().await[2]["id"], *awaited);
+}
+
+#[tokio::test]
+async fn a_failure_stays_past_the_limit_until_its_record_is_repaired() {
+    let fleet = Fleet::builder().env("FLUMEN_KEEP_FAILED_RUNS", 5);
+    let fleet = fleet.env("FLUMEN_KEEP_RESULT_FOR", "1ms").start().await;
+    let receiver = Receiver::answering(|_| Answer::status(402));
+    let flow = deploy_ingest(&fleet.api, json!([post_record("pay", &receiver)])).await;
+    ingest_numbered(&flow, 30).await;
+    await_stat(&flow, "failed", 30).await;
+    assert_eq!(flow.post("/retries", json!({})).await.ok()["queued"], 30);
+    await_stat(&flow, "failed", 60).await;
+
+    // Once another workflow's later failures are trimmed, this one's have had their turn.
+    let other = fleet.api.deploy_steps(json!([stop("end", "failed")])).await;
+    for _ in 0..6 {
+        other.post("/test", json!({ "payload": { "body": {} } })).await.ok();
+    }
+    until("the failed tests to be trimmed", async || other.runs().await.len() == 5).await;
+    assert_eq!(flow.runs().await.len(), 60);
+
+    receiver.answer(|_| Answer::ok());
+    let data: Vec<_> = (0..30).map(|n| json!({ "n": n })).collect();
+    let message = json!({ "metadata": { "batch": "b" }, "data": data });
+    let redone = fleet.api.post(&format!("/v1/ingest/{}?redo=failed", flow.id), message).await.ok();
+    assert_eq!(redone["accepted"], 30);
+    await_stat(&flow, "succeeded", 30).await;
+    until("repaired failures to be trimmed", async || flow.runs().await.len() <= 60).await;
+}
+
+#[tokio::test]
+async fn deleting_a_workflow_removes_its_dedupe_entries() {
+    let fleet = Fleet::start().await;
+    let flow = deploy_ingest(&fleet.api, json!([])).await;
+    ingest_numbered(&flow, 2_000).await;
+    fleet.api.delete(&flow.path("")).await.ok();
+    until("its keys to go", async || key_count(&fleet).await <= fleet.redis.servers.len()).await;
+    assert_eq!(stored_bytes(&fleet.api).await, 0);
 }
 
 #[tokio::test]
@@ -98,5 +141,5 @@ async fn deleting_a_workflow_removes_its_runs_wherever_they_are() {
     fleet.api.delete(&flow.path("")).await.ok();
     flow.get(&format!("/runs/{running}")).await.refused(404, "NOT_FOUND");
     until("its keys to go", async || key_count(&fleet).await <= fleet.redis.servers.len()).await;
-    assert_eq!(stored_bytes(&fleet).await, 0);
+    assert_eq!(stored_bytes(&fleet.api).await, 0);
 }

@@ -5,9 +5,12 @@ mod dry_runs;
 mod edited;
 mod flow_control;
 mod history;
+mod large;
 mod loops;
+mod neighbours;
 mod preview;
 mod providers;
+mod quota;
 mod recovery;
 mod resuming;
 mod retries;
@@ -166,4 +169,18 @@ fn holding(path: &'static str) -> (Receiver, Gate) {
         ),
         gate,
     )
+}
+
+async fn stored_bytes(api: &Api) -> u64 {
+    api.get("/v1/tenant").await.ok()["usage"]["storedBytes"].as_u64().unwrap()
+}
+
+/// A GET whose answer is the step's output.
+fn fetch(id: &str, receiver: &Receiver) -> Value {
+    json!({ "id": id, "type": "http", "options": { "url": receiver.url(&format!("/{id}")) } })
+}
+
+/// About this many bytes of JSON rows.
+fn rows(bytes: usize) -> Value {
+    (0..bytes / 25).map(|id| json!({ "id": id, "name": "Ann" })).collect()
 }

@@ -164,33 +164,72 @@ async fn a_redis_outage_longer_than_the_lease_repeats_nothing() {
     assert_eq!(paths(&receiver), ["/first", "/second", "/third"]);
 }
 
+/// Kills the worker, and lets the next one take back the runs that it held.
+async fn crash(fleet: &mut Fleet) {
+    fleet.workers[0].kill();
+    fleet.redis.expire_all_leases().await;
+    fleet.workers[0].restart().await;
+}
+
 #[tokio::test]
-async fn a_run_that_keeps_killing_workers_is_failed_and_its_neighbour_is_not() {
-    // From two partitions a worker can claim both suspects at once, and die holding the neighbour.
-    let mut fleet =
-        Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).env("FLUMEN_PARTITIONS", 1).start().await;
-    let ((poison_receiver, _closed), (neighbour_receiver, gate)) =
-        (holding("/call"), holding("/call"));
+async fn a_run_that_keeps_killing_workers_is_found_by_halving_while_others_go_on() {
+    const INNOCENT: usize = 15;
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).start().await;
+    let ((poison_receiver, _closed), (receiver, gate)) = (holding("/call"), holding("/call"));
     let poison = fleet.api.deploy_steps(json!([post("call", &poison_receiver)])).await;
-    let neighbour = fleet.api.deploy_steps(json!([post("call", &neighbour_receiver)])).await;
-    let (poisoned, innocent) = (poison.start(json!({})).await, neighbour.start(json!({})).await);
-    for death in 1..=6 {
+    let neighbour = fleet.api.deploy_steps(json!([post("call", &receiver)])).await;
+    let bystander = fleet.api.deploy_steps(json!([set("echo", json!(1))])).await;
+    start_numbered(&neighbour, INNOCENT).await;
+    let poisoned = poison.start(json!({})).await;
+    for death in 1..=3 {
         poison_receiver.await_requests(death).await;
-        if death <= 3 {
-            neighbour_receiver.await_requests(death).await;
-        }
-        fleet.workers[0].kill();
-        fleet.redis.expire_lease(&poisoned).await;
-        if death <= 3 {
-            fleet.redis.expire_lease(&innocent).await;
-        }
-        // From now on each is tried alone, so the neighbour is never beside the poison again.
-        if death == 3 {
-            gate.open();
-        }
-        fleet.workers[0].restart().await;
+        receiver.await_requests(death * INNOCENT).await;
+        crash(&mut fleet).await;
     }
-    assert_eq!(poison.finished(&poisoned).await["error"]["code"], "RUN_CRASHED");
-    assert_eq!(neighbour.finished(&innocent).await["status"], "succeeded");
-    assert_eq!((poison_receiver.count(), neighbour_receiver.count()), (6, 4));
+    // All are suspects now. Several are tried at once, and other work does not wait for them.
+    receiver.await_requests(3 * INNOCENT + 1).await;
+    assert_eq!(bystander.call(json!({})).await["status"], "succeeded");
+    gate.open();
+
+    let mut deaths = 3;
+    loop {
+        let has_failed = async || poison.run(&poisoned).await["status"] == "failed";
+        until("the next try", async || poison_receiver.count() > deaths || has_failed().await)
+            .await;
+        if has_failed().await {
+            break;
+        }
+        crash(&mut fleet).await;
+        deaths += 1;
+    }
+    assert_eq!(poison.run(&poisoned).await["error"]["code"], "RUN_CRASHED");
+    assert!((6..=10).contains(&deaths), "{deaths} deaths");
+    await_stat(&neighbour, "succeeded", INNOCENT as u64).await;
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_be_prepared_fails_at_once_with_the_reason() {
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).start().await;
+    let flow = fleet.api.deploy_steps(json!([set("echo", json!(1))])).await;
+    fleet.workers[0].terminate().await;
+    let id = flow.start(json!({})).await;
+    let another_key = flumen_model::crypto::Keyring::generate_key();
+    fleet.add_worker(&[("FLUMEN_SECRET_KEY", &another_key)]).await;
+    let error = flow.finished(&id).await["error"].take();
+    assert!(text(&error["message"]).contains("FLUMEN_SECRET_KEY"), "{error}");
+}
+
+#[tokio::test]
+async fn the_longest_wait_counts_a_run_that_was_taken_back() {
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", LONG_LEASE).start().await;
+    let (flow, receiver, _closed) = three_calls(&fleet).await;
+    start_numbered(&flow, 2).await;
+    receiver.await_requests(4).await;
+    fleet.workers[0].set_env("FLUMEN_CONCURRENCY", "1");
+    crash(&mut fleet).await;
+    until("the run without a slot to count", async || {
+        let stats = flow.get("/stats").await.ok();
+        stats["queued"] == 1 && stats["oldestWaitMs"].as_u64() > Some(200)
+    })
+    .await;
 }

@@ -1,6 +1,7 @@
 //! Carrying out a command against the workflow's current revision.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use flumen_model::protocol::{Action, Error, ErrorCode, Mode, Result, StepId, Test};
 use flumen_model::workflow::{Definition, Step, Workflow, node_not_in_workflow};
@@ -10,7 +11,10 @@ use tracing::Instrument;
 
 use super::edits;
 use crate::Services;
+use crate::budgets::threads::run_in_pool;
 use crate::metrics::METRICS;
+
+const REPORT_WORKING_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) async fn carry_out(services: Arc<Services>, delivery: Arc<Delivery>) {
     let span = tracing::info_span!("command", workflow.id = %delivery.command.workflow);
@@ -18,8 +22,32 @@ pub(super) async fn carry_out(services: Arc<Services>, delivery: Arc<Delivery>) 
         telemetry::adopt(&span, traceparent);
     }
     METRICS.commands.inc();
-    // Without Redis there is no way to answer. The gateway sends the command again, or gives up.
-    answer(&services, &delivery).instrument(span).await.ok();
+    let answering = Box::pin({
+        let (services, delivery) = (Arc::clone(&services), Arc::clone(&delivery));
+        // Without Redis there is no way to answer. The gateway sends the command again, or gives up.
+        async move { drop(answer(&services, &delivery).await) }.instrument(span)
+    });
+    let answering =
+        run_in_pool(&services.budgets.command_threads, delivery.command.tenant, answering);
+    if matches!(delivery.command.action, Action::Retry { .. }) {
+        report_working_during(&services.store, &delivery, answering).await;
+    } else {
+        answering.await;
+    }
+}
+
+/// Tells the caller that a long command is under way, so that it is not sent to another worker.
+pub(crate) async fn report_working_during(store: &Store, delivery: &Delivery, work: impl Future) {
+    let reporting = async {
+        loop {
+            tokio::time::sleep(REPORT_WORKING_EVERY).await;
+            store.report_working(delivery).await.ok();
+        }
+    };
+    tokio::select! {
+        _ = work => {}
+        () = reporting => {}
+    }
 }
 
 async fn answer(services: &Services, delivery: &Delivery) -> Result<()> {

@@ -12,14 +12,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, Arbiter, ArbiterHandle};
-use flumen_model::protocol::WorkflowId;
-use flumen_store::Delivery;
+use flumen_model::protocol::{TenantId, WorkflowId};
+use flumen_store::{Delivery, LeaseId};
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::commands::report_working_during;
 pub(crate) use self::edits::apply_all;
-use self::workflow::{Assign, Deliver, WorkflowActor};
+use self::workflow::{Assign, Deliver, Review, StopRun, WorkflowActor};
 use crate::Services;
 use crate::dispatch::Assignment;
 
@@ -32,7 +34,14 @@ struct Registry {
     home: Home,
     arbiter: ArbiterHandle,
     /// An actor stops by itself once its address is dropped and its work is done.
-    active: Mutex<HashMap<WorkflowId, (Addr<WorkflowActor>, Instant)>>,
+    active: Mutex<HashMap<WorkflowId, Active>>,
+}
+
+struct Active {
+    address: Addr<WorkflowActor>,
+    used: Instant,
+    /// Its tenant and how many runs it had when it was last asked, if it had any.
+    load: Option<(TenantId, usize)>,
 }
 
 /// What an actor needs of its worker.
@@ -65,9 +74,36 @@ impl Actors {
         }
     }
 
-    pub fn retire_idle(&self) {
-        let now = Instant::now();
-        self.0.active.lock().retain(|_, (_, used)| now < *used + IDLE_FOR);
+    pub fn stop_run(&self, workflow: WorkflowId, lease_id: LeaseId) {
+        self.actor(workflow).do_send(StopRun(lease_id));
+    }
+
+    /// Asks each actor what it holds, retires the idle ones, and notes which tenants are suspended.
+    pub async fn review(&self) {
+        let ask = |(id, active): (&WorkflowId, &Active)| {
+            let (id, answer) = (*id, active.address.send(Review));
+            async move { (id, answer.await.ok().flatten()) }
+        };
+        let asked: Vec<_> = self.0.active.lock().iter().map(ask).collect();
+        let loads: HashMap<_, _> = join_all(asked).await.into_iter().collect();
+        self.0.active.lock().retain(|id, active| {
+            active.load = loads.get(id).copied().flatten();
+            active.load.is_some() || active.used.elapsed() < IDLE_FOR
+        });
+
+        let Services { store, budgets, .. } = &*self.0.home.services;
+        let tenants = join_all(self.runs_by_tenant().into_keys().map(|id| store.tenant(id))).await;
+        let suspended = tenants.into_iter().flatten().flatten().filter(|tenant| tenant.suspended);
+        *budgets.suspended.write() = suspended.map(|tenant| tenant.id).collect();
+    }
+
+    /// As of the last review.
+    pub fn runs_by_tenant(&self) -> HashMap<TenantId, usize> {
+        let mut counts = HashMap::new();
+        for (tenant, runs) in self.0.active.lock().values().filter_map(|active| active.load) {
+            *counts.entry(tenant).or_default() += runs;
+        }
+        counts
     }
 
     pub async fn finish_commands(&self) {
@@ -78,14 +114,13 @@ impl Actors {
     fn actor(&self, workflow: WorkflowId) -> Addr<WorkflowActor> {
         let start = || {
             let home = self.0.home.clone();
-            (
-                WorkflowActor::start_in_arbiter(&self.0.arbiter, |_| WorkflowActor::new(home)),
-                Instant::now(),
-            )
+            let address =
+                WorkflowActor::start_in_arbiter(&self.0.arbiter, |_| WorkflowActor::new(home));
+            Active { address, used: Instant::now(), load: None }
         };
         let mut active = self.0.active.lock();
-        let (address, used) = active.entry(workflow).or_insert_with(start);
-        *used = Instant::now();
-        address.clone()
+        let actor = active.entry(workflow).or_insert_with(start);
+        actor.used = Instant::now();
+        actor.address.clone()
     }
 }

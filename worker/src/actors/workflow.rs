@@ -1,11 +1,12 @@
-//! One workflow's actor. It takes commands in order, keeps the compiled plans, and starts runs.
+//! One workflow's actor. It takes commands in order, keeps the compiled plans, and owns its runs.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
-use flumen_model::protocol::{Action, Revision};
-use flumen_store::Delivery;
+use flumen_model::protocol::{Action, Revision, TenantId};
+use flumen_store::{Delivery, LeaseId};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Home, commands};
 use crate::dispatch::Assignment;
@@ -19,6 +20,20 @@ const MOST_WAITING_COMMANDS: usize = 4_096;
 pub(super) struct Deliver(pub Delivery);
 
 pub(super) struct Assign(pub Vec<Assignment>);
+
+/// The run's lease is lost.
+pub(super) struct StopRun(pub LeaseId);
+
+/// The answer is the tenant and how many runs the actor has, if it has any.
+pub(super) struct Review;
+
+impl Message for StopRun {
+    type Result = ();
+}
+
+impl Message for Review {
+    type Result = Option<(TenantId, usize)>;
+}
 
 impl Message for Deliver {
     type Result = ();
@@ -34,6 +49,9 @@ pub(super) struct WorkflowActor {
     commands: VecDeque<Arc<Delivery>>,
     /// By the store's generation too: a Redis that lost data can give a revision out again.
     plans: VecDeque<((u64, Revision), Arc<LazyPlan>)>,
+    /// Known from its first run on.
+    tenant: Option<TenantId>,
+    runs: Vec<(LeaseId, AbortOnDropHandle<()>)>,
 }
 
 impl Actor for WorkflowActor {
@@ -42,7 +60,13 @@ impl Actor for WorkflowActor {
 
 impl WorkflowActor {
     pub fn new(home: Home) -> Self {
-        Self { home, commands: VecDeque::new(), plans: VecDeque::new() }
+        Self {
+            home,
+            commands: VecDeque::new(),
+            plans: VecDeque::new(),
+            tenant: None,
+            runs: Vec::new(),
+        }
     }
 
     fn plan(&mut self, revision: Revision) -> Arc<LazyPlan> {
@@ -54,6 +78,10 @@ impl WorkflowActor {
         self.plans.truncate(MOST_PLANS - 1);
         self.plans.push_front((key, Arc::clone(&plan)));
         plan
+    }
+
+    fn forget_ended_runs(&mut self) {
+        self.runs.retain(|(_, task)| !task.is_finished());
     }
 
     /// The mailbox stays open meanwhile, so runs do not wait for edits.
@@ -92,13 +120,34 @@ impl Handler<Assign> for WorkflowActor {
     type Result = ();
 
     fn handle(&mut self, Assign(assignments): Assign, _: &mut Context<Self>) {
+        self.forget_ended_runs();
         for assignment in assignments {
-            let plan = self.plan(assignment.claimed.revision);
-            self.home.runtime.spawn(runs::execute(
-                Arc::clone(&self.home.services),
-                plan,
-                assignment,
-            ));
+            let (plan, lease_id) =
+                (self.plan(assignment.claimed.revision), assignment.claimed.lease_id.clone());
+            self.tenant = Some(assignment.claimed.tenant);
+            let running = runs::execute(Arc::clone(&self.home.services), plan, assignment);
+            self.runs.push((lease_id, AbortOnDropHandle::new(self.home.runtime.spawn(running))));
         }
+    }
+}
+
+impl Handler<StopRun> for WorkflowActor {
+    type Result = ();
+
+    fn handle(&mut self, StopRun(lost): StopRun, _: &mut Context<Self>) {
+        self.runs.retain(|(lease_id, _)| !lease_id.is_same(&lost));
+    }
+}
+
+impl Handler<Review> for WorkflowActor {
+    type Result = Option<(TenantId, usize)>;
+
+    fn handle(&mut self, _: Review, _: &mut Context<Self>) -> Self::Result {
+        self.forget_ended_runs();
+        let tenant = self.tenant?;
+        if self.home.services.budgets.is_short_of_memory(tenant) {
+            self.plans.retain(|(_, plan)| Arc::strong_count(plan) > 1);
+        }
+        (!self.runs.is_empty()).then_some((tenant, self.runs.len()))
     }
 }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
+
+use super::suspects::Suspects;
 
 #[derive(Clone)]
 pub(crate) struct Capacity(Arc<Shared>);
@@ -16,13 +15,7 @@ struct Shared {
     slots: Arc<Semaphore>,
     held: AtomicUsize,
     freed: Notify,
-    isolation: Mutex<Isolation>,
-}
-
-/// While a run that is suspected of killing workers is tried, nothing else is claimed.
-enum Isolation {
-    Since(Instant),
-    NotBefore(Instant),
+    suspects: Suspects,
 }
 
 impl Capacity {
@@ -32,7 +25,7 @@ impl Capacity {
             slots: Arc::new(Semaphore::new(total)),
             held: AtomicUsize::new(0),
             freed: Notify::new(),
-            isolation: Mutex::new(Isolation::NotBefore(Instant::now())),
+            suspects: Suspects::default(),
         }))
     }
 
@@ -51,9 +44,6 @@ impl Capacity {
     /// Reserves up to `most` slots. Those that are not filled are released when the reservation is
     /// dropped.
     pub(super) fn reserve(&self, most: usize) -> Option<Reservation> {
-        if matches!(*self.0.isolation.lock(), Isolation::Since(_)) {
-            return None;
-        }
         let count = u32::try_from(most.min(self.0.slots.available_permits()))
             .ok()
             .filter(|count| *count > 0)?;
@@ -66,37 +56,8 @@ impl Capacity {
         self.0.freed.notified()
     }
 
-    pub(super) fn accepts_suspect(&self) -> bool {
-        matches!(*self.0.isolation.lock(), Isolation::NotBefore(time) if time <= Instant::now())
-    }
-
-    /// Stops all claims, and waits until the suspect is the only run left or `max_wait` has passed.
-    pub(super) fn isolate(&self, max_wait: Duration) -> impl Future<Output = ()> + use<> {
-        *self.0.isolation.lock() = Isolation::Since(Instant::now());
-        self.clone().wait_until_holding(1, max_wait)
-    }
-
-    /// Waits for the suspect to end, then gives other work as much time as the suspect took.
-    pub(super) async fn end_isolation(&self, max_wait: Duration) {
-        self.clone().wait_until_holding(0, max_wait).await;
-        let mut isolation = self.0.isolation.lock();
-        if let Isolation::Since(since) = *isolation {
-            *isolation = Isolation::NotBefore(Instant::now() + since.elapsed());
-        }
-        self.0.freed.notify_waiters();
-    }
-
-    async fn wait_until_holding(self, held: usize, max_wait: Duration) {
-        let reached = async {
-            loop {
-                let freed = self.freed();
-                if self.held() <= held {
-                    return;
-                }
-                freed.await;
-            }
-        };
-        tokio::time::timeout(max_wait, reached).await.ok();
+    pub(super) fn suspects(&self) -> &Suspects {
+        &self.0.suspects
     }
 }
 

@@ -3,27 +3,30 @@
 //! There is one call in flight at a time and no timer before it, so an idle worker adds no wait and
 //! a busy one shares each round trip among hundreds of runs.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_model::protocol::{ErrorCode, Partition, RunId, TenantId};
-use flumen_store::{ClaimRequest, ExchangeReply, LeaseId};
+use flumen_engine::Outcome;
+use flumen_model::duration::Span;
+use flumen_model::protocol::{
+    ErrorCode, Partition, RunId, StepError, StepErrorCode, TenantId, WorkflowId,
+};
+use flumen_store::{ClaimRequest, CommitOutcome, ExchangeReply, LeaseId};
 use foldhash::HashMap;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::capacity::{Capacity, Reservation, Slot};
 use super::lease::{Assignment, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
+use super::outbox::Outbox;
+use super::suspects::{SuspectClaim, Suspicion};
 use super::sweeper::Alarm;
 use crate::Services;
 use crate::actors::Actors;
 use crate::metrics::METRICS;
 
 const MAX_CLAIMS: usize = 128;
-const MAX_COMMITS: usize = 256;
-const MAX_COMMIT_BYTES: usize = 4 << 20;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 pub(super) struct Exchange {
@@ -37,18 +40,19 @@ pub(super) struct Exchange {
     lease: Duration,
     held: HashMap<RunId, HeldRun>,
     held_by_tenant: HashMap<TenantId, usize>,
-    outbox: VecDeque<Outgoing>,
+    outbox: Outbox,
     next_renewal: Instant,
     may_have_work: bool,
+    may_have_suspects: bool,
 }
 
 struct HeldRun {
     tenant: TenantId,
     lease_id: LeaseId,
     renewed: Instant,
+    workflow: WorkflowId,
+    suspicion: Option<Suspicion>,
     _slot: Slot,
-    /// Dropping it stops the run's task.
-    _holding: oneshot::Sender<()>,
 }
 
 impl Exchange {
@@ -70,9 +74,10 @@ impl Exchange {
             alarm: Alarm::default(),
             held: HashMap::default(),
             held_by_tenant: HashMap::default(),
-            outbox: VecDeque::new(),
+            outbox: Outbox::default(),
             next_renewal: Instant::now(),
             may_have_work: false,
+            may_have_suspects: false,
         }
     }
 
@@ -101,13 +106,13 @@ impl Exchange {
             self.queue_renewals();
             let freed = capacity.freed();
             let is_draining = draining.is_cancelled();
-            let has_commits = !self.outbox.is_empty();
+            let (has_commits, next_try) = (self.outbox.is_ready(), self.outbox.next_try());
             let reservation = (!is_draining && (self.may_have_work || has_commits))
                 .then(|| self.reserve())
                 .flatten();
             if has_commits || reservation.is_some() {
                 self.exchange(reservation).await;
-            } else if is_draining && self.held.is_empty() {
+            } else if is_draining && self.held.is_empty() && next_try.is_none() {
                 return;
             } else {
                 tokio::select! {
@@ -115,6 +120,7 @@ impl Exchange {
                     Some(message) = self.messages.recv() => self.receive(message),
                     () = freed, if self.may_have_work => {}
                     () = sleep_until(self.next_renewal), if !self.held.is_empty() => {}
+                    () = sleep_until(next_try.unwrap_or(self.next_renewal)), if next_try.is_some() => {}
                     () = draining.cancelled(), if !is_draining => {}
                 }
             }
@@ -124,6 +130,7 @@ impl Exchange {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Work => self.may_have_work = true,
+            Message::Suspects(has_suspects) => self.may_have_suspects = has_suspects,
             Message::Abandon(lease_id) => drop(self.forget(&lease_id)),
             Message::Commit(outgoing) => {
                 // Free the slot now, so that the call that carries this last commit can claim
@@ -131,14 +138,14 @@ impl Exchange {
                 if !outgoing.commit.transition.keeps_lease() {
                     self.forget(&outgoing.commit.lease_id);
                 }
-                self.outbox.push_back(outgoing);
+                self.outbox.push(outgoing);
             }
         }
     }
 
     fn forget(&mut self, lease_id: &LeaseId) -> Option<HeldRun> {
         let Entry::Occupied(entry) = self.held.entry(lease_id.run) else { return None };
-        let held = (entry.get().lease_id.token == lease_id.token).then(|| entry.remove())?;
+        let held = entry.get().lease_id.is_same(lease_id).then(|| entry.remove())?;
         if let Entry::Occupied(mut count) = self.held_by_tenant.entry(held.tenant) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
@@ -146,6 +153,12 @@ impl Exchange {
             }
         }
         Some(held)
+    }
+
+    /// Has the run's actor stop it. Returns whether it was held.
+    fn stop(&mut self, lease_id: &LeaseId) -> bool {
+        let held = self.forget(lease_id);
+        held.map(|held| self.actors.stop_run(held.workflow, held.lease_id)).is_some()
     }
 
     /// Renews the leases that no commit has renewed lately. Most runs finish before they need this.
@@ -158,13 +171,9 @@ impl Exchange {
         self.next_renewal = now + age;
         for held in self.held.values_mut().filter(|held| held.renewed + age <= now) {
             held.renewed = now;
-            self.outbox.push_back(Outgoing {
-                commit: held.lease_id.renewal(),
-                tenant: held.tenant,
-                effects: Vec::new(),
-                confirm: None,
-            });
+            self.outbox.renew(held.tenant, &held.lease_id);
         }
+        self.outbox.renew_deferred();
     }
 
     fn reserve(&self) -> Option<Reservation> {
@@ -173,24 +182,20 @@ impl Exchange {
         self.capacity.reserve(self.capacity.free().div_ceil(divisor).min(MAX_CLAIMS))
     }
 
-    fn take_batch(&mut self) -> Vec<Outgoing> {
-        let mut bytes = 0;
-        let fits = |outgoing: &&Outgoing| {
-            let has_room = bytes < MAX_COMMIT_BYTES;
-            bytes += outgoing.commit.bytes();
-            has_room
-        };
-        let count = self.outbox.iter().take(MAX_COMMITS).take_while(fits).count();
-        self.outbox.drain(..count).collect()
-    }
-
     async fn exchange(&mut self, reservation: Option<Reservation>) {
-        let batch = self.take_batch();
+        let batch = self.outbox.take_batch();
+        let suspects = (self.may_have_suspects && reservation.is_some())
+            .then(|| self.capacity.suspects().begin_claim(self.capacity.total()))
+            .flatten();
+        let mut passed_over = self.services.budgets.tenants_short_of_memory();
+        passed_over.extend(self.outbox.tenants_out_of_room());
         let claim_request = ClaimRequest {
             wanted: reservation.as_ref().map_or(0, Reservation::len),
             free_slots: self.capacity.free(),
-            accepts_suspect: self.capacity.accepts_suspect(),
+            suspects_held: suspects.as_ref().map_or(0, |claim| claim.held),
+            suspects_allowed: suspects.as_ref().map_or(0, |claim| claim.allowed),
             held: &self.held_by_tenant,
+            passed_over: &passed_over,
         };
         let store = &self.services.store;
         let call = store.prepare_exchange(
@@ -208,8 +213,9 @@ impl Exchange {
                 Err(error) => {
                     tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
                     for outgoing in batch {
-                        self.forget(&outgoing.commit.lease_id);
+                        self.stop(&outgoing.commit.lease_id);
                     }
+                    self.fail_hopeless_runs();
                     self.may_have_work = false;
                     return sleep(PAUSE_AFTER_ERROR).await;
                 }
@@ -217,13 +223,14 @@ impl Exchange {
         };
         METRICS.exchange_seconds.observe(sent_at.elapsed().as_secs_f64());
         self.confirm_commits(batch, &exchanged, sent_at);
+        self.fail_hopeless_runs();
         if let Some(due_in) = exchanged.soonest_timer {
             self.alarm.ring_in(due_in);
         }
         if let Some(reservation) = reservation {
             // Runs that could not be taken now wait for the next commit or sweep.
             self.may_have_work = exchanged.has_claimable_runs && !exchanged.claimed.is_empty();
-            self.start(exchanged, reservation, sent_at);
+            self.start(exchanged, reservation, suspects, sent_at);
         }
     }
 
@@ -236,68 +243,91 @@ impl Exchange {
         let lease_ms = self.services.store.settings().lease.millis();
         let expiry =
             LeaseExpiry { ends: sent_at + self.lease, ends_ms: exchanged.now_ms + lease_ms };
-        for (Outgoing { commit, tenant, effects, confirm }, accepted) in
-            batch.into_iter().zip(&exchanged.accepted)
-        {
-            if !accepted {
-                if self.forget(&commit.lease_id).is_some() {
-                    METRICS.leases_lost.inc();
-                    tracing::debug!(run_id = %commit.lease_id.run, "the run is no longer this worker's");
+        for (outgoing, outcome) in batch.into_iter().zip(&exchanged.outcomes) {
+            match outcome {
+                CommitOutcome::Accepted => self.confirm(outgoing, expiry, sent_at),
+                CommitOutcome::NoRoom => {
+                    METRICS.commits_deferred.inc();
+                    self.outbox.defer(outgoing);
                 }
-                continue;
-            }
-            for key in effects {
-                self.services.store.release_effect(tenant, key);
-            }
-            if let Some(confirm) = confirm {
-                confirm.send(expiry).ok();
-                self.held.entry(commit.lease_id.run).and_modify(|held| held.renewed = sent_at);
+                CommitOutcome::LeaseLost if self.stop(&outgoing.commit.lease_id) => {
+                    METRICS.leases_lost.inc();
+                    tracing::debug!(run_id = %outgoing.commit.lease_id.run, "the run is no longer this worker's");
+                }
+                CommitOutcome::LeaseLost => {}
             }
         }
     }
 
-    fn start(&mut self, exchanged: ExchangeReply, mut reservation: Reservation, sent_at: Instant) {
+    fn confirm(&mut self, outgoing: Outgoing, expiry: LeaseExpiry, sent_at: Instant) {
+        let Outgoing { commit, tenant, effects, confirm, .. } = outgoing;
+        for key in effects {
+            self.services.store.release_effect(tenant, key);
+        }
+        let Some(confirm) = confirm else { return };
+        confirm.send(expiry).ok();
+        if let Some(held) = self.held.get_mut(&commit.lease_id.run) {
+            held.renewed = sent_at;
+            held.suspicion.take_if(|_| commit.bytes() > 0);
+        }
+    }
+
+    /// A side effect whose result is dropped stays of unknown outcome, so a resume is safe.
+    fn fail_hopeless_runs(&mut self) {
+        let patience = self.services.quota_wait;
+        for Outgoing { commit, tenant, .. } in self.outbox.take_hopeless(patience) {
+            self.stop(&commit.lease_id);
+            METRICS.runs_failed.inc();
+            tracing::warn!(run_id = %commit.lease_id.run, %tenant, "a run failed for its tenant's storage quota");
+            let message = format!(
+                "The tenant's storage quota had no room for the run's results for {}. Make room or \
+                 ask the operator for more, then retry it from the failed step.",
+                Span::from(patience)
+            );
+            let error = Some(StepError::new(StepErrorCode::LimitExceeded, message));
+            let failure = commit.into_failure(Outcome { error, ..Outcome::default() });
+            self.outbox.push(Outgoing::unconfirmed(tenant, failure));
+        }
+    }
+
+    fn start(
+        &mut self,
+        exchanged: ExchangeReply,
+        mut reservation: Reservation,
+        suspects: Option<SuspectClaim>,
+        sent_at: Instant,
+    ) {
         let (now_ms, claimed_at) = (exchanged.now_ms, Instant::now());
         let mut assignments = Vec::with_capacity(exchanged.claimed.len());
-        for claimed in exchanged.claimed {
-            let Some(slot) = reservation.fill_one() else { break };
+        for (index, claimed) in exchanged.claimed.into_iter().enumerate() {
+            let Some(_slot) = reservation.fill_one() else { break };
             // This worker's earlier lease on the run expired unnoticed, and it has claimed the run
             // again.
             if let Some(earlier) = self.held.get(&claimed.lease_id.run) {
-                self.forget(&earlier.lease_id.clone());
+                self.stop(&earlier.lease_id.clone());
             }
-            let (holding, lost) = oneshot::channel();
-            let (tenant, lease_id) = (claimed.tenant, claimed.lease_id.clone());
-            self.held.insert(
-                lease_id.run,
-                HeldRun { tenant, lease_id, renewed: sent_at, _slot: slot, _holding: holding },
-            );
-            *self.held_by_tenant.entry(tenant).or_default() += 1;
-            assignments.push(Assignment {
-                lease: Lease::new(&claimed, self.sender()),
-                claimed,
-                lost,
-                now_ms,
-                claimed_at,
+            let (tenant, workflow, lease_id) =
+                (claimed.tenant, claimed.workflow, claimed.lease_id.clone());
+            let suspicion = suspects.as_ref().filter(|_| index < exchanged.suspects).map(|claim| {
+                let group = exchanged.suspects_allowed;
+                tracing::warn!(run_id = %lease_id.run, group, "trying a suspect: several workers died holding it");
+                claim.add(group)
             });
+            let held = HeldRun { tenant, lease_id, renewed: sent_at, workflow, suspicion, _slot };
+            self.held.insert(held.lease_id.run, held);
+            *self.held_by_tenant.entry(tenant).or_default() += 1;
+            let lease = Lease::new(&claimed, self.sender(), self.services.budgets.memory.clone());
+            assignments.push(Assignment { claimed, lease, now_ms, claimed_at });
         }
-        if exchanged.is_suspect {
-            self.try_alone(assignments);
-        } else {
-            self.actors.assign(assignments);
-        }
+        self.actors.assign(assignments);
     }
+}
 
-    fn try_alone(&self, suspect: Vec<Assignment>) {
-        let (capacity, actors, max_wait) = (self.capacity.clone(), self.actors.clone(), self.lease);
-        let others_finished = capacity.isolate(max_wait);
-        tokio::spawn(async move {
-            others_finished.await;
-            for assignment in &suspect {
-                tracing::warn!(run_id = %assignment.claimed.lease_id.run, "trying a run alone: several workers died holding it");
-            }
-            actors.assign(suspect);
-            capacity.end_isolation(max_wait).await;
-        });
+/// Runs are held here only if the loop has panicked or the worker is out of time.
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        for (_, held) in self.held.drain() {
+            self.actors.stop_run(held.workflow, held.lease_id);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A worker's lease on a run. All of the run's results reach Redis through it.
 
+use flumen_budget::{Budget, Grant};
 use flumen_engine::JournalUpdate;
 use flumen_model::protocol::TenantId;
 use flumen_store::{Claimed, Commit, LeaseId, Transition, Writer};
@@ -7,12 +8,12 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+const UNCOUNTED_COMMIT_BYTES: usize = 16 << 10;
+
 /// A claimed run on its way to being executed.
 pub(crate) struct Assignment {
     pub claimed: Claimed,
     pub lease: Lease,
-    /// Completes when Redis has refused the lease's token.
-    pub lost: oneshot::Receiver<()>,
     /// Redis's time at the claim.
     pub now_ms: u64,
     pub claimed_at: Instant,
@@ -29,12 +30,15 @@ pub(crate) struct LeaseExpiry {
 
 pub(super) type ExchangeSender = mpsc::UnboundedSender<Message>;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a commit")]
 pub(super) enum Message {
     Commit(Outgoing),
     /// The run's task ended without releasing its lease, so stop renewing it and let it expire.
     Abandon(LeaseId),
     /// There may be runs to claim.
     Work,
+    /// Whether some of them are suspects.
+    Suspects(bool),
 }
 
 pub(super) struct Outgoing {
@@ -43,18 +47,31 @@ pub(super) struct Outgoing {
     /// The effects whose results are in this commit.
     pub effects: Vec<String>,
     pub confirm: Option<oneshot::Sender<LeaseExpiry>>,
+    _memory: Option<Grant<TenantId>>,
+}
+
+impl Outgoing {
+    pub fn renewal(tenant: TenantId, lease_id: &LeaseId) -> Self {
+        Self::unconfirmed(tenant, lease_id.renewal())
+    }
+
+    pub fn unconfirmed(tenant: TenantId, commit: Commit) -> Self {
+        Self { commit, tenant, effects: Vec::new(), confirm: None, _memory: None }
+    }
 }
 
 pub(crate) struct Lease {
     tenant: TenantId,
     writer: Mutex<Writer>,
+    memory: Budget<TenantId>,
     /// `None` once the lease is released.
     sender: Option<ExchangeSender>,
 }
 
 impl Lease {
-    pub(super) fn new(claimed: &Claimed, sender: ExchangeSender) -> Self {
-        Self { tenant: claimed.tenant, writer: Mutex::new(claimed.writer()), sender: Some(sender) }
+    pub(super) fn new(claimed: &Claimed, sender: ExchangeSender, memory: Budget<TenantId>) -> Self {
+        let writer = Mutex::new(claimed.writer());
+        Self { tenant: claimed.tenant, writer, memory, sender: Some(sender) }
     }
 
     /// Queues the update at once, behind earlier ones. The answer is an error if the lease is lost.
@@ -65,9 +82,10 @@ impl Lease {
     }
 
     /// Sends the last commit, which finishes or parks the run and gives up the lease.
-    pub fn release(mut self, update: JournalUpdate, transition: Transition) {
+    pub fn release(&mut self, update: JournalUpdate, transition: Transition) -> &Writer {
         self.send(update, transition, None);
         self.sender = None;
+        self.writer.get_mut()
     }
 
     fn send(
@@ -78,9 +96,11 @@ impl Lease {
     ) {
         let JournalUpdate { chunk, finished_writes: effects } = update;
         let commit = self.writer.lock().commit(chunk, transition);
+        let (tenant, bytes) = (self.tenant, commit.bytes());
+        let _memory = (bytes > UNCOUNTED_COMMIT_BYTES).then(|| self.memory.charge(tenant, bytes));
         if let Some(sender) = &self.sender {
             sender
-                .send(Message::Commit(Outgoing { commit, tenant: self.tenant, effects, confirm }))
+                .send(Message::Commit(Outgoing { commit, tenant, effects, confirm, _memory }))
                 .ok();
         }
     }

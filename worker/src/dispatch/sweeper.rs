@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use flumen_model::protocol::{ErrorCode, Partition, Result};
 use flumen_store::Store;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::lease::{ExchangeSender, Message};
+use crate::metrics::METRICS;
 
 /// The longest pause between sweeps. It bounds the delay after a lost hint, or for a timer that
 /// another process set.
@@ -46,7 +47,11 @@ impl Alarm {
 pub(super) async fn run(partition: Partition, store: Store, sender: ExchangeSender, alarm: Alarm) {
     let lease = store.settings().lease.0;
     let (mut generation, mut grace_ends) = (store.generation(), Instant::now());
+    let mut are_histories_checked = false;
     loop {
+        if !are_histories_checked {
+            are_histories_checked = store.recheck_histories(partition).await.is_ok();
+        }
         // After an outage every lease looks expired, so give their holders time to renew them.
         if std::mem::replace(&mut generation, store.generation()) != generation {
             grace_ends = Instant::now() + lease / 2;
@@ -73,11 +78,16 @@ async fn sweep(
     requeue_expired: bool,
 ) -> Result<()> {
     let swept = store.sweep(partition, requeue_expired).await?;
-    if swept.has_claimable_runs {
+    sender.send(Message::Suspects(swept.has_suspects)).ok();
+    METRICS.runs_dropped_for_room.inc_by(swept.dropped_for_room);
+    if swept.has_claimable_runs || swept.has_suspects {
         sender.send(Message::Work).ok();
     }
     // Set first, so that a tick that cannot be fired holds up no timer.
     alarm.ring_in(swept.next_due.unwrap_or(POLL));
+    let sharing = swept.tenants_to_share.iter().map(|tenant| store.update_shares(*tenant));
+    let over_quota = try_join_all(sharing).await?.into_iter().filter(|is_over| *is_over);
+    METRICS.quota_exceeded.inc_by(over_quota.count() as u64);
     let fired = join_all(swept.ticks.iter().map(|tick| store.fire_schedule(tick))).await;
     fired.into_iter().collect::<Result<()>>()?;
     if !swept.ticks.is_empty() {

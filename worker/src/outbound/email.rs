@@ -10,13 +10,9 @@ use lettre::message::{Mailbox, Mailboxes, MultiPart, SinglePart};
 use lettre::transport::smtp::PoolConfig;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::OutboundSettings;
 use crate::excerpt::excerpt;
-
-/// Mail servers turn away a client that opens many connections.
-const CONNECTIONS: usize = 16;
 
 /// The least that the SMTP standard asks a server to take.
 const MOST_RECIPIENTS: usize = 100;
@@ -29,7 +25,7 @@ pub(super) struct Mailer {
 }
 
 enum Route {
-    Server { transport: AsyncSmtpTransport<Tokio1Executor>, connections: Semaphore },
+    Server(AsyncSmtpTransport<Tokio1Executor>),
     Directory(PathBuf),
 }
 
@@ -56,8 +52,7 @@ impl Mailer {
         let id = format!("<{name}@{}>", self.from.email.domain());
         let message = self.compose(options, &id)?;
         match &self.route {
-            Some(Route::Server { transport, connections }) => {
-                let _connection = connections.acquire().await;
+            Some(Route::Server(transport)) => {
                 transport.send(message).await.map_err(not_taken)?;
                 Ok(json!({ "messageId": id }))
             }
@@ -115,7 +110,7 @@ fn server(url: &str) -> Result<Route> {
     })?;
     // No connection is kept: one that a timeout left in mid-exchange would misread every reply.
     let transport = transport.pool_config(PoolConfig::new().max_size(0)).build();
-    Ok(Route::Server { transport, connections: Semaphore::new(CONNECTIONS) })
+    Ok(Route::Server(transport))
 }
 
 /// An entry may itself be a comma-separated list.

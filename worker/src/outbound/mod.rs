@@ -3,6 +3,7 @@
 mod email;
 mod guard;
 mod http;
+mod stopwatch;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -12,11 +13,15 @@ use clap::Args;
 use flumen_engine::{Attempt, Delivery, Failure};
 use flumen_model::duration::Span;
 use flumen_model::limits::Limits;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{Result, StepErrorCode};
 use flumen_model::workflow::{EmailOptions, HttpOptions};
+use futures::TryFutureExt;
 use ipnet::IpNet;
-use serde_json::Value;
-use tokio::time::timeout;
+
+use self::http::ReplyMemory;
+use self::stopwatch::Stopwatch;
+use crate::budgets::Account;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -55,25 +60,34 @@ impl Outbound {
         })
     }
 
-    pub async fn http(&self, options: HttpOptions, attempt: Attempt) -> Result<Value, Failure> {
-        let sending = self.http.send(options, &attempt);
-        within_timeout(sending, &attempt, StepErrorCode::Timeout, "The receiver").await
+    pub(crate) async fn http(
+        &self,
+        options: HttpOptions,
+        attempt: Attempt,
+        account: &Account<'_>,
+    ) -> Result<Payload, Failure> {
+        let stopwatch = Stopwatch::start();
+        let sending =
+            self.http.send(options, &attempt, ReplyMemory { account, stopwatch: &stopwatch });
+        within_timeout(sending, &attempt, &stopwatch, StepErrorCode::Timeout, "The receiver").await
     }
 
-    pub async fn email(&self, options: EmailOptions, attempt: Attempt) -> Result<Value, Failure> {
-        let sending = self.mailer.send(options, &attempt);
-        within_timeout(sending, &attempt, StepErrorCode::EmailFailed, "The mail server").await
+    pub async fn email(&self, options: EmailOptions, attempt: Attempt) -> Result<Payload, Failure> {
+        let sending = self.mailer.send(options, &attempt).map_ok(Payload::from);
+        let code = StepErrorCode::EmailFailed;
+        within_timeout(sending, &attempt, &Stopwatch::start(), code, "The mail server").await
     }
 }
 
 async fn within_timeout(
-    sending: impl Future<Output = Result<Value, Failure>>,
+    sending: impl Future<Output = Result<Payload, Failure>>,
     attempt: &Attempt,
+    stopwatch: &Stopwatch,
     code: StepErrorCode,
     receiver: &str,
-) -> Result<Value, Failure> {
+) -> Result<Payload, Failure> {
     let limit = attempt.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    timeout(limit, sending).await.unwrap_or_else(|_| {
+    stopwatch.within(limit, sending).await.unwrap_or_else(|| {
         let message = format!(
             "{receiver} did not finish answering within the step's timeout, {}. It may still have acted.",
             Span::from(limit)

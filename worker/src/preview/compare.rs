@@ -1,6 +1,7 @@
 //! How one replay differs from what the run really did.
 
 use flumen_engine::{Entry, Journal, Outcome};
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{Difference, DifferenceKind, StepStatus, Uid};
 use flumen_model::workflow::scalar::{to_number, to_text};
 use flumen_model::workflow::{Definition, StepType};
@@ -80,10 +81,10 @@ fn compare_step(
                 .then(|| (DifferenceKind::Branch, was.clone(), is.clone()))?
         }
         (.., None, Some(is)) => {
-            (DifferenceKind::EffectAdded, Value::Null, narrow(is, &Value::Null))
+            (DifferenceKind::EffectAdded, Value::Null, narrow(is, &Payload::default()))
         }
         (.., Some(was), None) => {
-            (DifferenceKind::EffectRemoved, narrow(was, &Value::Null), Value::Null)
+            (DifferenceKind::EffectRemoved, narrow(was, &Payload::default()), Value::Null)
         }
         (.., Some(was), Some(is)) if was != is => {
             (DifferenceKind::EffectChanged, narrow(was, is), narrow(is, was))
@@ -133,12 +134,13 @@ fn compare_ends(before: &Outcome, after: &Outcome, shows_output: bool) -> Option
 }
 
 /// What the step sent or tried to, if it has a side effect and got as far as that.
-fn effect(entry: &Entry) -> Option<&Value> {
+fn effect(entry: &Entry) -> Option<&Payload> {
     Some(&entry.input).filter(|input| entry.has_side_effect() && !input.is_null())
 }
 
 fn payment(entry: &Entry) -> Option<(String, i128)> {
-    let input = effect(entry).filter(|_| entry.error.is_none() && entry.status.is_finished())?;
+    let input =
+        effect(entry).filter(|_| entry.error.is_none() && entry.status.is_finished())?.view();
     let sign = match input["action"].as_str()? {
         "add" => 1,
         "subtract" => -1,
@@ -157,7 +159,8 @@ fn payment(entry: &Entry) -> Option<(String, i128)> {
 }
 
 /// The options that differ from `other`'s, and those that say whom they are for.
-fn narrow(options: &Value, other: &Value) -> Value {
+fn narrow(options: &Payload, other: &Payload) -> Value {
+    let (options, other) = (options.view(), other.view());
     let entries = options.as_object().into_iter().flatten();
     let shown = entries
         .filter(|(key, value)| ADDRESSING.contains(&key.as_str()) || other.get(key) != Some(value));

@@ -18,37 +18,35 @@ use tokio::time::{Instant, sleep};
 
 use self::compare::{Branches, Comparison};
 use self::report::Report;
+use crate::budgets::Account;
+use crate::budgets::threads::run_in_pool;
 use crate::runs::{Clock, LiveHost, LoadedPlan};
 use crate::{Services, actors};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 const REPLAYS_AT_ONCE: usize = 8;
-const SIGN_OF_LIFE: Duration = Duration::from_millis(700);
 const PAGE: usize = 200;
 /// Tests and retried runs are passed over, but not without end.
 const MOST_PAGES: usize = 25;
 
 pub(crate) async fn answer(services: Arc<Services>, delivery: Delivery) {
-    let Action::Preview { edits, last } = &delivery.command.action else { return };
-    let store = &services.store;
+    let (tenant, delivery) = (delivery.command.tenant, Arc::new(delivery));
     let previewing = async {
-        preview(
-            &services,
-            &*store.workflow(delivery.command.tenant, delivery.command.workflow).await?,
-            edits,
-            *last,
-        )
-        .await
+        let _turn = services.budgets.previews.acquire(tenant, 1).await;
+        let replying = Box::pin(reply(Arc::clone(&services), Arc::clone(&delivery)));
+        run_in_pool(&services.budgets.run_threads, tenant, replying).await;
     };
-    let reassuring = async {
-        while store.report_working(&delivery).await.is_ok() {
-            sleep(SIGN_OF_LIFE).await;
-        }
+    actors::report_working_during(&services.store, &delivery, previewing).await;
+}
+
+async fn reply(services: Arc<Services>, delivery: Arc<Delivery>) {
+    let (store, command) = (&services.store, &delivery.command);
+    let Action::Preview { edits, last } = &command.action else { return };
+    let previewing = async {
+        let current = store.workflow(command.tenant, command.workflow).await?;
+        Ok(Reply::Previewed(Box::new(preview(&services, &current, edits, *last).await?)))
     };
-    tokio::select! {
-        preview = previewing => drop(store.reply(&delivery, preview.map(|preview| Reply::Previewed(Box::new(preview)))).await),
-        () = reassuring => {}
-    }
+    store.reply(&delivery, previewing.await).await.ok();
 }
 
 async fn preview(
@@ -59,7 +57,7 @@ async fn preview(
 ) -> Result<Preview> {
     let mut edited = current.clone();
     actors::apply_all(&mut edited.definition, edits, services.store.limits())?;
-    let plan = LoadedPlan::compile(Arc::new(edited))?;
+    let plan = LoadedPlan::compile(Arc::new(edited), &services.budgets)?;
     let past = past_runs(&services.store, current, last).await?;
     let mut report = Report::new(current.revision, past.len());
     let replays = futures::stream::iter(past).map(|run| replay(services, &plan, run));
@@ -81,16 +79,17 @@ async fn replay(
     run: RunSummary,
 ) -> Result<(RunSummary, Comparison)> {
     let store = &services.store;
-    let past = store.stored_run(plan.workflow.tenant, run.id).await?;
+    let (past, _memory) = store.stored_run(plan.workflow.tenant, run.id).await?;
     let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
-    let before = (past.journal.clone(), past.outcome.clone());
+    let before = (past.data.journal.clone(), past.outcome.clone());
     let branches = Branches {
         before: workflow.as_ref().map(|old| &old.definition),
         after: &plan.workflow.definition,
     };
     let began_ms = run.created_at.as_millisecond().unsigned_abs();
-    let host =
-        LiveHost::new(services, plan, Clock { redis_ms: began_ms, at: Instant::now() }, None);
+    let account = Account::new(&services.budgets, plan.workflow.tenant, u64::MAX);
+    let clock = Clock { redis_ms: began_ms, at: Instant::now() };
+    let host = LiveHost::new(services, plan, clock, None, &account);
     let (setup, journal) = plan.set_up(store, past, began_ms).await?;
     // A replay decides every branch afresh, whatever an earlier run of its chain had paid.
     let setup = RunSetup { is_forced: true, ..setup };

@@ -3,81 +3,145 @@
 use std::future::pending;
 use std::sync::Arc;
 
+use flumen_budget::PARSED_JSON_FACTOR;
 use flumen_engine::{DryRun, Execution, Host, JournalUpdate, Outcome, Progress, RunSetup};
 use flumen_model::duration::Span;
-use flumen_model::protocol::{Error, Mode, Result, StepError, StepErrorCode};
-use flumen_store::{Claimed, Transition};
+use flumen_model::protocol::{Error, ErrorCode, Mode, Result, StepError, StepErrorCode};
+use flumen_store::{Claimed, JOURNAL_MEMORY_FACTOR, RunData, StoredRun, Transition};
 use flumen_telemetry as telemetry;
 use tracing::Instrument;
 
-use super::{Clock, LazyPlan, LiveHost, LoadedPlan, retry_while_unavailable};
+use super::{
+    Clock, LazyPlan, LiveHost, LoadedPlan, PAUSE_WHILE_UNAVAILABLE, retry_while_unavailable,
+};
 use crate::Services;
+use crate::budgets::{Account, threads};
 use crate::dispatch::{Assignment, Lease};
 use crate::metrics::METRICS;
 
+/// A large run forgets its finished passes as it is read, so more than this is seldom kept.
+const MOST_RESERVED_FOR_READING: usize = 128 << 20;
+
+/// How a turn ended: the run's last commit under this lease, and its data if it is worth keeping.
+struct TurnEnd {
+    update: JournalUpdate,
+    transition: Transition,
+    parked: Option<RunData>,
+}
+
 pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assignment: Assignment) {
-    let Assignment { claimed, lease, lost, now_ms, claimed_at } = assignment;
-    let (id, clock) = (claimed.lease_id.run, Clock { redis_ms: now_ms, at: claimed_at });
-    let turn = tokio::select! {
-        biased;
-        turn = take_turn(&services, &plan, claimed, &lease, clock) => turn,
-        _ = lost => return,
-    };
-    match turn {
-        Ok((update, transition)) => lease.release(update, transition),
-        // Another worker may be set up better. If none is, the run fails as crashed.
-        Err(error) => tracing::error!(run_id = %id, %error, "cannot take up a run"),
+    let (tenant, is_large) = (assignment.claimed.tenant, assignment.claimed.is_large());
+    let mut work =
+        Box::pin(take_and_end_turn(Arc::clone(&services), Arc::clone(&plan), assignment));
+    // Compiling a plan, and reading a large run, may take long.
+    let needs_pool = is_large || plan.loaded.get().is_none_or(|loaded| loaded.needs_pool);
+    if !needs_pool && !plan.is_slow() {
+        if threads::run_while_quick(&mut work).await {
+            return plan.note_quick_run();
+        }
+        plan.note_slow_run();
+    }
+    if threads::run_in_pool(&services.budgets.run_threads, tenant, work).await {
+        plan.note_quick_run();
     }
 }
 
-/// Returns the run's last commit under this lease.
+async fn take_and_end_turn(services: Arc<Services>, plan: Arc<LazyPlan>, assignment: Assignment) {
+    let Assignment { claimed, mut lease, now_ms, claimed_at } = assignment;
+    let (id, clock) = (claimed.lease_id.run, Clock { redis_ms: now_ms, at: claimed_at });
+    let account = Account::new(&services.budgets, claimed.tenant, claimed.lease_id.order);
+    match take_turn(&services, &plan, claimed, &lease, clock, &account).await {
+        Ok(TurnEnd { update, transition, parked }) => {
+            let writer = lease.release(update, transition);
+            parked.into_iter().for_each(|data| services.store.keep_parked(writer, data));
+        }
+        // Another try would end in the same way, and would only hide the reason.
+        Err(error) => {
+            tracing::error!(run_id = %id, %error, "cannot prepare a run");
+            METRICS.runs_failed.inc();
+            let message = format!("The run could not be prepared. {}", error.message);
+            let error = Some(StepError::new(StepErrorCode::Internal, message));
+            let outcome = Outcome { error, ..Outcome::default() };
+            lease.release(JournalUpdate::default(), Transition::finish(outcome));
+        }
+    }
+}
+
 async fn take_turn(
     services: &Services,
     plan: &LazyPlan,
-    claimed: Claimed,
+    mut claimed: Claimed,
     lease: &Lease,
     clock: Clock,
-) -> Result<(JournalUpdate, Transition)> {
+    account: &Account<'_>,
+) -> Result<TurnEnd> {
     let (store, workflow, revision) = (&services.store, claimed.workflow, claimed.revision);
     let compile = || {
         Box::pin(async {
             let stored = retry_while_unavailable(|| store.workflow_at(workflow, revision)).await?;
-            LoadedPlan::compile(
-                stored.ok_or_else(|| Error::not_found(format_args!("workflow {workflow}")))?,
-            )
+            let stored =
+                stored.ok_or_else(|| Error::not_found(format_args!("workflow {workflow}")))?;
+            LoadedPlan::compile(stored, &services.budgets)
         })
     };
-    let loaded = plan.get_or_try_init(compile).await?;
-    let recorded_bytes = claimed.recorded_bytes();
-    let run = claimed.parse()?;
+    let loaded = plan.loaded.get_or_try_init(compile).await?;
+    let (stored_bytes, is_large) = (claimed.stored_bytes(), claimed.is_large());
+    let run = match is_large {
+        true => Box::pin(read_large(services, &mut claimed, loaded, account)).await?,
+        false => store.read_claimed(&mut claimed, &loaded.plan).await?,
+    };
+    account.set_base(run.data.trigger.bytes() * PARSED_JSON_FACTOR + run.data.signal_memory());
     let span =
         tracing::info_span!("run", run.id = %run.summary.id, workflow.id = %workflow, revision);
     if let Some(traceparent) = &run.head.traceparent {
         telemetry::adopt(&span, traceparent);
     }
-    let (mode, started_ms) = (run.summary.mode, run.started_at_ms().unwrap_or(clock.redis_ms));
+    let (read, started_ms) = (run.data.read, run.started_at_ms().unwrap_or(clock.redis_ms));
+    let may_be_kept = is_large && run.summary.mode == Mode::Live && run.head.handovers.is_empty();
     let (setup, journal) = loaded.set_up(store, run, clock.redis_ms).await?;
-    let setup = RunSetup { recorded_bytes, ..setup };
+    let setup = RunSetup { stored_bytes, ..setup };
 
-    let live = LiveHost::new(services, loaded, clock, Some(lease));
-    let dry_run = (mode == Mode::DryRun).then(|| Box::new(DryRun::new(&live, &journal)));
+    let live = LiveHost::new(services, loaded, clock, Some(lease), account);
+    let dry_run = (setup.mode == Mode::DryRun).then(|| Box::new(DryRun::new(&live, &journal)));
     let host = dry_run.as_deref().map_or(&live as &dyn Host, |dry_run| dry_run);
     let execution = Execution::new(&loaded.plan, &setup, journal, host)?;
 
     let timeout = loaded.workflow.definition.settings.timeout;
     let deadline_ms = timeout.map_or(u64::MAX, |timeout| started_ms + timeout.millis());
     let progress = advance(services, &execution, &live, deadline_ms).instrument(span.clone()).await;
-    let transition =
-        match progress.unwrap_or_else(|| Progress::Finished(execution.fail(timed_out(timeout)))) {
-            Progress::Parked { wake_at_ms } => {
-                Transition::park(wake_at_ms.min(deadline_ms), setup.signals.len())
+    let progress =
+        progress.unwrap_or_else(|| Progress::Finished(execution.fail(timed_out(timeout))));
+    let (update, journal) = (execution.take_update(), execution.into_journal());
+    Ok(match progress {
+        Progress::Parked { wake_at_ms } => {
+            let RunSetup { trigger, signals, .. } = setup;
+            let transition = Transition::park(wake_at_ms.min(deadline_ms), signals.len());
+            let parked = may_be_kept.then_some(RunData { trigger, journal, signals, read });
+            TurnEnd { update, transition, parked }
+        }
+        Progress::Finished(outcome) => {
+            span.in_scope(|| report(&setup, loaded, &outcome));
+            TurnEnd { update, transition: Transition::finish(outcome), parked: None }
+        }
+    })
+}
+
+async fn read_large(
+    services: &Services,
+    claimed: &mut Claimed,
+    plan: &LoadedPlan,
+    account: &Account<'_>,
+) -> Result<StoredRun> {
+    let bytes = claimed.stored_bytes().saturating_mul(JOURNAL_MEMORY_FACTOR);
+    let _memory = account.reserve(bytes.min(MOST_RESERVED_FOR_READING)).await;
+    loop {
+        match services.store.read_claimed(claimed, &plan.plan).await {
+            Err(error) if error.code == ErrorCode::Unavailable => {
+                tokio::time::sleep(PAUSE_WHILE_UNAVAILABLE).await
             }
-            Progress::Finished(outcome) => {
-                span.in_scope(|| report(&setup, loaded, &outcome));
-                Transition::finish(outcome)
-            }
-        };
-    Ok((execution.take_update(), transition))
+            run => return run,
+        }
+    }
 }
 
 /// Returns `None` at the run's deadline.

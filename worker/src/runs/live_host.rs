@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use flumen_engine::{
     Attempt, CodeOutcome, Delivery, Effect, Failure, Host, JournalUpdate, MemberOperation,
-    PlanStep, Reading,
+    PlanStep, Reading, Turn,
 };
 use flumen_model::duration::millis;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{Error, ErrorCode, StepErrorCode, StepStatus};
 use flumen_model::workflow::StepType;
 use flumen_store::{Acted, WriteOnce};
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{LoadedPlan, retry_while_unavailable};
 use crate::Services;
+use crate::budgets::{Account, threads};
 use crate::dispatch::Lease;
 use crate::metrics::METRICS;
 
@@ -37,6 +39,7 @@ pub(crate) struct LiveHost<'a> {
     clock: Clock,
     /// A preview has none, and never commits.
     lease: Option<&'a Lease>,
+    account: &'a Account<'a>,
     /// When the lease ends by Redis's clock, as of the last commit.
     lease_ends_ms: AtomicU64,
 }
@@ -47,18 +50,26 @@ impl<'a> LiveHost<'a> {
         plan: &'a LoadedPlan,
         clock: Clock,
         lease: Option<&'a Lease>,
+        account: &'a Account<'a>,
     ) -> Self {
-        Self { services, plan, clock, lease, lease_ends_ms: AtomicU64::new(0) }
+        Self { services, plan, clock, lease, account, lease_ends_ms: AtomicU64::new(0) }
+    }
+
+    fn unless_draining<'w>(
+        &'w self,
+        wait: impl Future<Output: Send + Sync + 'static> + Send + 'w,
+    ) -> BoxFuture<'w, Turn> {
+        self.services.draining.run_until_cancelled(wait).map(|held| Box::new(held) as Turn).boxed()
     }
 
     /// A write whose answer was lost is sent again under a renewed lease, and finds its own result.
-    async fn write(&self, operation: MemberOperation, key: String) -> Result<Value, Failure> {
+    async fn write(&self, operation: MemberOperation, key: String) -> Result<Payload, Failure> {
         let (store, tenant) = (&self.services.store, self.plan.workflow.tenant);
         loop {
             let not_after_ms = self.lease_ends_ms.load(Ordering::Relaxed);
             let once = WriteOnce { key: key.clone(), not_after_ms };
             match store.write_member(tenant, &operation, once).await {
-                Ok(Acted::Done(reading)) => return Ok(operation.output(reading)),
+                Ok(Acted::Done(reading)) => return Ok(operation.output(reading).into()),
                 Ok(Acted::Failed(error)) => return Err(Failure::from(error).retryable_if(true)),
                 Ok(Acted::TooLate) | Err(Error { code: ErrorCode::Unavailable, .. }) => {
                     sleep(PAUSE_BEFORE_WRITING_AGAIN).await;
@@ -80,7 +91,9 @@ impl Host for LiveHost<'_> {
     }
 
     fn is_draining(&self) -> bool {
+        let suspended = &self.services.budgets.suspended;
         self.services.draining.is_cancelled()
+            || suspended.read().contains(&self.plan.workflow.tenant)
     }
 
     fn commit(&self, update: JournalUpdate) -> BoxFuture<'_, ()> {
@@ -101,10 +114,18 @@ impl Host for LiveHost<'_> {
         .boxed()
     }
 
-    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Value, Failure>> {
+    fn wait_for_turn(&self, effect: &Effect) -> Option<BoxFuture<'_, Turn>> {
+        match effect {
+            Effect::Http(_) => Some(self.unless_draining(self.account.take_http_call())),
+            Effect::Email(_) => Some(self.unless_draining(self.account.take_mail_connection())),
+            Effect::Member(_) => None,
+        }
+    }
+
+    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Payload, Failure>> {
         let outbound = &self.services.outbound;
         match effect {
-            Effect::Http(options) => outbound.http(*options, attempt).boxed(),
+            Effect::Http(options) => outbound.http(*options, attempt, self.account).boxed(),
             Effect::Email(options) => outbound.email(options, attempt).boxed(),
             Effect::Member(operation) => self.write(operation, attempt.key).boxed(),
         }
@@ -136,13 +157,27 @@ impl Host for LiveHost<'_> {
                     logs: Vec::new(),
                 };
             };
-            let Services { sandbox, store, .. } = self.services;
+            let Services { sandbox, store, budgets, .. } = self.services;
+            let _turn = budgets.code_calls.acquire(self.plan.workflow.tenant, 1).await;
             let timeout = step.timeout.unwrap_or(store.limits().code_time.0);
             let outcome = sandbox.run(self.plan.workflow.tenant, source, inputs, timeout).await;
             let result = outcome.result.map_err(|error| Failure::from(error).retryable_if(true));
             CodeOutcome { result, logs: outcome.logs }
         }
         .boxed()
+    }
+
+    fn hold_memory(&self, bytes: usize) {
+        self.account.hold(bytes);
+    }
+
+    fn wait_for_memory(&self) -> Option<BoxFuture<'_, ()>> {
+        let wait = || self.unless_draining(self.account.wait_for_memory()).map(drop).boxed();
+        self.account.must_wait_for_memory().then(wait)
+    }
+
+    fn should_yield(&self) -> bool {
+        threads::should_yield()
     }
 
     fn step_ended(&self, step_type: StepType, status: StepStatus, duration: Duration) {

@@ -12,6 +12,8 @@ pub(crate) use self::driver::execute;
 pub(crate) use self::live_host::{Clock, LiveHost};
 pub(crate) use self::plan::{LazyPlan, LoadedPlan};
 
+const PAUSE_WHILE_UNAVAILABLE: Duration = Duration::from_millis(200);
+
 /// Calls the store until it answers. A lost lease or a drain ends the wait from outside.
 async fn retry_while_unavailable<T, Calling>(call: impl Fn() -> Calling) -> Result<T>
 where
@@ -20,7 +22,7 @@ where
     loop {
         match call().await {
             Err(error) if error.code == ErrorCode::Unavailable => {
-                tokio::time::sleep(Duration::from_millis(200)).await
+                tokio::time::sleep(PAUSE_WHILE_UNAVAILABLE).await
             }
             result => return result,
         }

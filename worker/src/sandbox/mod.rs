@@ -20,6 +20,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args};
 use flumen_model::duration::Span;
 use flumen_model::limits::Limits;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{LogLine, StepError, StepErrorCode, TenantId};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -51,7 +52,7 @@ pub struct Sandbox(Arc<Pool>);
 
 #[derive(Debug)]
 pub struct CodeOutcome {
-    pub result: Result<Value, StepError>,
+    pub result: Result<Payload, StepError>,
     pub logs: Vec<LogLine>,
 }
 

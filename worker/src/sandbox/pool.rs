@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use flumen_model::limits::Limits;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, TenantId};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -252,7 +253,7 @@ impl Invocation {
 impl From<&Reply<'_>> for CodeOutcome {
     fn from(reply: &Reply<'_>) -> Self {
         let result = match reply.kind {
-            ReplyKind::Returned => serde_json::from_slice(reply.body).map(Ok),
+            ReplyKind::Returned => Payload::read(&String::from_utf8_lossy(reply.body)).map(Ok),
             _ => serde_json::from_slice(reply.body).map(Err),
         };
         Self {

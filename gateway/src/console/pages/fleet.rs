@@ -11,10 +11,11 @@ use crate::console::components::values::{bytes, count, duration, percent, plain,
 use crate::console::components::widgets::{empty, tile};
 use crate::console::request::PageRequest;
 use crate::operations::arguments::NoArguments;
-use crate::operations::fleet::{Fleet, GET_FLEET};
+use crate::operations::fleet::{Fleet, GET_FLEET, TenantHoldings};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    let Fleet { workers, backlog, redis } = request.call(&GET_FLEET, || Ok(NoArguments {})).await?;
+    let Fleet { workers, backlog, redis, tenants } =
+        request.call(&GET_FLEET, || Ok(NoArguments {})).await?;
     let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "–".into());
     let content = html! {
         header.heading { h1 { "Fleet" } }
@@ -27,6 +28,7 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
             }
             @for warning in &redis.warnings { p.notice.warning { (warning) } }
             @if let Some(workers) = &workers { div.card { (worker_table(workers)) } }
+            @if let Some(tenants) = &tenants { (tenant_table(tenants)) }
             (redis_table(&redis))
         }
     };
@@ -50,6 +52,28 @@ fn worker_table(workers: &[WorkerInfo]) -> Markup {
                         td { @if worker.draining { span.badge.dotted.waiting { "draining" } } @else { span.badge.dotted.succeeded { "working" } } }
                         td.track.wide { svg.meter aria-hidden="true" { rect.running width=(percent(worker.held as u64, worker.capacity as u64)) height="100%" {} } }
                         td.number { (count(worker.held as u64)) " of " (count(worker.capacity as u64)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn tenant_table(tenants: &[TenantHoldings]) -> Markup {
+    html! {
+        section.card {
+            header.spread.padded { h2 { "Tenants" } }
+            table {
+                thead { tr { th { "Tenant" } th.number { "Runs held" } th.number.wide { "Worker memory" } th.number.wide { "Connections" } th.number { "Stored" } } }
+                tbody {
+                    @for tenant in tenants {
+                        tr {
+                            td { (tenant.name) @if tenant.suspended { " " span.badge.dotted.failed { "suspended" } } }
+                            td.number { (count(tenant.runs_held as u64)) }
+                            td.number.wide { (bytes(tenant.memory_bytes as u64)) }
+                            td.number.wide { (count(tenant.connections as u64)) }
+                            td.number { (bytes(tenant.stored_bytes)) @if let Some(quota) = tenant.storage_quota { " of " (bytes(quota)) } }
+                        }
                     }
                 }
             }

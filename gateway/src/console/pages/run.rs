@@ -64,7 +64,7 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
 }
 
 async fn read(request: &PageRequest) -> Result<Run> {
-    request.call(&GET_RUN, || request.on_run(StepFilter { node_id: None })).await
+    request.call(&GET_RUN, || request.on_run(StepFilter { node_id: None, cursor: None })).await
 }
 
 fn address(request: &PageRequest, run: RunId, rest: &str) -> String {
@@ -142,6 +142,9 @@ fn notices(request: &PageRequest, run: &RunSummary, drawn: &Workflow) -> Markup 
 
 fn incomplete(run: &Run) -> Markup {
     html! {
+        @if run.next_cursor.is_some() {
+            p.notice { "This run has more steps than one page holds. " code { "flumen run get --step" } " and the API show the rest." }
+        }
         @if let Some(completeness) = run.completeness.as_ref().filter(|it| !it.complete) {
             p.notice.warning {
                 strong { "Incomplete." } " Steps were skipped, so this does not show how a live run would end. Test again with a mock for:"

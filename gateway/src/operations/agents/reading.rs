@@ -43,6 +43,8 @@ pub(super) struct GetRun {
     run_id: String,
     /// Give only this step, without the run's own trigger and output.
     node_id: Option<StepId>,
+    /// The nextCursor of the reply before.
+    cursor: Option<String>,
     /// true: wait for the run to end, as long as the server allows. A number: at most that many seconds.
     #[serde(default)]
     #[schemars(extend("type" = ["boolean", "number"]))]
@@ -101,9 +103,8 @@ pub(super) async fn get_run(context: Context, given: GetRun) -> Result<Value> {
         let asked = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         context.gateway.wait_for(|most| store.await_run(tenant, id, most.min(asked))).await?;
     }
-    let mut run = store.run(tenant, id).await?;
+    let run = context.run(id, given.node_id.clone(), given.cursor.as_deref()).await?;
     let Some(node) = given.node_id else { return Ok(json!(run)) };
-    run.steps.retain(|step| step.id == node);
     if run.steps.is_empty() {
         let definition = &store.workflow(tenant, run.summary.workflow_id).await?.definition;
         if definition.find(node.as_str()).is_none() {
@@ -112,6 +113,9 @@ pub(super) async fn get_run(context: Context, given: GetRun) -> Result<Value> {
     }
     let mut focused = json!(run.summary);
     focused["steps"] = json!(run.steps);
+    if let Some(cursor) = run.next_cursor {
+        focused["nextCursor"] = cursor.into();
+    }
     Ok(focused)
 }
 

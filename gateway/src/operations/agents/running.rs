@@ -74,7 +74,7 @@ async fn run(
         return Ok(result::running(run_id));
     };
     // The run has happened, so an error here would mislead the agent into running it again.
-    Ok(match context.store().run(context.tenant(), run_id).await {
+    Ok(match context.run(run_id, None, None).await {
         Ok(run) => result::finished(run),
         Err(_) => result::without_steps(outcome),
     })

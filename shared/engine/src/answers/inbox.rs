@@ -1,6 +1,6 @@
 //! The signals of a run that no wait has taken yet.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use flumen_model::workflow::{StepType, scalar};
 
@@ -17,13 +17,8 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub fn new(signals: &[Signal], journal: &Journal) -> Self {
         let mut inbox = Self::default();
-        if signals.is_empty() {
-            return inbox;
-        }
-        let taken: HashSet<_> = journal.all().iter().filter_map(|entry| entry.signal).collect();
-        for (index, signal) in
-            signals.iter().enumerate().filter(|(index, _)| !taken.contains(index))
-        {
+        for index in journal.taken_signals.missing_below(signals.len()) {
+            let signal = &signals[index];
             if signal.waits.is_empty() {
                 inbox.by_name.entry(signal.name.clone()).or_default().insert(index);
             }
@@ -80,16 +75,19 @@ pub(super) fn first_reached<'a>(
     waits: &[StepAddress],
     name: &str,
 ) -> Option<&'a Entry> {
-    let is_reached = |position: &usize| {
-        let entry = journal.at(*position);
+    let is_reached = |entry: &&Entry| {
         (!entry.is_inherited || entry.signal.is_some())
             && signal_name(entry).as_deref() == Some(name)
     };
-    let positions = waits.iter().flat_map(|wait| journal.within(&wait.uid, &wait.path));
-    positions.filter(is_reached).min().map(|position| journal.at(position))
+    let forgotten = waits.iter().flat_map(|wait| journal.past_waits(wait)).find(is_reached);
+    forgotten.or_else(|| {
+        let positions = waits.iter().flat_map(|wait| journal.within(&wait.uid, &wait.path));
+        let first = positions.filter(|position| is_reached(&journal.at(*position))).min();
+        first.map(|position| journal.at(position))
+    })
 }
 
 /// The signal that the entry waits or waited for.
 pub(super) fn signal_name(entry: &Entry) -> Option<std::borrow::Cow<'_, str>> {
-    entry.input.get("signal").filter(|_| entry.step_type == StepType::Wait).map(scalar::to_text)
+    (entry.step_type == StepType::Wait).then(|| entry.input.get("signal"))?.map(scalar::to_text)
 }

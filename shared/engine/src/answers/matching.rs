@@ -116,7 +116,9 @@ pub fn match_answer(
         })
     };
     let answered_by = |index: usize| {
-        Match::AlreadyAnswered(signals.get(index).map(|it| it.data.clone()).unwrap_or_default())
+        Match::AlreadyAnswered(
+            signals.get(index).map(|it| it.data.view().into_owned()).unwrap_or_default(),
+        )
     };
     let by_name = || match open.first().filter(|_| inbox.queued(name).is_none()) {
         Some(oldest) => accept(vec![oldest.address()], Some(oldest)),
@@ -193,8 +195,10 @@ fn may_reach(plan: &Plan, journal: &Journal, wait: &StepAddress, name: &str) -> 
         match (entry, block.block(), block.branch_holding(step)) {
             (Some(entry), ..) if entry.status == StepStatus::Succeeded => false,
             (Some(entry), Some(kind), Some(branch)) => {
+                let pass = wait.path.get(depth).copied();
                 !entry.failed_but_continued()
-                    && kind.may_still_enter(entry, branch, wait.path.get(depth).copied())
+                    && !pass.is_some_and(|pass| journal.has_finished_pass(&entry.address(), pass))
+                    && kind.may_still_enter(entry, branch, pass)
             }
             _ => true,
         }

@@ -7,8 +7,8 @@ mod inbox;
 mod link;
 mod matching;
 
+use flumen_model::payload::Payload;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub(crate) use self::inbox::Inbox;
 pub use self::link::read_link;
@@ -19,7 +19,7 @@ use crate::StepAddress;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signal {
     pub name: String,
-    pub data: Value,
+    pub data: Payload,
     /// An address with a shorter path than its step has stands for any pass of the inner loops.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<StepAddress>,

@@ -3,8 +3,10 @@
 //! When a pass fails or stops the run, no new step begins, but steps in flight end and are recorded.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use flumen_model::limits::describe_excess;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepErrorCode};
 use flumen_model::workflow::{LoopOptions, OnError};
 use futures::future::BoxFuture;
@@ -24,15 +26,23 @@ impl Block for Loop {
     fn run<'a>(
         &self,
         run: &'a mut StepRun<'_>,
-        options: Value,
-    ) -> BoxFuture<'a, Result<Value, Fault>> {
+        rendered: Value,
+    ) -> BoxFuture<'a, Result<Payload, Fault>> {
         async move {
-            let options =
-                checked_options(run, options).inspect_err(|_| run.keep_inherited_input())?;
+            let options = match kept_options(run) {
+                Some(options) => options,
+                None => keep_options(run, rendered).inspect_err(|_| run.keep_inherited_input())?,
+            };
             run.record_running();
-            run_passes(run, options).await
+            run_passes(run, &options).await?;
+            output(run, options.items.len())
         }
         .boxed()
+    }
+
+    /// A long list is rendered once, not at each turn.
+    fn needs_options(&self, run: &StepRun<'_>) -> bool {
+        kept_options(run).is_none()
     }
 
     fn repeats(&self) -> bool {
@@ -52,8 +62,14 @@ impl Block for Loop {
     }
 }
 
-fn checked_options(run: &mut StepRun<'_>, options: Value) -> Result<LoopOptions, Fault> {
-    let options: LoopOptions = run.decode(options)?;
+fn kept_options(run: &StepRun<'_>) -> Option<Arc<LoopOptions>> {
+    let recorder = run.execution.recorder.lock();
+    let (options, _) = recorder.journal().passes.get(&run.entry.address())?.options.as_ref()?;
+    Some(Arc::clone(options))
+}
+
+fn keep_options(run: &mut StepRun<'_>, rendered: Value) -> Result<Arc<LoopOptions>, Fault> {
+    let options: Arc<LoopOptions> = Arc::new(run.decode(rendered)?);
     let (count, limit) = (options.items.len(), run.execution.setup.limits.max_loop_items);
     if count > limit {
         let message = describe_excess(&format!("A list of {count} items"), "maxLoopItems", limit);
@@ -63,22 +79,33 @@ fn checked_options(run: &mut StepRun<'_>, options: Value) -> Result<LoopOptions,
     if has_dropped_paid_pass(run, count) {
         run.mark_paid(false);
     }
+    run.rendered = None;
+    let kept = (Arc::clone(&options), run.entry.input.measure().parsed_bytes());
+    run.execution.recorder.lock().passes(&run.entry.address()).options = Some(kept);
     Ok(options)
 }
 
-async fn run_passes(run: &mut StepRun<'_>, options: LoopOptions) -> Result<Value, Fault> {
-    let (execution, step, outer) = (run.execution, run.step, run.frame);
-    let body = step.branches.first().map_or(&[][..], |body| &body.steps);
-    let abandoned = outer.child_token();
-    let mut passes = (0..).zip(&options.items).map(|(index, item)| {
-        let frame = outer.enter(step, index, item, Some(&abandoned));
+async fn run_passes(run: &mut StepRun<'_>, options: &LoopOptions) -> Result<(), Fault> {
+    let (execution, step, outer, address) =
+        (run.execution, run.step, run.frame, &run.entry.address());
+    let Some((body, last)) =
+        step.branches.first().and_then(|it| Some((&it.steps, it.steps.last()?)))
+    else {
+        return Ok(());
+    };
+    let (abandoned, last) = (outer.child_token(), &execution.plan.steps()[*last]);
+    let finished = execution.recorder.lock().passes(address).finished.clone();
+    let mut passes = finished.missing_below(options.items.len()).map(|index| {
+        let frame = outer.enter(step, index as u32, &options.items[index], Some(&abandoned));
         async move {
             execution.run_steps(body, &frame).await?;
-            Ok((index as usize, execution.last_output(body, &frame)))
+            Ok(execution.last_output(body, &frame).map(|_| {
+                let last = last.address(&frame.path);
+                execution.recorder.lock().finish_pass(address, &last, execution.setup);
+            }))
         }
     });
-    let (mut in_flight, mut counted) = (FuturesUnordered::new(), 0_usize);
-    let (mut results, mut interruption) = (vec![Value::Null; options.items.len()], None);
+    let (mut in_flight, mut counted, mut interruption) = (FuturesUnordered::new(), 0_usize, None);
     loop {
         let limit = (options.concurrency as usize).min(counted.max(1) + execution.sleepers.room());
         while !abandoned.is_cancelled()
@@ -91,8 +118,8 @@ async fn run_passes(run: &mut StepRun<'_>, options: LoopOptions) -> Result<Value
         execution.sleepers.passes_changed(before, counted);
         match in_flight.next().await {
             None => break,
-            Some(Ok((index, Ok(output)))) => results[index] = output,
-            Some(Ok((_, Err(mock)))) => run.entry.needs_mock = Some(mock),
+            Some(Ok(Ok(()))) => {}
+            Some(Ok(Err(mock))) => run.entry.needs_mock = Some(mock),
             Some(Err(next)) => {
                 // The other passes do not depend on an undecided one, unless it might stop the run.
                 if !matches!(next, Interruption::Undecided(_)) || run.can_stop() {
@@ -106,11 +133,34 @@ async fn run_passes(run: &mut StepRun<'_>, options: LoopOptions) -> Result<Value
         }
     }
     let has_passes_left = passes.next().is_some();
-    match interruption.or(has_passes_left.then_some(Interruption::Abandoned)) {
-        Some(interruption) => Err(interruption.into()),
-        None if run.entry.needs_mock.is_some() => Ok(json!({})),
-        None => Ok(json!({ "results": results })),
+    let interruption = interruption.or(has_passes_left.then_some(Interruption::Abandoned));
+    interruption.map_or(Ok(()), |interruption| Err(interruption.into()))
+}
+
+/// Every pass has run, so results that are too large are left out rather than failing the loop.
+fn output(run: &StepRun<'_>, count: usize) -> Result<Payload, Fault> {
+    let (setup, address) = (run.execution.setup, run.entry.address());
+    let mut recorder = run.execution.recorder.lock();
+    let (passes, limit) = (recorder.passes(&address), setup.limits.max_step_output);
+    passes.options = None;
+    if run.entry.needs_mock.is_some() {
+        return Ok(json!({}).into());
     }
+    if passes.result_bytes <= limit {
+        let results = recorder.take_results(&address, count, setup);
+        let results =
+            results.map_err(|error| StepError::new(StepErrorCode::Internal, error.message))?;
+        let output = Payload::from(Value::from_iter([("results", results)]));
+        if output.measure().bytes <= limit {
+            return Ok(output);
+        }
+    }
+    let note = describe_excess(
+        "The list of results",
+        "maxStepOutput",
+        format_args!("{limit} bytes"),
+    ) + " All passes ran. To have it, end each with a `set` step that keeps only what is needed.";
+    Ok(json!({ "passes": count, "resultsOmitted": note }).into())
 }
 
 /// Of several passes that end early, the heaviest decides how the loop ends. So a `stop` hides no
@@ -130,7 +180,10 @@ fn weight(interruption: &Interruption, on_error: OnError) -> u8 {
 /// Passes are known by their index, so an item that moves would be paid again, or not at all.
 fn check_paid_items(run: &StepRun<'_>) -> Result<(), Fault> {
     let Some(inherited) = &run.inherited else { return Ok(()) };
-    let (earlier, items) = (&inherited.input["items"], &run.entry.input["items"]);
+    if inherited.input == run.entry.input {
+        return Ok(());
+    }
+    let (earlier, items) = (&inherited.input.view()["items"], &run.entry.input.view()["items"]);
     let (body, recorder) = (run.execution.plan.inside(run.step), run.execution.recorder.lock());
     let is_paid =
         |index| recorder.journal().may_have_acted(body, &[&run.frame.path[..], &[index]].concat());

@@ -4,6 +4,7 @@
 mod r#loop;
 mod router;
 
+use flumen_model::payload::Payload;
 use flumen_model::workflow::StepType;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -27,7 +28,7 @@ pub(crate) trait Block: Sync {
         &self,
         run: &'a mut StepRun<'_>,
         options: Value,
-    ) -> BoxFuture<'a, Result<Value, Fault>>;
+    ) -> BoxFuture<'a, Result<Payload, Fault>>;
 
     /// Whether the steps inside run in passes. They then have one more index in their addresses,
     /// and only steps of the same pass can refer to them.
@@ -40,8 +41,9 @@ pub(crate) trait Block: Sync {
         false
     }
 
-    fn has_options(&self) -> bool {
-        true
+    /// Whether the block's options must be rendered for it to run.
+    fn needs_options(&self, _run: &StepRun<'_>) -> bool {
+        false
     }
 
     /// Whether at least one of the step's branches runs, whatever the data.
@@ -61,8 +63,8 @@ pub(crate) trait Block: Sync {
     }
 
     /// The part of the block's output that can be a run's output.
-    fn result_in<'a>(&self, output: &'a Value) -> Option<&'a Value> {
-        Some(output)
+    fn result_in(&self, output: &Payload) -> Payload {
+        output.clone()
     }
 
     /// Whether that part is only the output of a step inside.

@@ -2,6 +2,7 @@
 //!
 //! Its choice is recorded in its output before the branch begins, and every later turn follows it.
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::StepStatus;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -19,16 +20,12 @@ const BRANCH_INDEX: &str = "branchIndex";
 pub(crate) struct Router;
 
 impl Block for Router {
-    fn run<'a>(&self, run: &'a mut StepRun<'_>, _: Value) -> BoxFuture<'a, Result<Value, Fault>> {
+    fn run<'a>(&self, run: &'a mut StepRun<'_>, _: Value) -> BoxFuture<'a, Result<Payload, Fault>> {
         run_branch(run).boxed()
     }
 
     fn chooses(&self) -> bool {
         true
-    }
-
-    fn has_options(&self) -> bool {
-        false
     }
 
     fn always_enters(&self, step: &PlanStep) -> bool {
@@ -44,11 +41,12 @@ impl Block for Router {
     }
 
     /// A router stands for its branch's last step, which may be another router.
-    fn result_in<'a>(&self, mut output: &'a Value) -> Option<&'a Value> {
-        while output.get(BRANCH_INDEX).is_some() && output.get(BRANCH).is_some() {
-            output = output.get("output")?;
+    fn result_in(&self, output: &Payload) -> Payload {
+        let mut inner = &**output;
+        while inner.get(BRANCH_INDEX).is_some() && inner.get(BRANCH).is_some() {
+            inner = &inner["output"];
         }
-        Some(output)
+        inner.clone().into()
     }
 
     fn passes_on_output(&self, entry: &Entry) -> bool {
@@ -78,20 +76,14 @@ impl Block for Router {
             Some(BranchMark::Opened) if !edit.is_forced => entry.branch_mark,
             _ => None,
         };
-        match (index, old) {
-            (Some(index), _) => {
-                entry.output[BRANCH] = router.branches[index].name.as_str().into();
-                entry.output[BRANCH_INDEX] = index.into();
-            }
-            (None, Some((_, deleted))) => {
-                entry.output[BRANCH] = deleted.name.as_str().into();
-                entry.output[BRANCH_INDEX] = Value::Null;
-            }
-            (None, None) if recorded_index(&entry).is_some() => {
-                entry.output[BRANCH_INDEX] = Value::Null;
-            }
-            (None, None) => {}
-        }
+        let name = match (index, old) {
+            (Some(index), _) => router.branches[index].name.as_str().into(),
+            (None, Some((_, deleted))) => deleted.name.as_str().into(),
+            (None, None) if recorded_index(&entry).is_some() => entry.output[BRANCH].clone(),
+            (None, None) => return Some(entry),
+        };
+        entry.output.edit(|output| (output[BRANCH], output[BRANCH_INDEX]) = (name, json!(index)));
+        entry.output.keep_only_text();
         Some(entry)
     }
 
@@ -105,20 +97,20 @@ impl Block for Router {
         let is_paid = matches!(entry.branch_mark, Some(BranchMark::Paid | BranchMark::Outdated));
         (entry.error, entry.sealed, entry.wake_at_ms, entry.attempts) = (None, None, None, 1);
         entry.is_retryable = false;
-        entry.output = json!({ BRANCH: name, BRANCH_INDEX: index });
+        entry.output = json!({ BRANCH: name, BRANCH_INDEX: index }).into();
         match index {
             Some(_) if !is_in_doubt => entry.status = StepStatus::Running,
             // If the branch that paid has been deleted, choosing again could pay along a second.
             None if is_paid || (took_none && !is_in_doubt) => {
                 (entry.status, entry.is_inherited) = (StepStatus::Succeeded, false);
-                entry.output["output"] = Value::Null;
+                entry.output.edit(|output| output["output"] = Value::Null);
             }
             _ => entry.inherit(),
         }
     }
 }
 
-async fn run_branch(run: &mut StepRun<'_>) -> Result<Value, Fault> {
+async fn run_branch(run: &mut StepRun<'_>) -> Result<Payload, Fault> {
     let (execution, router, frame) = (run.execution, run.step, run.frame);
     let chosen = match recorded_index(&run.entry) {
         Some(index) => Some(index),
@@ -126,17 +118,17 @@ async fn run_branch(run: &mut StepRun<'_>) -> Result<Value, Fault> {
     };
     let Some((index, branch)) = chosen.and_then(|index| Some((index, router.branches.get(index)?)))
     else {
-        return Ok(json!({ BRANCH: null, BRANCH_INDEX: null, "output": null }));
+        return Ok(json!({ BRANCH: null, BRANCH_INDEX: null, "output": null }).into());
     };
-    run.entry.output = json!({ BRANCH: branch.name, BRANCH_INDEX: index });
+    let mut output = json!({ BRANCH: branch.name, BRANCH_INDEX: index });
+    run.entry.output = output.clone().into();
     run.record_running();
     execution.run_steps(&branch.steps, frame).await?;
-    let mut output = run.entry.output.clone();
     match execution.last_output(&branch.steps, frame) {
-        Ok(last) => output["output"] = last,
+        Ok(last) => output["output"] = last.into_value(),
         Err(mock) => run.entry.needs_mock = Some(mock),
     }
-    Ok(output)
+    Ok(output.into())
 }
 
 /// In a resumed run, this also marks how the choice relates to the earlier runs'.
@@ -170,7 +162,7 @@ fn choose(run: &StepRun<'_>) -> Result<Option<usize>, Fault> {
 }
 
 fn recorded_index(entry: &Entry) -> Option<usize> {
-    entry.output.get(BRANCH_INDEX)?.as_u64()?.try_into().ok()
+    entry.output.view().get(BRANCH_INDEX)?.as_u64()?.try_into().ok()
 }
 
 /// The branch that the entry records. If the router is of another revision than the entry, or an
@@ -181,7 +173,7 @@ fn taken_branch(
     plan: &Plan,
     router: &PlanStep,
 ) -> Option<usize> {
-    let (branches, name) = (&router.branches, &entry.output[BRANCH]);
+    let (branches, name) = (&router.branches, &entry.output.view()[BRANCH].clone());
     if name.is_null() && !entry.failed_but_continued() {
         return None;
     }

@@ -3,6 +3,7 @@
 use std::future::ready;
 use std::time::Duration;
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepErrorCode, StepStatus};
 use flumen_model::workflow::StepType;
 use futures::FutureExt;
@@ -83,7 +84,7 @@ impl Host for DryRun<'_> {
         })
     }
 
-    fn perform(&self, _: Effect, _: Attempt) -> BoxFuture<'_, Result<Value, Failure>> {
+    fn perform(&self, _: Effect, _: Attempt) -> BoxFuture<'_, Result<Payload, Failure>> {
         let failure = Failure::permanent(StepErrorCode::Internal, "A dry run has no side effects.");
         ready(Err(failure)).boxed()
     }
@@ -103,6 +104,20 @@ impl Host for DryRun<'_> {
             logs,
         };
         self.inner.run_code(step, inputs).map(limit_retries).boxed()
+    }
+
+    fn hold_memory(&self, bytes: usize) {
+        if self.is_recorded {
+            self.inner.hold_memory(bytes);
+        }
+    }
+
+    fn wait_for_memory(&self) -> Option<BoxFuture<'_, ()>> {
+        self.inner.wait_for_memory()
+    }
+
+    fn should_yield(&self) -> bool {
+        self.inner.should_yield()
     }
 
     fn step_ended(&self, step_type: StepType, status: StepStatus, duration: Duration) {

@@ -3,6 +3,7 @@
 use flumen_model::protocol::{Result, StepStatus};
 use flumen_model::workflow::Definition;
 use flumen_model::workflow::steps::code;
+use parking_lot::Mutex;
 
 use crate::plan::is_pause;
 use crate::recorder::Recorder;
@@ -19,11 +20,12 @@ pub async fn replay(
     let past = Recorder::open(past, plan, setup)?;
     let mut recorder = Recorder::open(Journal::default(), plan, setup)?;
     recorder.scrubber = past.scrubber.clone();
-    let recall = |call: &StepCall<'_>| recorded_answer(&past, definition, call);
+    let past = Mutex::new(past);
+    let recall = |call: &StepCall<'_>| recorded_answer(&past.lock(), definition, call);
     let host = DryRun::unrecorded(host).recalling(&recall);
     let execution = Execution::with_recorder(plan, setup, recorder, &host);
     let outcome = execution.conclude(execution.walk().await);
-    Ok((execution.recorder.into_inner().into_journal(), outcome))
+    Ok((execution.into_journal(), outcome))
 }
 
 /// A step that reads or computes gives what it gave then only if it is asked the same. A failure is

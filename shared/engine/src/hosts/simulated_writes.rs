@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use bigdecimal::BigDecimal;
+use flumen_model::payload::Payload;
 use flumen_model::workflow::StepType;
 use serde_json::Value;
 
@@ -24,9 +25,11 @@ struct Simulated {
 
 impl SimulatedWrites {
     /// Takes the input of any simulated step.
-    pub fn note(&self, step_type: StepType, input: &Value) {
+    pub fn note(&self, step_type: StepType, input: &Payload) {
         if matches!(step_type, StepType::PlatformAction | StepType::Leaderboard) {
-            self.unresolved.lock().extend(MemberOperation::decode(step_type, input.clone()));
+            self.unresolved
+                .lock()
+                .extend(MemberOperation::decode(step_type, input.view().into_owned()));
         }
     }
 

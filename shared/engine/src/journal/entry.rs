@@ -3,13 +3,18 @@
 use std::collections::BTreeSet;
 use std::ops::Not;
 
+use flumen_model::measure::Measure;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{LogLine, StepError, StepId, StepStatus, Uid};
 use flumen_model::workflow::StepType;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{EffectState, EffectStatus};
 use crate::{PlanStep, StepAddress};
+
+/// About what an entry takes besides its payloads, when it is stored and in memory.
+const ENTRY_BYTES: usize = 80;
+const ENTRY_MEMORY: usize = 900;
 
 /// The stored names are short because Redis holds millions of these.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,13 +32,13 @@ pub struct Entry {
     pub loop_path: Vec<u32>,
     #[serde(rename = "n")]
     pub(crate) attempts: u32,
-    #[serde(rename = "i", default, skip_serializing_if = "Value::is_null")]
-    pub input: Value,
+    #[serde(rename = "i", default, skip_serializing_if = "Payload::is_null")]
+    pub input: Payload,
     /// Only in a chunk: the input is left out, because the entry that this one replaces has it.
     #[serde(rename = "same", default, skip_serializing_if = "Not::not")]
     pub(crate) has_same_input: bool,
-    #[serde(rename = "o", default, skip_serializing_if = "Value::is_null")]
-    pub output: Value,
+    #[serde(rename = "o", default, skip_serializing_if = "Payload::is_null")]
+    pub output: Payload,
     #[serde(rename = "e", default, skip_serializing_if = "Option::is_none")]
     pub error: Option<StepError>,
     /// The step failed in a way that a block's `retry` may try again.
@@ -74,6 +79,15 @@ pub struct Entry {
     /// it when it is reached again.
     #[serde(rename = "old", default, skip_serializing_if = "Not::not")]
     pub(crate) is_inherited: bool,
+    /// It is the last step of a loop's pass, so no later turn needs that pass's entries.
+    #[serde(rename = "end", default, skip_serializing_if = "Not::not")]
+    pub(crate) ends_pass: bool,
+    /// How much of the limit on a run's record it has used.
+    #[serde(skip)]
+    pub(crate) counted_bytes: usize,
+    /// It is not on the page of steps that is being read.
+    #[serde(skip)]
+    pub(crate) is_hidden: bool,
 }
 
 /// What has changed around a side effect since it may have happened. Later resumes need this,
@@ -110,9 +124,9 @@ impl Entry {
             status: StepStatus::Running,
             loop_path: loop_path.to_vec(),
             attempts: 1,
-            input: Value::Null,
+            input: Payload::default(),
             has_same_input: false,
-            output: Value::Null,
+            output: Payload::default(),
             error: None,
             is_retryable: false,
             started_at_ms,
@@ -128,6 +142,9 @@ impl Entry {
             needs_mock: None,
             is_undecided: false,
             is_inherited: false,
+            ends_pass: false,
+            counted_bytes: 0,
+            is_hidden: false,
         };
         entry.set_id(&step.id);
         entry
@@ -147,7 +164,27 @@ impl Entry {
 
     /// A member step with no input counts as a write.
     pub fn has_side_effect(&self) -> bool {
-        self.step_type.has_side_effect(self.input["action"].as_str())
+        let is_on_member =
+            matches!(self.step_type, StepType::PlatformAction | StepType::Leaderboard);
+        let input = is_on_member.then(|| self.input.view());
+        self.step_type.has_side_effect(input.as_ref().and_then(|input| input["action"].as_str()))
+    }
+
+    /// About its size as JSON.
+    pub(crate) fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.input.bytes() + self.output.bytes() + self.other_bytes(|it| it.bytes)
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        let payloads = self.input.memory() + self.output.memory();
+        ENTRY_MEMORY + payloads + self.other_bytes(Measure::parsed_bytes)
+    }
+
+    fn other_bytes(&self, size: impl Fn(Measure) -> usize) -> usize {
+        let error = self.error.as_ref().map_or(0, |error| {
+            error.message.len() + error.details.as_deref().map_or(0, |it| size(Measure::of(it)))
+        });
+        error + self.logs.iter().chain(&self.sealed).map(String::len).sum::<usize>()
     }
 
     pub(crate) fn may_have_acted(&self) -> bool {

@@ -13,14 +13,14 @@ use crate::plan::is_pause;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Handover {
     /// How many chunks had been written by then.
-    pub(super) chunks: usize,
+    pub chunks: usize,
     /// The next run has another trigger output.
     corrected: bool,
 }
 
 impl Handover {
     /// Keeps what format 1 kept. These rules describe stored data, so they never change.
-    pub(super) fn apply(self, journal: &mut Journal) {
+    pub fn apply(self, journal: &mut Journal) {
         let is_in_doubt = self.corrected || journal.all().iter().any(Entry::failed_but_continued);
         for entry in journal.entries.iter_mut().filter(|entry| !entry.is_inherited) {
             infer_effect(entry);

@@ -1,5 +1,6 @@
 //! What a step takes from its inherited entry when it is reached again.
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
 use serde_json::Value;
 
@@ -25,7 +26,7 @@ impl Entry {
 
 impl StepRun<'_> {
     /// A step that only computes or reads keeps its result unless its input has changed.
-    pub(crate) fn unchanged_result(&mut self) -> Option<Value> {
+    pub(crate) fn unchanged_result(&mut self) -> Option<Payload> {
         let step = self.step;
         let only_computes =
             || step.block().is_none() && !step.has_side_effect && !is_pause(step.step_type);
@@ -58,7 +59,8 @@ impl StepRun<'_> {
         if holds || (was_refused && self.execution.setup.is_forced) {
             return Ok(());
         }
-        self.entry.input["prompt"] = earlier.map_or(Value::Null, |it| it.input["prompt"].clone());
+        let seen = earlier.map_or(Value::Null, |entry| entry.input["prompt"].clone());
+        self.entry.input.edit(|input| input["prompt"] = seen);
         let message = "This step's answer was given before its prompt or the record changed, so the \
                        run has not gone on. Get the new request approved, then resume with \
                        `force: true`.";

@@ -58,6 +58,7 @@ pub fn resume(
     let has_continued = journal.all().iter().any(Entry::failed_but_continued);
     let is_in_doubt = is_corrected || has_continued;
     let kept = journal.into_all().into_iter().zip(steps).filter_map(|(mut entry, step)| {
+        entry.ends_pass = false;
         let Some(step) = step else { return keep_orphan(entry, new_plan) };
         entry.set_id(&step.id);
         let is_result_kept = entry.status == StepStatus::Succeeded
@@ -65,7 +66,7 @@ pub fn resume(
                 Some(_) => !is_in_doubt && !counterparts.has_changed_inside(step),
                 // An approval holds only for what the approver saw.
                 None if step.step_type == StepType::Wait => {
-                    entry.input["prompt"].is_null()
+                    entry.input.view()["prompt"].is_null()
                         || !(is_in_doubt || counterparts.has_new_prompt(step))
                 }
                 None => !is_in_doubt || step.has_side_effect || is_pause(step.step_type),

@@ -48,6 +48,7 @@ pub(super) fn check_unknown_outcomes(journal: &Journal, resumption: &Resumption<
     let forgotten_before_ms = resumption.now_ms.saturating_sub(millis(resumption.key_lifetime));
     let will_be_sent = |entry: &&Entry| {
         entry.is_inherited
+            && entry.may_have_acted()
             && relies_on_receiver(entry)
             && resumption.new_plan.by_uid(&entry.uid).is_some_and(|step| {
                 step.step_type == entry.step_type && step.loops.len() == entry.loop_path.len()
@@ -70,8 +71,9 @@ pub(super) fn check_unknown_outcomes(journal: &Journal, resumption: &Resumption<
 
 /// Flumen keeps the keys of member writes itself, and a safe HTTP method changes nothing.
 fn relies_on_receiver(entry: &Entry) -> bool {
-    let has_body = ["json", "form", "text"].iter().any(|body| !entry.input[body].is_null());
-    match (entry.step_type, entry.input["method"].as_str().map(str::to_ascii_uppercase)) {
+    let input = entry.input.view();
+    let has_body = ["json", "form", "text"].iter().any(|body| !input[body].is_null());
+    match (entry.step_type, input["method"].as_str().map(str::to_ascii_uppercase)) {
         (StepType::Http, Some(method)) => !matches!(&*method, "GET" | "HEAD" | "OPTIONS"),
         (StepType::Http, None) => has_body || entry.input.is_null(),
         (step_type, _) => step_type == StepType::Email,

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use flumen_model::duration::millis;
-use serde_json::Value;
+use flumen_model::payload::Payload;
 
 use super::{Fault, StepRun};
 use crate::walk::Interruption;
@@ -17,7 +17,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 const ATTEMPTS_ON_KEY_CONFLICT: u32 = 5;
 
 impl StepRun<'_> {
-    pub(super) async fn try_each_attempt(&mut self) -> Result<Value, Fault> {
+    pub(super) async fn try_each_attempt(&mut self) -> Result<Payload, Fault> {
         loop {
             if let (Some(_), Some(wake_at_ms)) = (self.entry.error.take(), self.entry.wake_at_ms) {
                 self.sleep_until(wake_at_ms).await?;

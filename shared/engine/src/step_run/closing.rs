@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use flumen_model::limits::describe_excess;
-use flumen_model::protocol::{StepError, StepErrorCode, StepId, StepStatus};
+use flumen_model::measure::Measure;
+use flumen_model::payload::Payload;
+use flumen_model::protocol::{Mode, StepError, StepErrorCode, StepId, StepStatus};
 use flumen_model::workflow::{OnError, StepType};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Fault, StepRun};
-use crate::measure::Measure;
+use crate::Failure;
 use crate::walk::Interruption;
-use crate::{Entry, Failure};
 
 /// A trigger, options and blocks each wrap a few levels around a value that was within the limit.
 const WRAPPING_DEPTH: usize = 10;
@@ -18,19 +19,18 @@ const WRAPPING_DEPTH: usize = 10;
 /// How a step ended.
 struct Ending {
     status: StepStatus,
-    output_bytes: usize,
     /// Why the steps after it do not run.
     interruption: Option<Interruption>,
 }
 
 impl Ending {
     fn new(status: StepStatus, interruption: Option<Interruption>) -> Self {
-        Self { status, output_bytes: 0, interruption }
+        Self { status, interruption }
     }
 }
 
 impl StepRun<'_> {
-    pub(super) fn close(mut self, result: Result<Value, Fault>) -> Result<(), Interruption> {
+    pub(super) fn close(mut self, result: Result<Payload, Fault>) -> Result<(), Interruption> {
         let ending = match result {
             Ok(output) => self.end_with_output(StepStatus::Succeeded, output),
             Err(fault) => self.end_with_fault(fault),
@@ -46,11 +46,11 @@ impl StepRun<'_> {
     }
 
     fn record_ending(mut self, ending: Ending) -> Result<(), Interruption> {
-        let Ending { status, output_bytes, mut interruption } = ending;
+        let Ending { status, mut interruption } = ending;
         let execution = self.execution;
         let mut recorder = execution.recorder.lock();
         self.release_input(&mut recorder);
-        let Self { mut entry, finished_write, input_bytes, .. } = self;
+        let Self { mut entry, finished_write, step, .. } = self;
         (entry.status, entry.wake_at_ms) = (status, None);
         entry.duration_ms = execution.host.now_ms().saturating_sub(entry.started_at_ms);
         execution.host.step_ended(
@@ -66,20 +66,21 @@ impl StepRun<'_> {
         if let Some(Interruption::Undecided(mock)) = &interruption {
             (entry.needs_mock, entry.is_undecided) = (Some(mock.clone()), true);
         }
+        entry.ends_pass =
+            interruption.is_none() && execution.forgets_passes && execution.plan.ends_pass(step);
         match &mut interruption {
             Some(Interruption::Stopped(stop)) => stop.entries.push(entry),
-            _ => recorder.record(entry, input_bytes, output_bytes, execution.setup),
+            _ => recorder.record(entry, execution.setup),
         }
         interruption.map_or(Ok(()), Err)
     }
 
-    fn end_with_output(&mut self, status: StepStatus, output: Value) -> Ending {
-        let measure = Measure::of(&output);
-        if let Err(fault) = self.check_output(measure) {
+    fn end_with_output(&mut self, status: StepStatus, output: Payload) -> Ending {
+        if let Err(fault) = self.check_output(output.measure()) {
             return self.end_with_fault(fault);
         }
         self.entry.output = output;
-        Ending { status, output_bytes: measure.bytes, interruption: None }
+        Ending::new(status, None)
     }
 
     fn end_with_fault(&mut self, fault: Fault) -> Ending {
@@ -87,7 +88,7 @@ impl StepRun<'_> {
             Fault::Mocked(output) => self.end_with_output(StepStatus::Mocked, output),
             Fault::Simulated => Ending::new(StepStatus::Simulated, None),
             Fault::NeedsMock(mock) => {
-                let is_undecided = self.execution.setup.skips_after_undecided && self.is_decision();
+                let is_undecided = self.execution.setup.mode == Mode::DryRun && self.is_decision();
                 let interruption = is_undecided.then(|| Interruption::Undecided(mock.clone()));
                 let cause = format!("It needs the output of {mock}");
                 Ending { interruption, ..self.end_skipped(cause, mock) }
@@ -114,16 +115,14 @@ impl StepRun<'_> {
         // A block's error is that of a step inside it, whose entry has the details.
         let details = error.details.clone().filter(|_| error.node_id.is_none());
         self.entry.error = Some(StepError { details, ..error.clone() });
-        let error_bytes = self.entry.error_bytes();
         if self.step.on_error == OnError::Continue {
-            self.entry.output = json!({ "error": StepError { node_id: None, ..failure.error } });
-            let output_bytes = error_bytes + Measure::of(&self.entry.output).bytes;
-            return Ending { status: StepStatus::Failed, output_bytes, interruption: None };
+            self.entry.output =
+                json!({ "error": StepError { node_id: None, ..failure.error } }).into();
+            return Ending::new(StepStatus::Failed, None);
         }
         self.entry.is_retryable = failure.is_retryable;
         let failure = Failure { error: self.step.blamed_for(failure.error), ..failure };
-        let interruption = Some(Interruption::Failed(failure));
-        Ending { status: StepStatus::Failed, output_bytes: error_bytes, interruption }
+        Ending::new(StepStatus::Failed, Some(Interruption::Failed(failure)))
     }
 
     fn end_skipped(&mut self, cause: String, mock: StepId) -> Ending {
@@ -147,17 +146,11 @@ impl StepRun<'_> {
     fn check_output(&self, measure: Measure) -> Result<(), Fault> {
         let limit = self.execution.setup.limits.max_step_output;
         if measure.bytes > limit {
-            let mut error =
-                excess("The step's output", "maxStepOutput", format_args!("{limit} bytes"));
-            if self.step.repeats() {
-                error.message.push_str(
-                    " All passes ran. End each with a `set` step that keeps only what is needed.",
-                );
-            }
-            return Err(error.into());
+            let limit = format_args!("{limit} bytes");
+            return Err(excess("The step's output", "maxStepOutput", limit).into());
         }
         let unrecorded = if self.is_input_open { self.input_bytes } else { 0 };
-        let recorded_bytes = self.execution.recorder.lock().recorded_bytes;
+        let recorded_bytes = self.execution.recorder.lock().recorded_bytes();
         self.check_size("The step's output", measure, recorded_bytes + unrecorded)
     }
 
@@ -179,14 +172,6 @@ impl StepRun<'_> {
             return Err(Interruption::stop(Some(error)).into());
         }
         Ok(())
-    }
-}
-
-impl Entry {
-    pub(super) fn error_bytes(&self) -> usize {
-        self.error.as_ref().map_or(0, |error| {
-            error.message.len() + error.details.as_deref().map_or(0, |it| Measure::of(it).bytes)
-        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Decide, commit, act: the one way in which a step has a side effect.
 
-use serde_json::Value;
+use flumen_model::payload::Payload;
 
 use super::{Fault, StepRun};
 use crate::journal::EffectStatus;
@@ -10,16 +10,20 @@ const CONFLICT: u16 = 409;
 
 impl StepRun<'_> {
     /// Makes one attempt. The journal says that it may have happened before it can happen.
-    pub async fn perform_effect(&mut self, effect: Effect) -> Result<Value, Fault> {
+    pub async fn perform_effect(&mut self, effect: Effect) -> Result<Payload, Fault> {
         self.ask_host()?;
         self.check_for_paid_alternative().await?;
+        let (host, setup) = (self.execution.host, self.execution.setup);
+        let _turn = match host.wait_for_turn(&effect) {
+            Some(wait) => Some(self.unless_abandoned(self.unrecorded(wait)).await?),
+            None => None,
+        };
         self.yield_to_drain().await?;
 
-        let (host, setup) = (self.execution.host, self.execution.setup);
         let (before, sent_at_ms) = (self.entry.effect.unwrap_or_default(), host.now_ms());
         self.entry.effect = Some(before.sending(sent_at_ms));
         self.record_running();
-        self.execution.commit().await;
+        self.execution.commit(self.frame.path.len()).await;
         // The commit may have sat through an outage.
         if host.is_draining() || self.check_abandoned().is_err() {
             self.entry.effect = Some(before);
@@ -28,6 +32,9 @@ impl StepRun<'_> {
             self.yield_to_drain().await?;
         }
 
+        // The host turns the options into bytes, and holds only those while it waits.
+        self.rendered = Some(self.execution.memory.count_rendered(self.input_bytes));
+        self.execution.report_memory();
         let key = self.entry.address().effect_key(setup.effect_root, before.generation);
         self.finished_write = matches!(effect, Effect::Member(_)).then(|| key.clone());
         let mut failure =

@@ -5,6 +5,8 @@ mod closing;
 mod effects;
 mod pausing;
 
+use flumen_model::measure::Measure;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{self, MockError, StepError, StepErrorCode, StepId, StepStatus};
 use flumen_model::workflow::{Condition, Unresolved, credentials};
 use serde::de::DeserializeOwned;
@@ -12,14 +14,14 @@ use serde_json::Value;
 
 use crate::frame::Frame;
 use crate::journal::EffectStatus;
-use crate::measure::Measure;
+use crate::memory::Rendered;
 use crate::recorder::Recorder;
 use crate::scope::StepScope;
 use crate::walk::Interruption;
 use crate::{Entry, Execution, Failure, PlanStep, StandIn, StepCall};
 
 /// Results without side effects wait for the next commit, up to this much.
-const MAX_UNCOMMITTED_BYTES: usize = 256 * 1024;
+const MAX_UNCOMMITTED_BYTES: usize = 64 << 10;
 
 /// Why a step gave no output of its own.
 pub(crate) enum Fault {
@@ -27,7 +29,7 @@ pub(crate) enum Fault {
     /// It would have touched the world, and the host did not let it.
     Simulated,
     /// It gets this output without running.
-    Mocked(Value),
+    Mocked(Payload),
     /// It needs the output of this simulated step.
     NeedsMock(StepId),
 }
@@ -68,6 +70,8 @@ pub(crate) struct StepRun<'a> {
     pub inherited: Option<Box<Entry>>,
     /// The key of a member write that this step has made.
     finished_write: Option<String>,
+    /// It counts the step's rendered options as the run's memory.
+    pub rendered: Option<Rendered<'a>>,
     input_bytes: usize,
     /// The input is counted in the recorder's `open_bytes`.
     is_input_open: bool,
@@ -91,6 +95,7 @@ impl<'a> StepRun<'a> {
             entry,
             inherited,
             finished_write: None,
+            rendered: None,
             input_bytes: 0,
             is_input_open: false,
         }
@@ -107,20 +112,25 @@ impl<'a> StepRun<'a> {
                     // A dry run's later reads see a mocked write as they see a simulated one.
                     self.ask_host().ok();
                 }
-                Err(mock.map_or_else(|error| mocked(error).into(), |it| Fault::Mocked(it.clone())))
+                Err(mock.map_or_else(
+                    |error| mocked(error).into(),
+                    |it| Fault::Mocked(it.clone().into()),
+                ))
             }
             None => self.try_each_attempt().await,
         };
+        let depth = self.frame.path.len();
         self.close(result)?;
+        execution.report_memory();
         if execution.recorder.lock().uncommitted_bytes > MAX_UNCOMMITTED_BYTES {
-            execution.commit().await;
+            execution.commit(depth).await;
         }
         Ok(())
     }
 
     /// Also keeps the options, without credentials, as the entry's input.
     fn render(&mut self) -> Result<Value, Fault> {
-        if self.step.block().is_some_and(|block| !block.has_options()) {
+        if self.step.block().is_some_and(|block| !block.needs_options(self)) {
             return Ok(Value::Null);
         }
         let mut recorder = self.execution.recorder.lock();
@@ -131,7 +141,7 @@ impl<'a> StepRun<'a> {
         self.check_size(
             "The step's input",
             measure,
-            recorder.recorded_bytes + recorder.open_bytes,
+            recorder.recorded_bytes() + recorder.open_bytes,
         )?;
         recorder.open_bytes += measure.bytes;
 
@@ -145,10 +155,15 @@ impl<'a> StepRun<'a> {
         let may_differ =
             unknown.is_some() && is_first_render && recorder.scrubber.find_in(&input).is_some();
         recorder.scrubber.scrub(&mut input);
+        let mut input = Payload::measured(input, measure);
+        input.compact();
         if let Some(effect) = unknown {
             effect.has_other_input |= may_differ || input != self.entry.input;
         }
         (self.entry.input, self.input_bytes, self.is_input_open) = (input, measure.bytes, true);
+        drop(recorder);
+        self.rendered = Some(self.execution.memory.count_rendered(measure.parsed_bytes()));
+        self.execution.report_memory();
         Ok(options)
     }
 
@@ -213,7 +228,7 @@ impl<'a> StepRun<'a> {
             progress(recorded) == progress(&self.entry) && recorded.output == self.entry.output
         }) {
             self.release_input(&mut recorder);
-            recorder.record(self.entry.clone(), self.input_bytes, 0, self.execution.setup);
+            recorder.record(self.entry.clone(), self.execution.setup);
         }
     }
 
@@ -228,6 +243,7 @@ impl<'a> StepRun<'a> {
                 }
             }
         }
+        self.execution.recorder.lock().compact(self.frame.path.len());
         let mut guard = ShowIfDropped(Some(self));
         let result = work.await;
         guard.0.take();

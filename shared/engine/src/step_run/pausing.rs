@@ -11,17 +11,12 @@ use crate::walk::Interruption;
 impl StepRun<'_> {
     /// Records the step as waiting, unless an earlier turn has.
     pub fn record_waiting(&mut self, wake_at_ms: u64) {
+        self.rendered = None;
         if self.entry.wake_at_ms.replace(wake_at_ms).is_none() {
             self.entry.status = StepStatus::Waiting;
             let mut recorder = self.execution.recorder.lock();
             self.release_input(&mut recorder);
-            let error_bytes = self.entry.error_bytes();
-            recorder.record(
-                self.entry.clone(),
-                self.input_bytes,
-                error_bytes,
-                self.execution.setup,
-            );
+            recorder.record(self.entry.clone(), self.execution.setup);
         }
     }
 
@@ -42,14 +37,18 @@ impl StepRun<'_> {
     }
 
     /// A draining worker starts nothing slow: the run goes to another one from here.
-    pub async fn yield_to_drain(&self) -> Result<(), Interruption> {
+    pub async fn yield_to_drain(&mut self) -> Result<(), Interruption> {
         if self.execution.host.is_draining() {
+            self.rendered = None;
             self.park_until(0).await?;
         }
         Ok(())
     }
 
-    async fn unless_abandoned<T>(&self, wait: impl Future<Output = T>) -> Result<T, Interruption> {
+    pub(super) async fn unless_abandoned<T>(
+        &self,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, Interruption> {
         match self.frame.abandoned {
             Some(token) => token.run_until_cancelled(wait).await.ok_or(Interruption::Abandoned),
             None => Ok(wait.await),

@@ -1,12 +1,13 @@
 //! `platform-action` and `leaderboard`: read a member's field or score, or change it exactly once.
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::StepId;
 use serde_json::Value;
 
 use crate::step_run::{Fault, StepRun};
 use crate::{Effect, MemberOperation};
 
-pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Value, Fault> {
+pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Payload, Fault> {
     let operation = MemberOperation::decode(run.step.step_type, options)?;
     if run.step.has_side_effect {
         return run.perform_effect(Effect::Member(operation)).await;
@@ -16,7 +17,7 @@ pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Val
         return Err(Fault::NeedsMock(mock));
     }
     let reading = run.unrecorded(run.execution.host.read(&operation, None)).await?;
-    Ok(operation.output(reading))
+    Ok(operation.output(reading).into())
 }
 
 /// If a dry run has skipped a write that this read might have seen, the mock that the write lacked.

@@ -6,6 +6,7 @@ mod member;
 mod stop;
 mod wait;
 
+use flumen_model::payload::Payload;
 use flumen_model::workflow::StepType;
 use serde_json::Value;
 
@@ -14,9 +15,9 @@ use crate::blocks::{Block, Loop, Router};
 use crate::step_run::{Fault, StepRun};
 
 /// The larger futures are boxed, so that a run does not carry room for steps that it lacks.
-pub(crate) async fn perform(run: &mut StepRun<'_>, mut options: Value) -> Result<Value, Fault> {
+pub(crate) async fn perform(run: &mut StepRun<'_>, mut options: Value) -> Result<Payload, Fault> {
     match run.step.step_type {
-        StepType::Set => Ok(options["value"].take()),
+        StepType::Set => Ok(options["value"].take().into()),
         StepType::Code => code::perform(run, options).await,
         StepType::Router => Router.run(run, options).await,
         StepType::Loop => Loop.run(run, options).await,

@@ -1,12 +1,13 @@
 //! `wait`: holds the run until its answer comes.
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepErrorCode};
 use flumen_model::workflow::WaitOptions;
 use serde_json::Value;
 
 use crate::step_run::{Fault, StepRun};
 
-pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Value, Fault> {
+pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Payload, Fault> {
     let WaitOptions { signal: name, expires_in, .. } = run.decode(options)?;
     run.ask_host()?;
     let (execution, signals) = (run.execution, &run.execution.setup.signals);

@@ -22,7 +22,7 @@ fn outputs(simulation: &Simulation, id: &str) -> Vec<Value> {
         .steps()
         .into_iter()
         .filter(|step| step.id.as_str() == id)
-        .map(|step| step.output)
+        .map(|step| step.output.into_value())
         .collect()
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::future::{pending, poll_fn};
 use std::task::Poll;
 
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepErrorCode};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -154,7 +155,7 @@ impl Host for MemoryHost {
         self.dawdle().then(|()| self.unless_crashed()).boxed()
     }
 
-    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Value, Failure>> {
+    fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Payload, Failure>> {
         let body = match effect {
             Effect::Http(options) => options.json.unwrap(),
             Effect::Member(MemberOperation::Field(options)) => json!({ "label": options.field }),
@@ -165,7 +166,7 @@ impl Host for MemoryHost {
             body["link"].as_str(),
             attempt.key,
         );
-        self.dawdle().then(|()| self.unless_crashed()).map(|()| answer).boxed()
+        self.dawdle().then(|()| self.unless_crashed()).map(|()| answer.map(Into::into)).boxed()
     }
 
     fn read<'a>(
@@ -180,6 +181,8 @@ impl Host for MemoryHost {
 
     /// All code gives its inputs back.
     fn run_code<'a>(&'a self, _: &'a PlanStep, inputs: &'a Value) -> BoxFuture<'a, CodeOutcome> {
-        self.dawdle().map(|()| CodeOutcome { result: Ok(inputs.clone()), logs: Vec::new() }).boxed()
+        self.dawdle()
+            .map(|()| CodeOutcome { result: Ok(inputs.clone().into()), logs: Vec::new() })
+            .boxed()
     }
 }

@@ -3,6 +3,7 @@
 mod alternatives;
 mod answers;
 mod generator;
+mod long_loops;
 mod memory_host;
 mod properties;
 mod resuming;

@@ -68,6 +68,7 @@ fn check(seed: u64, address: Address) -> Result<(), Violation> {
     let trigger = json!({ "flag": seed % 2 });
     let mut simulation = Simulation::new(generator.plan(), trigger.clone(), World::new(seed));
 
+    simulation.forgets = seed % 4 < 2;
     let mut has_been_edited = false;
     for round in 0.. {
         let is_troubled = round < 3;
@@ -158,7 +159,7 @@ fn run(
     for step in simulation.steps() {
         let Some(id) = step.uid.as_str().strip_prefix("wait_") else { continue };
         let is_right = match step.status {
-            StepStatus::Succeeded => step.output == json!([format!("ask_{id}"), step.loop_path]),
+            StepStatus::Succeeded => *step.output == json!([format!("ask_{id}"), step.loop_path]),
             status => status == StepStatus::Cancelled,
         };
         if !is_right {

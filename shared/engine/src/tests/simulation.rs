@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use flumen_model::crypto::Keyring;
 use flumen_model::limits::Limits;
-use flumen_model::protocol::{Mocks, Result, RunId, StepErrorCode, StepRecord, TenantId};
+use flumen_model::protocol::{Mocks, Mode, Result, RunId, StepErrorCode, StepRecord, TenantId};
 use flumen_model::workflow::Definition;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
@@ -15,7 +15,8 @@ use serde_json::Value;
 use super::memory_host::{Fault, MemoryHost, World};
 use crate::answers::{self, Match, Signal, Target};
 use crate::{
-    DryRun, Execution, Host, Journal, Outcome, Plan, Progress, Resumption, RunSetup, resume,
+    DryRun, Execution, Host, Journal, Outcome, Plan, Progress, Resumption, RunSetup, StepPage,
+    resume,
 };
 
 pub static LIMITS: LazyLock<Limits> = LazyLock::new(Limits::default);
@@ -24,7 +25,8 @@ static KEYRING: LazyLock<Keyring> = LazyLock::new(|| Keyring::generate_key().par
 pub struct Simulation {
     pub definition: Definition,
     pub setup: RunSetup,
-    pub is_dry_run: bool,
+    /// Each turn starts from a journal that has forgotten every finished pass, as a long loop's does.
+    pub forgets: bool,
     /// That of the current run, which `definition` may have left behind.
     plan: Plan,
     host: MemoryHost,
@@ -38,20 +40,20 @@ impl Simulation {
             tenant: TenantId(id.0),
             effect_root: id,
             is_forced: false,
-            trigger,
+            trigger: trigger.into(),
             secrets: Default::default(),
             public_url: String::new(),
             signals: Vec::new(),
             signals_read_at_ms: 0,
             mocks: Mocks::default(),
             only: None,
-            skips_after_undecided: false,
-            recorded_bytes: 0,
+            mode: Mode::Live,
+            stored_bytes: 0,
             limits: LIMITS.clone(),
             keyring: KEYRING.clone(),
         };
         let (plan, host) = (Plan::compile(&definition).unwrap(), MemoryHost(Mutex::new(world)));
-        Self { definition, setup, is_dry_run: false, plan, host }
+        Self { definition, setup, forgets: false, plan, host }
     }
 
     pub fn of(steps: Value, trigger: Value) -> Self {
@@ -59,7 +61,7 @@ impl Simulation {
     }
 
     pub fn dry_run(mut self) -> Self {
-        (self.is_dry_run, self.setup.skips_after_undecided) = (true, true);
+        self.setup.mode = Mode::DryRun;
         self
     }
 
@@ -78,19 +80,34 @@ impl Simulation {
     }
 
     pub fn journal(&self) -> Journal {
-        Journal::read(&self.world().chunks, &[]).unwrap()
+        let mut journal = Journal::default();
+        self.world().chunks.iter().for_each(|chunk| journal.append(chunk).unwrap());
+        journal
+    }
+
+    /// The journal as a worker, or a gateway that places an answer, reads it.
+    pub fn working_journal(&self) -> Journal {
+        if !self.forgets {
+            return self.journal();
+        }
+        let (mut journal, limit) = (Journal::default(), self.setup.limits.max_step_output);
+        for chunk in &self.world().chunks {
+            journal.append_forgetting(chunk, &self.plan, limit).unwrap();
+        }
+        journal.forget_finished_passes(&self.plan);
+        journal
     }
 
     pub fn steps(&self) -> Vec<StepRecord> {
-        self.journal().into_steps(Some(self.host.now_ms()))
+        self.journal().into_steps(&StepPage::default(), Some(self.host.now_ms()))
     }
 
     /// One worker's turn, from the stored journal. `None` if the worker dies.
     pub fn turn(&mut self) -> Option<Progress> {
         self.setup.signals_read_at_ms = self.host.now_ms();
-        let journal = self.journal();
+        let journal = self.working_journal();
         let dry_run = DryRun::new(&self.host, &journal);
-        let host: &dyn Host = if self.is_dry_run { &dry_run } else { &self.host };
+        let host: &dyn Host = if self.setup.mode == Mode::DryRun { &dry_run } else { &self.host };
         let execution = Execution::new(&self.plan, &self.setup, journal, host).unwrap();
         let progress = {
             let mut advancing = pin!(execution.advance());
@@ -143,9 +160,9 @@ impl Simulation {
             now_ms: self.host.now_ms(),
             key_lifetime: Duration::from_secs(86_400),
         };
-        let chunk = resume(self.journal(), &mut self.setup.signals, &resumption)?.to_chunk();
-        self.world().chunks = Vec::from_iter(Some(chunk).filter(|chunk| !chunk.is_empty()));
-        self.setup.trigger = trigger.unwrap_or_else(|| self.setup.trigger.take());
+        let chunks = resume(self.journal(), &mut self.setup.signals, &resumption)?.into_chunks();
+        self.world().chunks = chunks;
+        self.setup.trigger = trigger.map_or_else(|| self.setup.trigger.clone(), Into::into);
         (self.setup.id, self.setup.is_forced) = (run_id(self.setup.id.0.as_u128() + 1), is_forced);
         self.plan = new_plan;
         Ok(())
@@ -160,10 +177,11 @@ impl Simulation {
 
     pub fn match_answer(&self, target: &Target) -> Match {
         let (plan, signals) = (Some(&self.plan), &self.setup.signals);
-        answers::match_answer(plan, &self.journal(), signals, target, self.host.now_ms())
+        answers::match_answer(plan, &self.working_journal(), signals, target, self.host.now_ms())
     }
 
     pub fn answer(&mut self, target: &Target, data: Value) -> Match {
+        let data = data.into();
         let (matched, received_at_ms) = (self.match_answer(target), self.host.now_ms());
         if let Match::Accepted(acceptance) = &matched {
             let (name, waits) = (acceptance.name.clone(), acceptance.waits.clone());

@@ -37,6 +37,7 @@ pub enum ErrorCode {
     IdempotencyKeyReused,
     RateLimited,
     BacklogFull,
+    TenantSuspended,
     Internal,
     NoWorker,
     Unavailable,

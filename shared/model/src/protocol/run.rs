@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Revision, RunId, StepError, StepId, Uid, WorkflowId};
+use crate::payload::Payload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -99,8 +100,10 @@ pub struct StepRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loop_path: Vec<u32>,
     pub attempts: u32,
-    pub input: Value,
-    pub output: Value,
+    #[serde(deserialize_with = "Payload::deserialize_parsed")]
+    pub input: Payload,
+    #[serde(deserialize_with = "Payload::deserialize_parsed")]
+    pub output: Payload,
     pub error: Option<StepError>,
     /// What became of a side effect that did not succeed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -192,6 +195,9 @@ pub struct Run {
     pub waiting_on: Vec<OpenWait>,
     pub trigger: Value,
     pub steps: Vec<StepRecord>,
+    /// Only if the run has more steps than fit in one reply. Send it as `cursor` for the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<String>,
     pub output: Value,
     /// The step that gave `output`: `explicit:ID` when `settings.outputNode` chose it, else `auto:ID`.
     pub output_source: Option<String>,

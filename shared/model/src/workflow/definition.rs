@@ -66,6 +66,14 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Whether a condition searches by a regular expression, which can be slow on a short text too.
+    pub fn has_patterns(&self) -> bool {
+        let groups = self.walk().flat_map(|step| &step.branches).flat_map(|branch| &branch.when);
+        groups
+            .flat_map(|group| group.comparisons())
+            .any(|it| it.op == super::condition::Op::Matches)
+    }
+
     /// Every step in reading order, each before those inside it.
     pub fn walk(&self) -> impl Iterator<Item = &Step> {
         walk(&self.steps)

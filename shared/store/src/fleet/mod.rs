@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::api_keys::{ApiKey, Identity, MintedKey};
 pub use self::health::{NodeHealth, StoreHealth};
 pub use self::tenants::{Tenant, TenantChanges};
-pub use self::workers::{WorkerInfo, WorkerReport};
+pub use self::workers::{TenantLoad, WorkerInfo, WorkerReport};
 use super::cache::{Epoch, ExpiringCache};
 use super::link::Link;
 use super::{Args, Script, Store, StoreSettings, Subscription, Tag, Topology, args, script};

@@ -30,6 +30,8 @@ pub struct Tenant {
     /// The most bytes that it may hold in Redis. Null means half of Redis's `maxmemory`.
     pub storage: Option<u64>,
     pub agents_enabled: bool,
+    /// The operator has stopped its events and its runs.
+    pub suspended: bool,
 }
 
 /// What is `None` stays as it is.
@@ -39,6 +41,7 @@ pub struct TenantChanges {
     pub rate_limit: Option<u32>,
     pub storage: Option<Option<u64>>,
     pub agents_enabled: Option<bool>,
+    pub suspended: Option<bool>,
 }
 
 impl Store {
@@ -58,6 +61,7 @@ impl Store {
         changes: &TenantChanges,
     ) -> Result<Arc<Tenant>> {
         self.change_fleet::<()>(UPDATE, &changes.appended_to(args![id.to_string()])?).await?;
+        self.send_shares(id, changes.suspended).await?;
         self.tenant(id).await?.ok_or_else(no_such_tenant)
     }
 
@@ -80,7 +84,7 @@ impl Store {
     /// By name.
     pub async fn list_tenants(&self, limit: usize, cursor: Option<&str>) -> Result<Page<Tenant>> {
         let args = args![cursor.unwrap_or_default(), page_size(limit) + 1];
-        let records: Vec<(String, _)> = self.call(LIST, Tag::Fleet, &args).await?;
+        let (records, _): (Vec<(String, _)>, bool) = self.call(LIST, Tag::Fleet, &args).await?;
         let tenants =
             records.iter().map(|(id, fields)| Ok(Tenant::from_fields(parse_id(id)?, fields)));
         Ok(page(tenants.collect::<Result<_>>()?, |tenant| tenant.name.clone(), limit, None))
@@ -106,6 +110,7 @@ impl Tenant {
             rate_limit: field("rateLimit").parse().unwrap_or(DEFAULT_RATE_LIMIT),
             storage: field("storage").parse().ok(),
             agents_enabled: field("agentsEnabled") == "1",
+            suspended: field("suspended") == "1",
         }
     }
 }
@@ -122,7 +127,8 @@ impl TenantChanges {
         args.push(self.weight.map(|weight| ("weight", weight)))
             .push(self.rate_limit.map(|calls| ("rateLimit", calls)))
             .push(storage.map(|bytes| ("storage", bytes)))
-            .push(self.agents_enabled.map(|is_enabled| ("agentsEnabled", is_enabled)));
+            .push(self.agents_enabled.map(|is_enabled| ("agentsEnabled", is_enabled)))
+            .push(self.suspended.map(|is_suspended| ("suspended", is_suspended)));
         Ok(args)
     }
 }

@@ -8,17 +8,29 @@ use serde::{Deserialize, Serialize};
 use crate::partition::{FIRST_FORMAT, NEWEST_FORMAT};
 use crate::records::{decode, encode};
 use crate::{Args, Script, Store, Tag, args, script};
-use flumen_model::protocol::{ProcessId, Result};
+use flumen_model::protocol::{ProcessId, Result, TenantId};
 
 static HEARTBEAT: &Script = script!(Hint, "fleet/heartbeat");
 static LEAVE: &Script = script!(Hint, "fleet/leave");
 static LIVE_WORKERS: &Script = script!(Read, "fleet/live_workers");
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct WorkerReport {
     pub held: usize,
     pub capacity: usize,
     pub draining: bool,
+    pub tenants: Vec<TenantLoad>,
+}
+
+/// What one tenant holds on a worker.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantLoad {
+    pub id: TenantId,
+    pub runs: usize,
+    pub memory_bytes: usize,
+    /// HTTP calls and emails in flight.
+    pub connections: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -34,6 +46,9 @@ pub struct WorkerInfo {
     /// Runs that it can hold.
     pub capacity: usize,
     pub draining: bool,
+    /// Those that hold the most.
+    #[serde(default)]
+    pub tenants: Vec<TenantLoad>,
 }
 
 fn first_format() -> u32 {
@@ -43,10 +58,17 @@ fn first_format() -> u32 {
 impl Store {
     /// This process counts as a worker until it has been silent for a lease.
     pub async fn heartbeat(&self, report: &WorkerReport) -> Result<()> {
-        let WorkerReport { held, capacity, draining } = *report;
+        let WorkerReport { held, capacity, draining, tenants } = report.clone();
         let (id, version) = (self.process(), env!("CARGO_PKG_VERSION").into());
-        let info =
-            encode(&WorkerInfo { id, version, format: NEWEST_FORMAT, held, capacity, draining });
+        let info = encode(&WorkerInfo {
+            id,
+            version,
+            format: NEWEST_FORMAT,
+            held,
+            capacity,
+            draining,
+            tenants,
+        });
         let args = args![id.to_string(), info, self.settings().lease.millis(), draining];
         self.call(HEARTBEAT, Tag::Fleet, &args).await
     }

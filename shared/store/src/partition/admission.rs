@@ -1,43 +1,33 @@
 //! The limits that every script that creates runs is given, with the revision that was checked.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::future::try_join_all;
 use serde_json::Value;
 
-use crate::{Args, Store, args, script};
+use crate::quota::{RETRY_AFTER, Share, quota_reached};
+use crate::{Args, Store};
 use flumen_model::crypto::fingerprint;
-use flumen_model::protocol::{Error, ErrorCode, Partition, Result, Revision, TenantId, WorkflowId};
+use flumen_model::protocol::{Error, ErrorCode, Partition, Result, Revision, WorkflowId};
 use flumen_model::workflow::{Absent, Root, Scope, Template, Workflow};
 
-const USAGE_FRESH_FOR: Duration = Duration::from_secs(1);
-const RETRY_AFTER: Duration = Duration::from_secs(5);
-
-/// Each tenant's bytes in each partition, as last read.
-pub(super) struct Usage(quick_cache::sync::Cache<TenantId, (Instant, Vec<u64>)>);
-
-impl Default for Usage {
-    fn default() -> Self {
-        Self(quick_cache::sync::Cache::new(10_000))
-    }
-}
+const RETRY_AFTER_SUSPENSION: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct AdmissionLimits {
     workflow: WorkflowId,
     revision: Revision,
     max_backlog: u64,
-    quota: Option<u64>,
-    bytes_elsewhere: u64,
-    weight: u32,
+    is_suspended: bool,
+    share: Share,
 }
 
 impl AdmissionLimits {
     pub fn write(&self, args: &mut Args) {
-        let room = self.quota.map(|quota| quota.saturating_sub(self.bytes_elsewhere).to_string());
-        args.push(self.workflow.to_string()).push(self.revision).push(self.max_backlog);
-        args.push(room.unwrap_or_default()).push(self.weight);
+        // The script still recognises a suspended tenant's duplicates, and moves its schedules on.
+        let max_backlog = if self.is_suspended { 0 } else { self.max_backlog };
+        args.push(self.workflow.to_string()).push(self.revision).push(max_backlog);
+        self.share.write(args);
     }
 
     pub fn partition(&self) -> Partition {
@@ -46,18 +36,19 @@ impl AdmissionLimits {
 
     /// The error for a script's `backlog` or `quota`.
     pub fn refusal(&self, reason: &str) -> Error {
-        full(match reason {
-            "backlog" => format!(
+        match reason {
+            _ if self.is_suspended => {
+                let message = "The operator has suspended this tenant, so no run is taken or started. \
+                               Those that it has are kept.";
+                Error::new(ErrorCode::TenantSuspended, message).retry_after(RETRY_AFTER_SUSPENSION)
+            }
+            "backlog" => full(format!(
                 "The workflow has as many queued runs as the limit maxBacklog ({}) allows. \
                  Send it again when some have run.",
                 self.max_backlog
-            ),
-            _ => format!(
-                "The tenant's data has reached its storage quota ({} bytes). \
-                 Shorten `retention`, let the backlog run, or ask the operator for more.",
-                self.quota.unwrap_or_default()
-            ),
-        })
+            )),
+            _ => quota_reached(self.share.quota),
+        }
     }
 }
 
@@ -68,75 +59,29 @@ fn full(message: String) -> Error {
 impl Store {
     /// Fails when Redis is nearly full, to leave room for accepted runs to finish.
     pub(super) async fn admission_limits(&self, workflow: &Workflow) -> Result<AdmissionLimits> {
-        let partition = workflow.id.partition();
-        if self.memory_pressure(partition) {
-            return Err(full(
-                "Redis is near its maxmemory, so no new run is taken. Send it again later.".into(),
-            ));
-        }
-        let tenant = self.tenant(workflow.tenant).await?;
-        let tenant =
-            tenant.ok_or_else(|| Error::not_found(format_args!("workflow {}", workflow.id)))?;
-        let quota = tenant.storage.or_else(|| self.default_storage_quota());
-        let bytes_elsewhere = match quota {
-            Some(_) if self.partition_count() > 1 => {
-                Box::pin(self.bytes_outside(tenant.id, partition)).await?
-            }
-            _ => 0,
-        };
+        self.check_memory_pressure(workflow.id.partition())?;
+        let (share, is_suspended) = self.share_of(workflow).await?;
         let most = self.limits().max_backlog;
         Ok(AdmissionLimits {
             workflow: workflow.id,
             revision: workflow.revision,
             max_backlog: workflow.definition.settings.max_backlog.map_or(most, |own| own.min(most)),
-            quota,
-            bytes_elsewhere,
-            weight: tenant.weight,
+            is_suspended,
+            share,
         })
     }
 
-    /// Refuses new data of a tenant that is over its quota. Edits stay possible, because
-    /// shortening `retention` is the way out.
-    pub(super) async fn check_quota(&self, workflow: &Workflow) -> Result<()> {
-        let limits = self.admission_limits(workflow).await?;
-        match limits.quota {
-            Some(quota) if self.stored_bytes(workflow.tenant).await? >= quota => {
-                Err(limits.refusal("quota"))
-            }
-            _ => Ok(()),
-        }
+    pub(super) fn check_memory_pressure(&self, partition: Partition) -> Result<()> {
+        let message = "Redis is near its maxmemory, so nothing new is taken. Send it again later.";
+        if self.memory_pressure(partition) { Err(full(message.into())) } else { Ok(()) }
     }
 
-    /// The bytes that the tenant's workflows, runs and dedupe entries take in Redis.
-    pub async fn stored_bytes(&self, tenant: TenantId) -> Result<u64> {
-        Ok(self.read_usage(tenant).await?.iter().sum())
-    }
-
-    async fn bytes_outside(&self, tenant: TenantId, partition: Partition) -> Result<u64> {
-        let cache = &self.inner.partitions.usage.0;
-        let usage = match cache.get(&tenant) {
-            Some((read_at, usage)) if read_at.elapsed() < USAGE_FRESH_FOR => usage,
-            stale => {
-                // Other callers use the old figures meanwhile, so that they do not all read at
-                // once.
-                cache.insert(
-                    tenant,
-                    (Instant::now(), stale.map(|(_, usage)| usage).unwrap_or_default()),
-                );
-                let usage = self.read_usage(tenant).await?;
-                cache.insert(tenant, (Instant::now(), usage.clone()));
-                usage
-            }
-        };
-        Ok(usage.iter().sum::<u64>() - usage.get(usize::from(partition.0)).unwrap_or(&0))
-    }
-
-    async fn read_usage(&self, tenant: TenantId) -> Result<Vec<u64>> {
-        let args = args![tenant.to_string()];
-        try_join_all(self.partitions().map(|partition| {
-            self.call(script!(Read, "partition/read_bytes"), partition.into(), &args)
-        }))
-        .await
+    /// Also returns whether the workflow's tenant is suspended.
+    pub(super) async fn share_of(&self, workflow: &Workflow) -> Result<(Share, bool)> {
+        let tenant = self.tenant(workflow.tenant).await?;
+        let tenant =
+            tenant.ok_or_else(|| Error::not_found(format_args!("workflow {}", workflow.id)))?;
+        Ok((self.share(&tenant, workflow.id.partition()).await?, tenant.suspended))
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::run_meta::RunMeta;
 use super::{Delivery, Head, TestSetup, decode, encode, format, position, unreadable};
+use crate::quota::quota_reached;
 use crate::{Args, Store, args, script};
 use flumen_model::duration::{Span, millis};
 use flumen_model::limits::Limits;
@@ -62,6 +63,7 @@ struct Control {
     rate: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     per: Option<u64>,
+    /// Only workers of format 1 read this and `keep_failed`. Others go by their own settings.
     keep_succeeded: u64,
     keep_succeeded_for: u64,
     keep_failed: u64,
@@ -71,6 +73,12 @@ struct Control {
 }
 
 impl Control {
+    fn uses_less_than(&self, before: &Self) -> bool {
+        (self.paused && !before.paused)
+            || self.keep_succeeded_for < before.keep_succeeded_for
+            || self.keep_failed_for < before.keep_failed_for
+    }
+
     fn of(workflow: &Workflow, limits: &Limits) -> Self {
         let settings = &workflow.definition.settings;
         let retention = settings.retention.as_ref();
@@ -105,11 +113,13 @@ impl Store {
         changes: Vec<String>,
         reply: Reply,
     ) -> Result<Committed> {
+        let (share, _) = self.share_of(after).await?;
         if before.is_none() {
-            self.check_quota(after).await?;
+            self.check_memory_pressure(after.id.partition())?;
+            self.check_quota(after.tenant, 0).await?;
             self.add_to_directory(after).await?;
         }
-        let now = Timestamp::now();
+        let now = delivery.sent_at();
         let entry = RevisionEntry {
             revision: after.revision,
             author: delivery.command.author.clone(),
@@ -128,14 +138,28 @@ impl Store {
             workflow.definition.trigger.as_ref().map(|trigger| trigger.source())
         };
         let mut args = self.command_args(delivery, &Ok(reply));
-        args.push(after.id.to_string()).push(encode(&Control::of(after, self.limits())));
+        let control = Control::of(after, self.limits());
+        args.push(after.id.to_string()).push(encode(&control));
         args.push(self.seal_document(after)?)
             .push(encode(&entry))
             .push(next_tick.unwrap_or_default());
         args.push(before.is_some_and(|before| source(before) != source(after)));
+        args.push(before.is_some_and(|before| {
+            let is_undeployed =
+                before.status != after.status && after.status == WorkflowStatus::Draft;
+            is_undeployed || control.uses_less_than(&Control::of(before, self.limits()))
+        }));
+        share.write(&mut args);
         // Allowed when Redis is full: an edit is how an owner shortens retention or pauses.
         let script = script!(Finish, "partition/save_workflow");
-        Committed::read(self.call(script, after.id.partition().into(), &args).await?)
+        let parts: Vec<String> = self.call(script, after.id.partition().into(), &args).await?;
+        if parts != ["quota"] {
+            return Committed::read(parts);
+        }
+        if before.is_none() {
+            self.remove_from_directory(after).await?;
+        }
+        Err(quota_reached(share.quota))
     }
 
     pub async fn delete_workflow(
@@ -201,10 +225,13 @@ impl Store {
         args.push(encode(&head)).push(encode(payload)).push(is_sample).push(head.format);
         let script = script!(Write, "partition/start_test");
         let parts: Vec<String> = self.call(script, id.partition().into(), &args).await?;
-        if parts == ["quota"] { Err(limits.refusal("quota")) } else { Committed::read(parts) }
+        match &parts[..] {
+            [reason] if reason == "quota" || reason == "backlog" => Err(limits.refusal(reason)),
+            _ => Committed::read(parts),
+        }
     }
 
-    /// Newest first. The last hundred are kept, and any older one that an unfinished run needs.
+    /// Newest first. The last hundred are kept if the quota allows, and any older one that an unfinished run needs.
     pub async fn list_revisions(
         &self,
         workflow: &Workflow,

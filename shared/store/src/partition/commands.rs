@@ -7,6 +7,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use flumen_engine::timestamp;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -20,6 +22,7 @@ use flumen_model::protocol::{
 use flumen_telemetry as telemetry;
 
 const DEADLINE: Duration = Duration::from_millis(3_800);
+const SLOWEST_BYTES_PER_SECOND: u64 = 2 << 20;
 const RESEND_AFTER: Duration = Duration::from_millis(900);
 /// How long to wait when no worker is listening. It is enough for one that is just starting.
 const EMPTY_FLEET_WAIT: Duration = Duration::from_secs(1);
@@ -54,6 +57,11 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// When an edit was sent, by Redis's clock.
+    pub(super) fn sent_at(&self) -> Timestamp {
+        timestamp(self.deadline_ms.saturating_sub(millis(DEADLINE)))
+    }
+
     /// Whether this is the same delivery sent again, so that one reply answers both.
     pub fn repeats(&self, other: &Self) -> bool {
         (self.command.id, self.reply_to, self.deadline_ms)
@@ -65,12 +73,13 @@ impl Store {
     pub async fn send_command(&self, command: Command) -> Result<Reply> {
         let (id, workflow) = (command.id, command.workflow);
         let mut waiter = self.listen_for_reply(id).await;
+        let allowed = DEADLINE + self.time_to_read_run(&command.action).await?;
         let (now_ms, kept) = self.read_reply(workflow, id).await?;
         if let Some(reply) = kept {
             return reply;
         }
         let started = Instant::now();
-        let mut deadline = started + DEADLINE + DEADLINE_MARGIN;
+        let mut deadline = started + allowed + DEADLINE_MARGIN;
         let delivery = Delivery {
             format: match &command.action {
                 Action::Test(test) => format::of_mocks(&test.mocks),
@@ -78,7 +87,7 @@ impl Store {
             },
             command,
             traceparent: telemetry::current_traceparent(),
-            deadline_ms: now_ms + millis(DEADLINE),
+            deadline_ms: now_ms + millis(allowed),
             reply_to: self.process(),
         };
         // Encrypted, because an edit may hold a credential.
@@ -97,7 +106,7 @@ impl Store {
             {
                 Some(CommandUpdate::Done(reply)) => return reply,
                 Some(CommandUpdate::Working) => {
-                    (is_working, deadline) = (true, Instant::now() + DEADLINE)
+                    (is_working, deadline) = (true, deadline.max(Instant::now() + DEADLINE))
                 }
                 None => {}
             }
@@ -107,6 +116,14 @@ impl Store {
                            Send it again; if this lasts, the operator must start `flumen worker`.";
             Err(Error::new(ErrorCode::NoWorker, message).retry_after(Duration::from_secs(2)))
         })
+    }
+
+    /// A retry's worker must read all of the run first, which takes a while if that is large.
+    async fn time_to_read_run(&self, action: &Action) -> Result<Duration> {
+        let Action::Retry { run, .. } = action else { return Ok(Duration::ZERO) };
+        let (script, args) = (script!(Read, "partition/read_run_size"), args![run.to_string()]);
+        let bytes: u64 = self.call(script, run.partition().into(), &args).await?;
+        Ok(Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND))
     }
 
     /// Sends the command to the first worker that is listening, in the workflow's order of

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::outcome;
+use super::run_data::Position;
 use crate::Args;
 use flumen_engine::Outcome;
 use flumen_model::protocol::RunId;
@@ -26,10 +27,15 @@ pub struct LeaseId {
     pub run: RunId,
     pub token: LeaseToken,
     pub(super) meta: Arc<str>,
-    pub(super) order: u64,
+    /// When the run was accepted, in microseconds.
+    pub order: u64,
 }
 
 impl LeaseId {
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.run, self.token) == (other.run, other.token)
+    }
+
     pub fn renewal(&self) -> Commit {
         Commit {
             lease_id: self.clone(),
@@ -44,7 +50,7 @@ impl LeaseId {
 /// Numbers a held run's chunks, so that Redis takes each once and in order.
 pub struct Writer {
     pub lease_id: LeaseId,
-    pub(super) chunks: usize,
+    pub(super) chunks: Position,
     pub(super) last_written: Option<usize>,
     pub(super) run_bytes: usize,
 }
@@ -55,9 +61,9 @@ impl Writer {
         let previous_chunk = self.last_written;
         self.run_bytes += chunk.len();
         let chunk = (!chunk.is_empty()).then(|| {
-            self.chunks += 1;
-            self.last_written = Some(self.chunks);
-            (self.chunks, chunk)
+            self.chunks = Position::after(self.chunks.count + 1, &chunk);
+            self.last_written = Some(self.chunks.count);
+            (self.chunks.count, chunk)
         });
         let (lease_id, run_bytes) = (self.lease_id.clone(), self.run_bytes);
         Commit { lease_id, previous_chunk, chunk, transition, run_bytes }
@@ -111,6 +117,12 @@ impl Transition {
 }
 
 impl Commit {
+    /// Ends the run in place of this commit, whose chunk is then never stored.
+    pub fn into_failure(self, outcome: Outcome) -> Self {
+        let run_bytes = self.run_bytes - self.chunk.as_ref().map_or(0, |(_, text)| text.len());
+        Self { chunk: None, transition: Transition::finish(outcome), run_bytes, ..self }
+    }
+
     pub fn bytes(&self) -> usize {
         self.chunk.as_ref().map_or(0, |(_, text)| text.len()) + self.transition.bytes()
     }

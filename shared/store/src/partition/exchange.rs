@@ -6,20 +6,26 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::commit::LeaseToken;
-use super::run_hash::{Fields, RunInfo};
+use super::run_data::Position;
+use super::run_hash::Fields;
 use super::run_meta::RunMeta;
 use super::waiters::Listener;
-use super::{Commit, LeaseId, NEWEST_FORMAT, StoredRun, Writer, decode, encode, parse};
+use super::{Commit, LeaseId, NEWEST_FORMAT, Writer, decode, encode, parse};
 use crate::{Args, Store, args, script};
-use flumen_model::protocol::{Partition, Result, Revision, RunStatus, TenantId, WorkflowId};
+use flumen_model::protocol::{Partition, Result, Revision, TenantId, WorkflowId};
 
 /// How many runs a worker wants to claim, and what it holds already.
 pub struct ClaimRequest<'a> {
     pub wanted: usize,
     pub free_slots: usize,
-    pub accepts_suspect: bool,
+    /// How many runs the worker holds that are suspected of killing workers.
+    pub suspects_held: usize,
+    /// How many it may hold, or 0 to claim none.
+    pub suspects_allowed: usize,
     /// How many of this partition's runs the worker holds for each tenant.
     pub held: &'a HashMap<TenantId, usize>,
+    /// The tenants whose runs it cannot take now.
+    pub passed_over: &'a [TenantId],
 }
 
 /// A call that is ready to go. Sending it again repeats no write and gives the same claims.
@@ -34,11 +40,20 @@ pub struct ExchangeReply {
     pub now_ms: u64,
     pub soonest_timer: Option<Duration>,
     pub has_claimable_runs: bool,
-    /// The one claimed run is suspected of killing workers.
-    pub is_suspect: bool,
-    /// For each commit, whether its lease was still valid.
-    pub accepted: Vec<bool>,
+    /// How many of the first claimed runs are suspects.
+    pub suspects: usize,
+    /// The most suspects that the worker may hold with those.
+    pub suspects_allowed: usize,
+    pub outcomes: Vec<CommitOutcome>,
     pub claimed: Vec<Claimed>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CommitOutcome {
+    Accepted,
+    LeaseLost,
+    /// The tenant is over its quota. The lease is renewed, and the commit may be sent again.
+    NoRoom,
 }
 
 pub struct Claimed {
@@ -46,27 +61,23 @@ pub struct Claimed {
     pub tenant: TenantId,
     pub workflow: WorkflowId,
     pub revision: Revision,
-    fields: Fields,
+    pub(super) fields: Fields,
 }
 
 impl Claimed {
     pub fn writer(&self) -> Writer {
-        Writer {
-            lease_id: self.lease_id.clone(),
-            chunks: self.fields.chunk_count(),
-            last_written: None,
-            run_bytes: self.recorded_bytes(),
-        }
+        let (run_bytes, count) = self.fields.size();
+        let chunks = Position { count, ..Position::default() };
+        Writer { lease_id: self.lease_id.clone(), chunks, last_written: None, run_bytes }
     }
 
-    pub fn recorded_bytes(&self) -> usize {
-        self.fields.payload_bytes()
+    pub fn stored_bytes(&self) -> usize {
+        self.fields.size().0
     }
 
-    /// The run's own task calls this, so that parsing a large run delays no other.
-    pub fn parse(self) -> Result<StoredRun> {
-        let Self { lease_id: LeaseId { run: id, order, .. }, workflow, revision, .. } = self;
-        self.fields.parse(RunInfo { id, workflow, revision, status: RunStatus::Running, order })
+    /// It came without its payloads.
+    pub fn is_large(&self) -> bool {
+        self.fields.is_partial()
     }
 }
 
@@ -114,6 +125,7 @@ impl Store {
             .held
             .iter()
             .filter(|(_, held)| **held > claim_request.free_slots)
+            .chain(claim_request.passed_over.iter().map(|tenant| (tenant, &usize::MAX)))
             .collect();
         let mut args = args![
             self.process().to_string(),
@@ -123,7 +135,8 @@ impl Store {
         ];
         args.push(claim_request.wanted)
             .push(claim_request.free_slots)
-            .push(claim_request.accepts_suspect)
+            .push(claim_request.suspects_held)
+            .push(claim_request.suspects_allowed)
             .push(encode(&held));
         commits.for_each(|commit| commit.write(&mut args));
         Exchange { partition, token, args }
@@ -131,15 +144,22 @@ impl Store {
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<ExchangeReply> {
         let script = script!(Finish, "partition/exchange");
-        let reply: (u64, u64, bool, bool, String, Vec<String>) =
+        let reply: (u64, u64, bool, usize, usize, String, Vec<String>) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
-        let (now_ms, timer, has_claimable_runs, is_suspect, outcomes, claims) = reply;
+        let (now_ms, timer, has_claimable_runs, suspects, suspects_allowed, outcomes, claims) =
+            reply;
+        let outcome = |code| match code {
+            b'1' => CommitOutcome::Accepted,
+            b'2' => CommitOutcome::NoRoom,
+            _ => CommitOutcome::LeaseLost,
+        };
         Ok(ExchangeReply {
             now_ms,
             soonest_timer: (timer > 0).then(|| Duration::from_millis(timer.saturating_sub(now_ms))),
             has_claimable_runs,
-            is_suspect,
-            accepted: outcomes.bytes().map(|outcome| outcome == b'1').collect(),
+            suspects,
+            suspects_allowed,
+            outcomes: outcomes.bytes().map(outcome).collect(),
             claimed: read_claims(&claims, exchange.token),
         })
     }

@@ -9,12 +9,15 @@ mod exchange;
 mod fair_cache;
 mod format;
 mod intake;
+mod large_runs;
 mod outcome;
 mod results;
 mod retries;
 mod retry_preparation;
+mod run_data;
 mod run_hash;
 mod run_meta;
+mod run_reader;
 mod runs;
 mod signals;
 mod stats;
@@ -27,12 +30,14 @@ use std::str::FromStr;
 pub use changes::{Committed, RevisionEntry};
 pub use commands::Delivery;
 pub use commit::{Commit, LeaseId, Transition, Writer};
-pub use exchange::{ClaimRequest, Claimed, Exchange, ExchangeReply};
+pub use exchange::{ClaimRequest, Claimed, CommitOutcome, Exchange, ExchangeReply};
 pub(crate) use format::{FIRST_FORMAT, NEWEST_FORMAT};
 pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
+pub use large_runs::JOURNAL_MEMORY_FACTOR;
 pub use results::Ticket;
 pub use retries::{BulkRetried, BulkRetry, SkippedRun};
 pub use retry_preparation::RetryMode;
+pub use run_data::RunData;
 pub use run_hash::{Head, StoredRun, TestSetup};
 pub use runs::RunFilter;
 pub use signals::{Answered, LinkState, SignalTarget};
@@ -48,7 +53,7 @@ use flumen_model::protocol::{Error, Partition, Result};
 #[derive(Default)]
 pub(crate) struct State {
     workflows: workflows::Cache,
-    usage: admission::Usage,
+    large_runs: large_runs::State,
     intake: intake::Batchers,
     results: results::Inbox,
     replies: commands::Inbox,

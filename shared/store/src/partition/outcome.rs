@@ -6,12 +6,16 @@ use serde_json::value::RawValue;
 
 use super::{decode, encode, unreadable};
 
-/// Larger outputs are stored in a field of their own, so that lists need not read them.
-const LARGEST_INLINE_OUTPUT: usize = 256 * 1024;
+/// Larger outputs are stored in a field of their own.
+pub(super) const LARGEST_INLINE_OUTPUT: usize = 256 * 1024;
+/// Lists read a failed run's `result` for its error.
+const LARGEST_BESIDE_ERROR: usize = 1024;
 
 /// The `result` field, and the `output` field or nothing.
 pub(super) fn store(mut outcome: Outcome) -> (String, String) {
-    let spilled = outcome.output.take_if(|output| output.get().len() > LARGEST_INLINE_OUTPUT);
+    let largest =
+        if outcome.error.is_some() { LARGEST_BESIDE_ERROR } else { LARGEST_INLINE_OUTPUT };
+    let spilled = outcome.output.take_if(|output| output.get().len() > largest);
     (encode(&outcome), spilled.map(|output| output.get().to_owned()).unwrap_or_default())
 }
 

@@ -13,14 +13,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::admission::AdmissionLimits;
-use super::retry_preparation::{PreparedRetry, RetryPreparer};
+use super::retry_preparation::{MAX_CALL_BYTES, PreparedRetry, RetryPreparer};
 use super::run_meta::RunMeta;
+use super::run_reader::RunReader;
 use super::{Committed, Delivery, RetryMode, parse};
 use crate::{Args, Store, args, script};
 
-const READS_AT_ONCE: usize = 32;
-/// A call that queues retries takes no more once it has this much.
-const MAX_CALL_BYTES: usize = 2 << 20;
+const READS_AT_ONCE: usize = 8;
 const MAX_SKIPPED_EXAMPLES: usize = 5;
 
 /// Which failed runs to retry. The times bound when a run was accepted.
@@ -85,11 +84,10 @@ impl Store {
         let retried =
             |run_id, already_requested| Ok(Reply::Retried(Retried { run_id, already_requested }));
         let (limits, settings) = (self.admission_limits(workflow).await?, self.settings());
-        let run = self.find_run(Some(workflow.tenant), failed).await?.filter(|run| {
-            run.summary.workflow_id == workflow.id && run.summary.status.is_finished()
-        });
-        let prepared = match run {
-            Some(run) => Some(RetryPreparer::new(self, workflow, mode)?.prepare(run, None).await?),
+        let mut preparer = RetryPreparer::new(self, workflow, mode)?;
+        let prepared = match RunReader::new(self, Some(workflow.tenant), failed).begin(None).await?
+        {
+            Some(reading) => preparer.prepare(reading, None).await?,
             None => None,
         };
         let key = idempotency_key
@@ -183,20 +181,26 @@ impl Store {
         let limits = self.admission_limits(workflow).await?;
         let mut preparer = RetryPreparer::new(self, workflow, mode)?;
         let reads = futures::stream::iter(0..requests.len()).map(|index| async move {
-            (index, self.find_run(Some(workflow.tenant), requests[index].failed).await)
+            (
+                index,
+                RunReader::new(self, Some(workflow.tenant), requests[index].failed)
+                    .begin(None)
+                    .await,
+            )
         });
         let mut reads = pin!(reads.buffered(READS_AT_ONCE));
         let mut outcomes = vec![RetryOutcome::Gone; requests.len()];
         let (mut prepared, mut bytes) = (Vec::new(), 0);
         while let Some((index, run)) = reads.next().await {
             let trigger = requests[index].correction.as_ref().map(|(trigger, _)| trigger);
-            if let Some(run) = run? {
-                match preparer.prepare(run, trigger).await? {
-                    Ok(retry) => {
+            if let Some(reading) = run? {
+                match preparer.prepare(reading, trigger).await? {
+                    Some(Ok(retry)) => {
                         bytes += retry.bytes;
                         prepared.push((index, retry));
                     }
-                    Err(refusal) => outcomes[index] = RetryOutcome::Unsafe(refusal),
+                    Some(Err(refusal)) => outcomes[index] = RetryOutcome::Unsafe(refusal),
+                    None => {}
                 }
             }
             if !prepared.is_empty() && (bytes >= MAX_CALL_BYTES || index + 1 == requests.len()) {

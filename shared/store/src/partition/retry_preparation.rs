@@ -1,19 +1,27 @@
 //! Making the stored fields of a retry from the run that it retries. Scripts only check that the
 //! retry may still be made, and queue it.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
+use flumen_engine::answers::Signal;
 use flumen_engine::{Plan, Resumption, resume};
-use flumen_model::protocol::{Result, RetryFrom, Revision, RunId, RunSource};
+use flumen_model::crypto::fingerprint;
+use flumen_model::protocol::{ErrorCode, RequestId, Result, RetryFrom, Revision, RunId, RunSource};
 use flumen_model::workflow::Workflow;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::admission::Lanes;
+use super::run_data::Keep;
 use super::run_meta::RunMeta;
-use super::{Head, StoredRun, encode, format};
-use crate::{Args, Store};
+use super::run_reader::Reading;
+use super::{Head, RunData, StoredRun, encode, format};
+use crate::{Args, Store, args, script};
+
+/// The most that one call writes. A larger retry is first written in parts, under another key.
+pub(super) const MAX_CALL_BYTES: usize = 2 << 20;
+const MAX_CALL_FIELDS: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RetryMode {
@@ -38,20 +46,42 @@ pub(super) struct PreparedRetry {
     format: u32,
     /// What the tenant is charged for, besides the metadata.
     pub bytes: usize,
-    /// The other fields of the run's hash, each name followed by its value.
-    fields: Vec<String>,
+    /// The other fields of the run's hash, with their values.
+    fields: Vec<(String, String)>,
+    /// The name under which fields have been written ahead, and their number.
+    staged: Option<(RequestId, usize)>,
 }
 
 impl PreparedRetry {
     /// The arguments that `read_retry` in `lua/includes/retry.lua` reads.
     pub fn write(&self, args: &mut Args) {
         args.push(&self.meta).push(self.format).push(self.bytes);
-        args.push(self.fields.len()).push(&self.fields);
+        match self.staged {
+            Some((name, count)) => args.push(name.to_string()).push(count),
+            None => args.push("").push(0),
+        };
+        args.push(2 * self.fields.len()).push(&self.fields);
     }
 
     fn add(&mut self, name: impl Into<String>, value: String) {
         self.bytes += value.len();
-        self.fields.extend([name.into(), value]);
+        self.fields.push((name.into(), value));
+    }
+
+    fn add_signals(&mut self, signals: &[Signal]) {
+        let bytes_before = self.bytes;
+        for (index, signal) in signals.iter().enumerate() {
+            self.add(format!("signal:{}", index + 1), encode(signal));
+        }
+        if !signals.is_empty() {
+            let state =
+                json!({ "signals": signals.len(), "signalBytes": self.bytes - bytes_before });
+            self.fields.push(("state".into(), encode(&state)));
+        }
+        // A gateway of format 1 knows only by these that a link has been used.
+        let names: BTreeSet<_> = signals.iter().map(|signal| &signal.name).collect();
+        let used = |name| (format!("once:{}", fingerprint(&[name])), String::new());
+        self.fields.extend(names.into_iter().map(used));
     }
 }
 
@@ -61,77 +91,143 @@ pub(super) struct RetryPreparer<'a> {
     workflow: &'a Workflow,
     mode: RetryMode,
     lanes: Lanes,
-    plan: Plan,
     /// `None` for a revision that is no longer kept.
-    old_plans: HashMap<Revision, Option<Plan>>,
+    plans: HashMap<Revision, Option<Arc<Plan>>>,
+    staged: Vec<RequestId>,
 }
 
 impl<'a> RetryPreparer<'a> {
     pub fn new(store: &'a Store, workflow: &'a Workflow, mode: RetryMode) -> Result<Self> {
-        let (lanes, plan) = (Lanes::of(workflow)?, Plan::compile(&workflow.definition)?);
-        Ok(Self { store, workflow, mode, lanes, plan, old_plans: HashMap::new() })
+        let plan = Arc::new(Plan::compile(&workflow.definition)?);
+        let (lanes, plans) = (Lanes::of(workflow)?, [(workflow.revision, Some(plan))].into());
+        Ok(Self { store, workflow, mode, lanes, plans, staged: Vec::new() })
     }
 
-    /// `trigger`, if given, replaces the failed run's. The inner error is the engine's refusal.
+    /// `trigger`, if given, replaces the failed run's. It gives `None` unless the run is this
+    /// workflow's and has ended. The inner error says why it cannot be resumed.
     pub async fn prepare(
         &mut self,
-        mut failed: StoredRun,
+        reading: Reading<'_>,
         trigger: Option<&Value>,
-    ) -> Result<Result<PreparedRetry>> {
-        let trigger = trigger.unwrap_or(&failed.trigger);
-        let mut head = Head::retrying(failed.summary.id, &failed.head);
+    ) -> Result<Option<Result<PreparedRetry>>> {
+        let (large_runs, tenant) = (&self.store.inner.partitions.large_runs, self.workflow.tenant);
+        let (failed, memory) = match self.mode {
+            RetryMode::FromStart => (Some(reading.without_journal()?), None),
+            RetryMode::Resume { .. } => {
+                match large_runs.reserve(tenant, &reading, usize::MAX).await {
+                    Err(error) if error.code == ErrorCode::LimitExceeded => {
+                        return Ok(Some(Err(error)));
+                    }
+                    memory => (reading.finish(Keep::All).await?, memory?),
+                }
+            }
+        };
+        let is_retryable = |run: &StoredRun| {
+            run.summary.workflow_id == self.workflow.id && run.summary.status.is_finished()
+        };
+        let Some(failed) = failed.filter(is_retryable) else { return Ok(None) };
+        let StoredRun { summary, head: failed_head, data, read_at_ms, .. } = failed;
+        let RunData { trigger: old_trigger, journal, mut signals, .. } = data;
+        let is_corrected = trigger.is_some_and(|trigger| *trigger != *old_trigger);
+        let mut head = Head::retrying(summary.id, &failed_head);
         let meta = RunMeta {
-            lane: self.lanes.lane(trigger),
+            lane: self.lanes.lane(trigger.unwrap_or_else(|| &old_trigger)),
             batch: head.batch_id.as_deref().map(RunMeta::batch_fingerprint),
             ..RunMeta::new(self.workflow)
         };
         let format = format::newest_if(self.mode != RetryMode::FromStart);
-        let mut retry = PreparedRetry { meta: encode(&meta), format, bytes: 0, fields: Vec::new() };
-        retry.add("trigger", encode(trigger));
+        let mut retry = PreparedRetry {
+            meta: encode(&meta),
+            format,
+            bytes: 0,
+            fields: Vec::new(),
+            staged: None,
+        };
+        retry.add("trigger", trigger.map_or_else(|| encode(&old_trigger), encode));
 
         if let RetryMode::Resume { is_forced } = self.mode {
-            let revision = failed.summary.revision;
-            self.load_old_plan(revision).await?;
-            let resumption = Resumption {
-                old_plan: self.old_plans.get(&revision).and_then(Option::as_ref),
-                new_plan: &self.plan,
-                is_corrected: *trigger != failed.trigger,
-                is_forced,
-                now_ms: Timestamp::now().as_millisecond().unsigned_abs(),
-                key_lifetime: self.store.limits().receiver_key_lifetime.0,
+            let old_plan = self.plan(summary.revision).await?;
+            let Some(new_plan) = self.plan(self.workflow.revision).await? else { return Ok(None) };
+            let key_lifetime = self.store.limits().receiver_key_lifetime.0;
+            let resuming = move || {
+                let (old_plan, new_plan, now_ms) = (old_plan.as_deref(), &*new_plan, read_at_ms);
+                let resumption = Resumption {
+                    old_plan,
+                    new_plan,
+                    is_corrected,
+                    is_forced,
+                    now_ms,
+                    key_lifetime,
+                };
+                resume(journal, &mut signals, &resumption).map(|new| (new.into_chunks(), signals))
             };
-            match resume(failed.journal, &mut failed.signals, &resumption)
-                .map(|journal| journal.to_chunk())
-            {
-                Ok(chunk) if chunk.is_empty() => {}
-                Ok(chunk) => retry.add("1", chunk),
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-            let bytes_before_signals = retry.bytes;
-            for (index, signal) in failed.signals.iter().enumerate() {
-                retry.add(format!("signal:{}", index + 1), encode(signal));
-            }
-            if !failed.signals.is_empty() {
-                let signal_bytes = retry.bytes - bytes_before_signals;
-                let state = json!({ "signals": failed.signals.len(), "signalBytes": signal_bytes });
-                retry.fields.extend(["state".into(), encode(&state)]);
-            }
-            for (sender, request) in failed.signal_senders {
-                retry.fields.extend([format!("once:{sender}"), request]);
-            }
-            head.effect_root = Some(failed.head.effect_root.unwrap_or(failed.summary.id));
+            let resumed = match memory {
+                Some(_) => large_runs.threads.run(tenant, resuming).await,
+                None => resuming(),
+            };
+            let (chunks, signals) = match resumed {
+                Ok(resumed) => resumed,
+                Err(refusal) => return Ok(Some(Err(refusal))),
+            };
+            (1_usize..)
+                .zip(chunks)
+                .for_each(|(number, chunk)| retry.add(number.to_string(), chunk));
+            retry.add_signals(&signals);
+            head.effect_root = Some(failed_head.effect_root.unwrap_or(summary.id));
             (head.format, head.is_forced) = (format, is_forced);
         }
         retry.add("head", encode(&head));
-        Ok(Ok(retry))
+        if retry.bytes > MAX_CALL_BYTES || retry.fields.len() > MAX_CALL_FIELDS {
+            self.stage(&mut retry).await?;
+        }
+        Ok(Some(Ok(retry)))
     }
 
-    async fn load_old_plan(&mut self, revision: Revision) -> Result<()> {
-        if let Entry::Vacant(vacant) = self.old_plans.entry(revision) {
-            let old = self.store.workflow_at(self.workflow.id, revision).await?;
-            vacant.insert(old.map(|old| Plan::compile(&old.definition)).transpose()?);
+    async fn plan(&mut self, revision: Revision) -> Result<Option<Arc<Plan>>> {
+        let plan = match self.plans.entry(revision) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(vacant) => {
+                let old = self.store.workflow_at(self.workflow.id, revision).await?;
+                vacant.insert(
+                    old.map(|old| Plan::compile(&old.definition)).transpose()?.map(Arc::new),
+                )
+            }
+        };
+        Ok(plan.clone())
+    }
+
+    async fn stage(&mut self, retry: &mut PreparedRetry) -> Result<()> {
+        // Staged fields are not charged, so the tenant must have room for them first.
+        self.store.check_quota(self.workflow.tenant, retry.bytes).await?;
+        let (name, script) = (RequestId::mint(), script!(Write, "partition/stage_retry"));
+        self.staged.push(name);
+        retry.staged = Some((name, retry.fields.len()));
+        let mut fields = std::mem::take(&mut retry.fields).into_iter().peekable();
+        while fields.peek().is_some() {
+            let (mut args, mut bytes) = (args![name.to_string()], 0);
+            for (name, value) in fields.by_ref().take(MAX_CALL_FIELDS) {
+                bytes += value.len();
+                args.push(name).push(value);
+                if bytes > MAX_CALL_BYTES / 2 {
+                    break;
+                }
+            }
+            self.store.call::<()>(script, self.workflow.id.partition().into(), &args).await?;
         }
         Ok(())
+    }
+}
+
+/// Removes what was staged for retries that were not queued. If that fails, it expires.
+impl Drop for RetryPreparer<'_> {
+    fn drop(&mut self) {
+        for name in self.staged.drain(..) {
+            let (store, tag) = (self.store.clone(), self.workflow.id.partition().into());
+            self.store.runtime().spawn(async move {
+                let script = script!(Hint, "partition/stage_retry");
+                store.call::<()>(script, tag, &args![name.to_string()]).await.ok();
+            });
+        }
     }
 }
 

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use flumen_engine::answers::{self, Signal};
-use flumen_engine::{Handover, Journal, Outcome, timestamp};
+use flumen_engine::{Handover, Outcome, StepPage, answers, timestamp};
 use flumen_model::protocol::{
     Mocks, Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepId, WorkflowId,
 };
 use flumen_telemetry as telemetry;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::results::read_status;
+use super::run_data::RunData;
 use super::run_meta::RunMeta;
 use super::{FIRST_FORMAT, decode, outcome, parse};
 
@@ -86,24 +85,25 @@ pub(super) struct RunInfo {
     pub order: u64,
 }
 
-/// A run's hash, split into its parts but not yet parsed.
+/// A run's hash or a page of it, split into its parts but not yet parsed.
 #[derive(Default)]
 pub(super) struct Fields {
     pub meta: String,
-    head: String,
-    /// Left out of lists.
-    trigger: Option<String>,
+    pub head: String,
+    pub trigger: Option<String>,
     result: Option<String>,
     output: Option<String>,
     end: Option<String>,
     state: Option<String>,
-    chunks: BTreeMap<usize, String>,
-    signals: BTreeMap<usize, String>,
-    signal_senders: BTreeMap<String, String>,
+    pub chunks: BTreeMap<usize, String>,
+    pub signals: BTreeMap<usize, String>,
     /// A script that reads a run adds these.
     status: String,
     order: String,
     now: Option<String>,
+    has_sender_sent: bool,
+    /// If the run has more than is here, its size and its number of chunks.
+    partial: Option<(usize, usize)>,
 }
 
 impl Fields {
@@ -124,8 +124,10 @@ impl Fields {
                 "status" => fields.status = value,
                 "order" => fields.order = value,
                 "now" => fields.now = Some(value),
-                other if let Some(sender) = other.strip_prefix("once:") => {
-                    fields.signal_senders.insert(sender.to_owned(), value);
+                "sent" => fields.has_sender_sent = true,
+                "partial" => {
+                    let mut numbers = value.split(' ').flat_map(str::parse);
+                    fields.partial = numbers.next().zip(numbers.next());
                 }
                 other => {
                     let (list, number) = match other.strip_prefix("signal:") {
@@ -139,30 +141,33 @@ impl Fields {
         fields
     }
 
-    pub fn chunk_count(&self) -> usize {
-        self.chunks.len()
+    pub fn is_partial(&self) -> bool {
+        self.partial.is_some()
     }
 
-    /// The size of an unfinished run. It must agree with `measure` in `lua/includes/changes.lua`.
-    pub fn payload_bytes(&self) -> usize {
-        let parts = [&self.meta, &self.head].into_iter().chain(&self.trigger);
-        parts.chain(self.chunks.values()).map(String::len).sum()
+    /// An unfinished run's bytes and chunks. It must agree with `lua/includes/size.lua`.
+    pub fn size(&self) -> (usize, usize) {
+        self.partial.unwrap_or_else(|| {
+            let parts = [&self.meta, &self.head].into_iter().chain(&self.trigger);
+            (parts.chain(self.chunks.values()).map(String::len).sum(), self.chunks.len())
+        })
     }
 
-    /// Parses a reply of `read_run` or `list_runs`.
-    pub fn read(id: RunId, flat: Vec<String>) -> Result<StoredRun> {
-        let fields = Self::from_pairs(flat);
-        let RunMeta { workflow, revision, .. } = decode(&fields.meta)?;
-        let (status, order) = (read_status(&fields.status)?, parse(&fields.order)?);
-        fields.parse(RunInfo { id, workflow, revision, status, order })
+    /// For a reply of `read_run` or `list_runs`.
+    pub fn info(&self, id: RunId) -> Result<RunInfo> {
+        let RunMeta { workflow, revision, .. } = decode(&self.meta)?;
+        let (status, order) = (read_status(&self.status)?, parse(&self.order)?);
+        Ok(RunInfo { id, workflow, revision, status, order })
     }
 
-    pub fn parse(self, info: RunInfo) -> Result<StoredRun> {
-        let head: Head = decode(&self.head)?;
+    pub fn into_summary(self, id: RunId) -> Result<RunSummary> {
+        let (info, head) = (self.info(id)?, decode(&self.head)?);
+        Ok(self.into_run(info, head, RunData::default())?.summary)
+    }
+
+    pub fn into_run(self, info: RunInfo, head: Head, data: RunData) -> Result<StoredRun> {
         let state: State = self.state.as_deref().map(decode).transpose()?.unwrap_or_default();
-        let has_output_field = self.output.is_some();
         let outcome = outcome::read(self.result.as_deref(), self.output)?;
-        let is_spilled = has_output_field && outcome.output.is_some();
         let created_at_ms = info.order / 1000;
         let finished_at = self.end.as_deref().and_then(|end| end.split(' ').nth(1));
         let finished_at_ms = finished_at.map(parse::<u64>).transpose()?;
@@ -181,33 +186,26 @@ impl Fields {
             created_at: timestamp(created_at_ms),
             finished_at: finished_at_ms.map(|at| timestamp(at.max(created_at_ms))),
         };
-        let chunks: Vec<_> = self.chunks.into_values().collect();
         Ok(StoredRun {
             summary,
-            trigger: self.trigger.as_deref().map(decode).transpose()?.unwrap_or_default(),
-            journal: Journal::read(&chunks, &head.handovers)?,
-            signals: self.signals.values().map(|signal| decode(signal)).collect::<Result<_>>()?,
             head,
+            data,
             outcome,
-            is_spilled,
-            signal_senders: self.signal_senders,
+            has_sender_sent: self.has_sender_sent,
             exact_signals: state.exact_signals,
             read_at_ms: self.now.as_deref().map(parse).transpose()?.unwrap_or_default(),
         })
     }
 }
 
-/// All that Redis holds of a run.
+/// A run, with as much of its journal as was asked for.
 pub struct StoredRun {
     pub summary: RunSummary,
     pub head: Head,
-    pub trigger: Value,
-    pub journal: Journal,
-    pub signals: Vec<Signal>,
+    pub data: RunData,
     pub outcome: Outcome,
-    is_spilled: bool,
-    /// What has sent a signal and cannot send another, with the id of the request that did.
-    pub(super) signal_senders: BTreeMap<String, String>,
+    /// The sender that it was read for has sent a signal, and cannot send another.
+    pub(super) has_sender_sent: bool,
     /// How many of the signals were sent to one wait that was open.
     pub(super) exact_signals: usize,
     /// By Redis's clock, if it was read by itself.
@@ -219,12 +217,14 @@ impl StoredRun {
     pub fn started_at_ms(&self) -> Option<u64> {
         // Runs that arrive together are numbered up to a millisecond into the future.
         let accepted_ms = self.summary.created_at.as_millisecond().unsigned_abs().saturating_sub(1);
-        let starts = self.journal.entries().map(|entry| entry.started_at_ms);
+        let starts = self.data.journal.entries().map(|entry| entry.started_at_ms);
         starts.filter(|start| *start >= accepted_ms).min()
     }
 
-    pub(super) fn into_run(self) -> Result<Run> {
-        let Self { mut summary, journal, signals, trigger, outcome, is_spilled, .. } = self;
+    pub(super) fn into_view(self, page: &StepPage) -> Result<Run> {
+        let Self { mut summary, data: RunData { journal, signals, trigger, .. }, outcome, .. } =
+            self;
+        let output_bytes = outcome.output.as_ref().map_or(0, |output| output.get().len());
         let has_ended = summary.status.is_finished();
         if let Some(error) = &mut summary.error {
             error.details = journal.details_of(error);
@@ -238,12 +238,13 @@ impl StoredRun {
                 answers::open_waits(&journal, &signals)
             },
             steps: journal
-                .into_steps(summary.finished_at.map(|at| at.as_millisecond().unsigned_abs())),
+                .into_steps(page, summary.finished_at.map(|at| at.as_millisecond().unsigned_abs())),
+            next_cursor: page.next.map(|first| first.to_string()),
             summary,
-            trigger,
+            trigger: trigger.into_value(),
             output: outcome.output.map(|raw| decode(raw.get())).transpose()?.unwrap_or_default(),
             output_source: outcome.source,
-            output_spilled: is_spilled,
+            output_spilled: output_bytes > outcome::LARGEST_INLINE_OUTPUT,
         })
     }
 }

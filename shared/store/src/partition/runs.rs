@@ -1,11 +1,14 @@
 //! Reading, listing and cancelling runs.
 
 use super::results::read_status;
+use super::run_data::Keep;
 use super::run_hash::Fields;
 use super::run_meta::RunMeta;
+use super::run_reader::RunReader;
 use super::{StoredRun, outcome, parse, position};
 use crate::{Store, args, script};
-use flumen_engine::Outcome;
+use flumen_budget::Grant;
+use flumen_engine::{Outcome, StepPage};
 use flumen_model::protocol::{Error, Page, Result, Run, RunId, RunStatus, RunSummary, TenantId};
 use flumen_model::workflow::Workflow;
 
@@ -16,26 +19,34 @@ pub struct RunFilter {
 }
 
 impl Store {
-    pub async fn run(&self, tenant: TenantId, id: RunId) -> Result<Run> {
-        self.stored_run(tenant, id).await?.into_run()
+    /// The run with one page of its steps.
+    pub async fn run(&self, tenant: TenantId, id: RunId, mut page: StepPage) -> Result<Run> {
+        let most_kept = page.room();
+        let (run, _memory) = self.read_run(tenant, id, Keep::Page(&mut page), most_kept).await?;
+        run.into_view(&page)
     }
 
-    pub async fn stored_run(&self, tenant: TenantId, id: RunId) -> Result<StoredRun> {
-        self.find_run(Some(tenant), id)
-            .await?
-            .ok_or_else(|| Error::not_found(format_args!("run {id}")))
-    }
-
-    /// Without a tenant, it finds any tenant's run.
-    pub(super) async fn find_run(
+    /// All of a run. Keep the grant for as long as the run.
+    pub async fn stored_run(
         &self,
-        tenant: Option<TenantId>,
+        tenant: TenantId,
         id: RunId,
-    ) -> Result<Option<StoredRun>> {
-        let args = args![tenant.map(|id| id.to_string()).unwrap_or_default(), id.to_string()];
-        let flat: Vec<String> =
-            self.call(script!(Read, "partition/read_run"), id.partition().into(), &args).await?;
-        (!flat.is_empty()).then(|| Fields::read(id, flat)).transpose()
+    ) -> Result<(StoredRun, Option<Grant<TenantId>>)> {
+        self.read_run(tenant, id, Keep::All, usize::MAX).await
+    }
+
+    async fn read_run(
+        &self,
+        tenant: TenantId,
+        id: RunId,
+        keep: Keep<'_>,
+        most_kept: usize,
+    ) -> Result<(StoredRun, Option<Grant<TenantId>>)> {
+        let missing = || Error::not_found(format_args!("run {id}"));
+        let reading =
+            RunReader::new(self, Some(tenant), id).begin(None).await?.ok_or_else(missing)?;
+        let memory = self.inner.partitions.large_runs.reserve(tenant, &reading, most_kept).await?;
+        Ok((reading.finish(keep).await?.ok_or_else(missing)?, memory))
     }
 
     /// Newest first.
@@ -62,7 +73,7 @@ impl Store {
                 .call(script!(Read, "partition/list_runs"), workflow.id.partition().into(), &args)
                 .await?;
             for (id, flat) in found {
-                items.push(Fields::read(parse(&id)?, flat)?.summary);
+                items.push(Fields::from_pairs(flat).into_summary(parse(&id)?)?);
             }
         }
         Ok(Page { items, next_cursor: Some(before).filter(|before| !before.is_empty()) })

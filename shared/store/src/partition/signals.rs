@@ -7,10 +7,16 @@ use flumen_engine::Plan;
 use flumen_engine::answers::{self, Acceptance, Match, Signal, Target};
 use flumen_model::crypto::fingerprint;
 use flumen_model::limits;
-use flumen_model::protocol::{Error, ErrorCode, OpenWait, RequestId, Result, RunId, StepId};
+use flumen_model::protocol::{
+    Error, ErrorCode, OpenWait, RequestId, Result, RunId, StepId, TenantId,
+};
 use flumen_model::workflow::Workflow;
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 
+use super::large_runs::Purpose;
+use super::run_data::Keep;
+use super::run_reader::RunReader;
 use super::{StoredRun, encode, format};
 use crate::{Store, args, script};
 
@@ -44,6 +50,29 @@ struct Sending<'a> {
     data: &'a Value,
 }
 
+/// A run that is read to place an answer. Its data goes back to the cache afterwards.
+struct Recipient<'a> {
+    store: &'a Store,
+    run: StoredRun,
+    /// Only a run that has ended can outlast its revision.
+    plan: Option<Plan>,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Recipient<'_> {
+    fn match_answer(&self, target: &Target) -> Match {
+        let (data, now_ms) = (&self.run.data, self.run.read_at_ms);
+        answers::match_answer(self.plan.as_ref(), &data.journal, &data.signals, target, now_ms)
+    }
+}
+
+impl Drop for Recipient<'_> {
+    fn drop(&mut self) {
+        let (id, data) = (self.run.summary.id, std::mem::take(&mut self.run.data));
+        self.store.inner.partitions.large_runs.keep(id, Purpose::Answering, data);
+    }
+}
+
 impl Store {
     /// A signal that comes before its `wait` is kept. The same request signals once.
     pub async fn signal_run(
@@ -56,24 +85,24 @@ impl Store {
     ) -> Result<Answered> {
         let sending = Sending { sender: &request.to_string(), request, data };
         for tries in 0..MAX_READS {
-            let run = self.find_run(Some(workflow.tenant), id).await?;
-            let run = run.filter(|run| run.summary.workflow_id == workflow.id);
-            let run =
-                run.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?;
-            let has_ended = || Error::invalid("runId", "The run has ended, so it takes no signal.");
-            let (plan, target) = match target {
-                SignalTarget::Name(name) => (None, Target::Name(name.clone())),
+            let found = self.find_recipient(Some(workflow.tenant), id, sending.sender).await?;
+            let found = found.filter(|found| found.run.summary.workflow_id == workflow.id);
+            let found =
+                found.ok_or_else(|| Error::not_found(format_args!("run {id} of this workflow")))?;
+            let (run, has_ended) = (&found.run, || {
+                Error::invalid("runId", "The run has ended, so it takes no signal.")
+            });
+            let target = match target {
+                SignalTarget::Name(name) => Target::Name(name.clone()),
                 SignalTarget::Wait { step, loop_path, name } => {
-                    let plan = self.plan_of(&run).await?.ok_or_else(has_ended)?;
-                    let target =
-                        Target::step(&plan, &run.journal, step, loop_path, name.as_deref())?;
-                    (Some(plan), target)
+                    let plan = found.plan.as_ref().ok_or_else(has_ended)?;
+                    Target::step(plan, &run.data.journal, step, loop_path, name.as_deref())?
                 }
             };
-            if run.signal_senders.contains_key(sending.sender) {
+            if run.has_sender_sent {
                 return Ok(Answered { signal: target.name().to_owned(), wait: None });
             }
-            let acceptance = match run.match_answer(plan.as_ref(), &target) {
+            let acceptance = match found.match_answer(&target) {
                 Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
                 _ if run.summary.status.is_finished() => return Err(has_ended()),
                 Match::Expired => {
@@ -93,7 +122,7 @@ impl Store {
                 }
                 Match::Accepted(acceptance) => acceptance,
             };
-            if self.keep_signal(&run, &acceptance, &sending).await? {
+            if self.keep_signal(run, &acceptance, &sending).await? {
                 return Ok(Answered { signal: acceptance.name, wait: acceptance.open_wait });
             }
         }
@@ -121,13 +150,20 @@ impl Store {
         let sent_by = id;
         for _ in 0..MAX_READS {
             // A retry from the start sends links of its own.
-            let goes_on = |run: &StoredRun| id == sent_by || run.head.effect_root.is_some();
-            let run = self.find_run(None, id).await?.filter(goes_on).ok_or_else(has_ended)?;
-            if run.signal_senders.contains_key(&sender) {
-                let first = run.signals.into_iter().find(|signal| signal.name == name);
-                return Err(already_answered(first.map(|signal| signal.data).unwrap_or_default()));
+            let goes_on = |it: &Recipient<'_>| id == sent_by || it.run.head.effect_root.is_some();
+            let found = self
+                .find_recipient(None, id, &sender)
+                .await?
+                .filter(goes_on)
+                .ok_or_else(has_ended)?;
+            let run = &found.run;
+            if run.has_sender_sent {
+                let first = run.data.signals.iter().find(|signal| signal.name == name);
+                return Err(already_answered(
+                    first.map(|it| it.data.view().into_owned()).unwrap_or_default(),
+                ));
             }
-            let acceptance = match run.match_answer(self.plan_of(&run).await?.as_ref(), &target) {
+            let acceptance = match found.match_answer(&target) {
                 Match::AlreadyAnswered(answer) => return Err(already_answered(answer)),
                 _ if let Some(retry) = run.summary.retried_by => {
                     id = retry;
@@ -152,7 +188,7 @@ impl Store {
             };
             let is_done = match data {
                 Some(data) => {
-                    self.keep_signal(&run, &acceptance, &Sending { sender: &sender, request, data })
+                    self.keep_signal(run, &acceptance, &Sending { sender: &sender, request, data })
                         .await?
                 }
                 None => true,
@@ -167,10 +203,34 @@ impl Store {
         Err(too_busy())
     }
 
-    /// Only a run that has ended can outlast its revision.
-    async fn plan_of(&self, run: &StoredRun) -> Result<Option<Plan>> {
-        let workflow = self.workflow_at(run.summary.workflow_id, run.summary.revision).await?;
-        workflow.map(|workflow| Plan::compile(&workflow.definition)).transpose()
+    async fn find_recipient(
+        &self,
+        tenant: Option<TenantId>,
+        id: RunId,
+        sender: &str,
+    ) -> Result<Option<Recipient<'_>>> {
+        let large_runs = &self.inner.partitions.large_runs;
+        let _turn = large_runs.lock(id).await;
+        let reader = RunReader::new(self, tenant, id).for_sender(sender);
+        let Some(reading) = reader.begin(large_runs.take(id, Purpose::Answering)).await? else {
+            return Ok(None);
+        };
+        let info = reading.page.info(id)?;
+        let workflow = self.workflow_at(info.workflow, info.revision).await?;
+        let plan = workflow.as_ref().map(|it| Plan::compile(&it.definition)).transpose()?;
+        let owner = match workflow {
+            Some(workflow) => Some(workflow),
+            None => self.reload_workflow(info.workflow).await?,
+        };
+        let Some(owner) = owner.map(|workflow| workflow.tenant) else { return Ok(None) };
+        // A loop's results play no part in placing an answer.
+        let (keep, most_kept) = match &plan {
+            Some(plan) => (Keep::Unfinished { plan, max_output: 0 }, self.limits().max_run_record),
+            None => (Keep::All, usize::MAX),
+        };
+        let _memory = large_runs.reserve(owner, &reading, most_kept).await?;
+        let run = reading.finish(keep).await?;
+        Ok(run.map(|run| Recipient { store: self, run, plan, _turn }))
     }
 
     /// Returns false if the run has changed since it was read.
@@ -182,7 +242,7 @@ impl Store {
     ) -> Result<bool> {
         let signal = encode(&Signal {
             name: acceptance.name.clone(),
-            data: sending.data.clone(),
+            data: sending.data.clone().into(),
             waits: acceptance.waits.clone(),
             received_at_ms: run.read_at_ms,
             precedes_correction: false,
@@ -190,7 +250,8 @@ impl Store {
         if signal.len() > LARGEST_FREE_SIGNAL
             && let Some(workflow) = self.reload_workflow(run.summary.workflow_id).await?
         {
-            self.check_quota(&workflow).await?;
+            self.check_memory_pressure(workflow.id.partition())?;
+            self.check_quota(workflow.tenant, signal.len()).await?;
         }
         let (id, limit) = (run.summary.id, self.limits().max_run_record);
         let mut args =
@@ -200,8 +261,8 @@ impl Store {
             (Some(address), Some(wait)) => args
                 .push(address.to_string())
                 .push(wait.until.as_millisecond())
-                .push(run.signals.len().saturating_sub(run.exact_signals)),
-            (Some(_), None) => args.push("").push("").push(run.signals.len()),
+                .push(run.data.signals.len().saturating_sub(run.exact_signals)),
+            (Some(_), None) => args.push("").push("").push(run.data.signals.len()),
             (None, _) => args.push("").push("").push(""),
         };
         let script = script!(Finish, "partition/signal_run");
@@ -211,12 +272,6 @@ impl Store {
             return Err(limits::exceeded("With this signal, the run", "maxRunRecord", limit));
         }
         Ok(outcome == "kept")
-    }
-}
-
-impl StoredRun {
-    fn match_answer(&self, plan: Option<&Plan>, target: &Target) -> Match {
-        answers::match_answer(plan, &self.journal, &self.signals, target, self.read_at_ms)
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Head, encode, outcome, parse};
 use crate::{Args, Store, args, script};
 use flumen_engine::{Outcome, timestamp};
 use flumen_model::protocol::{
-    Partition, Result, RunId, RunSource, StepError, StepErrorCode, WorkflowId,
+    Partition, Result, RunId, RunSource, StepError, StepErrorCode, TenantId, WorkflowId,
 };
 use flumen_model::workflow::{Missed, ScheduleOptions};
 
@@ -24,7 +24,12 @@ const MAX_TICKS_AT_ONCE: usize = 250;
 pub struct SweepReply {
     pub next_due: Option<Duration>,
     pub has_claimable_runs: bool,
+    pub has_suspects: bool,
     pub ticks: Vec<DueTick>,
+    /// Their storage has changed much, so call [`Store::update_shares`] for each.
+    pub tenants_to_share: Vec<TenantId>,
+    /// How many runs were dropped from the history to keep their tenants within the quota.
+    pub dropped_for_room: u64,
 }
 
 pub struct DueTick {
@@ -35,13 +40,17 @@ pub struct DueTick {
 
 impl Store {
     pub async fn sweep(&self, partition: Partition, requeue_expired: bool) -> Result<SweepReply> {
-        let message = "The run's worker died each time it was tried, also when it ran alone.";
+        let message =
+            "The run's worker died each time it was tried, also as the only suspect there.";
         let code = StepErrorCode::RunCrashed;
         let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
-        let args = args![requeue_expired, outcome::store(crashed).0, code.to_string()];
+        let mut args = args![requeue_expired, outcome::store(crashed).0, code.to_string()];
+        args.push(self.limits().keep_succeeded_runs).push(self.limits().keep_failed_runs);
         let script = script!(Hint, "partition/sweep");
-        let (now, next_due, has_claimable_runs, ticks): (u64, u64, bool, Vec<String>) =
+        let reply: (u64, u64, bool, bool, Vec<String>, Vec<String>, u64) =
             self.call(script, partition.into(), &args).await?;
+        let (now, next_due, has_claimable_runs, has_suspects, ticks, tenants, dropped_for_room) =
+            reply;
         let tick = |[workflow, due]: &[String; 2]| {
             Ok(DueTick {
                 workflow: parse(workflow)?,
@@ -52,8 +61,24 @@ impl Store {
         Ok(SweepReply {
             next_due: (next_due > 0).then(|| Duration::from_millis(next_due.saturating_sub(now))),
             has_claimable_runs,
+            has_suspects,
+            tenants_to_share: tenants.iter().map(|id| parse(id)).collect::<Result<_>>()?,
+            dropped_for_room,
             ticks: ticks.as_chunks().0.iter().map(tick).collect::<Result<_>>()?,
         })
+    }
+
+    /// Has the histories trimmed again, unless that was last done under this process's limits.
+    pub async fn recheck_histories(&self, partition: Partition) -> Result<()> {
+        let limits = self.limits();
+        let limits = format!("{} {}", limits.keep_succeeded_runs, limits.keep_failed_runs);
+        let (script, mut cursor) = (script!(Hint, "partition/recheck_histories"), 0_u64);
+        loop {
+            cursor = self.call(script, partition.into(), &args![&limits, cursor]).await?;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
     }
 
     /// Queues the runs of a due schedule, unless another worker has.
@@ -75,7 +100,7 @@ impl Store {
         let script = script!(Write, "partition/fire_schedule");
         let refused: u64 = self.call(script, partition.into(), &args).await?;
         if refused > 0 {
-            tracing::warn!(workflow = %workflow.id, refused, "dropped ticks: the backlog or the tenant's quota is full");
+            tracing::warn!(workflow = %workflow.id, refused, "dropped ticks: the backlog or the quota is full, or the tenant is suspended");
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fields::{describe_unknown, from_stored, has_key, to_stored};
+use crate::quota::quota_reached;
 use crate::records::{page, page_size, unreadable};
 use crate::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{
@@ -53,9 +54,14 @@ impl Store {
         cursor: Option<&str>,
     ) -> Result<Page<Member>> {
         let args = args![cursor.unwrap_or_default(), page_size(limit) + 1];
-        let records: Vec<Record> = self.call(LIST, Tag::Tenant(tenant), &args).await?;
+        let (records, is_cut_short): (Vec<Record>, bool) =
+            self.call(LIST, Tag::Tenant(tenant), &args).await?;
         let members = records.into_iter().map(Member::from_record).collect::<Result<_>>()?;
-        Ok(page(members, |member| member.email.clone(), limit, None))
+        let mut page = page(members, |member| member.email.clone(), limit, None);
+        if is_cut_short {
+            page.next_cursor = page.items.last().map(|last| last.email.clone());
+        }
+        Ok(page)
     }
 
     /// An email creates the member if need be; an id only finds one.
@@ -69,7 +75,9 @@ impl Store {
         let reference = normalized(email_or_id);
         let by_email = reference.parse::<MemberId>().is_err().then_some(reference.as_str());
         let email = changes.email.as_deref().or(by_email).map(checked_email).transpose()?;
-        let mut args = args![request.to_string(), &reference, email.unwrap_or_default()];
+        let room = self.room_for_own_data(tenant).await?;
+        let mut args =
+            args![request.to_string(), &reference, email.unwrap_or_default(), room.argument()];
 
         let has_all =
             |fields: &[Field]| changes.fields.keys().all(|key| find(fields, key).is_some());
@@ -86,6 +94,7 @@ impl Store {
             None if outcome == "emailTaken" => {
                 Err(Error::invalid("email", "Another member has this email."))
             }
+            None if outcome == "quota" => Err(quota_reached(room.quota)),
             None => Err(no_such_member()),
         }
     }

@@ -17,6 +17,7 @@ pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
 pub use self::members::{Member, MemberChanges};
 pub use self::requests::RequestState;
 pub use self::secrets::SecretName;
+use super::quota::quota_reached;
 use super::records::{MAX_RECORDS_PER_KIND, too_many};
 use super::{Script, Store, Tag, args, script};
 use flumen_model::protocol::{RequestId, Result, TenantId};
@@ -65,9 +66,13 @@ impl Store {
         name: &str,
         value: &str,
     ) -> Result<()> {
-        let args = args![of.key, name, value, MAX_RECORDS_PER_KIND];
-        let was_stored = self.call(PUT_ENTRY, Tag::Tenant(tenant), &args).await?;
-        if was_stored { Ok(()) } else { Err(too_many(of.plural)) }
+        let room = self.room_for_own_data(tenant).await?;
+        let args = args![of.key, name, value, MAX_RECORDS_PER_KIND, room.argument()];
+        match self.call::<String>(PUT_ENTRY, Tag::Tenant(tenant), &args).await?.as_str() {
+            "tooMany" => Err(too_many(of.plural)),
+            "quota" => Err(quota_reached(room.quota)),
+            _ => Ok(()),
+        }
     }
 
     /// Removes the keys `owned` with it. False if there was no such entry.

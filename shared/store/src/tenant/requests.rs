@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::quota::{Room, quota_reached};
 use crate::records::{decode, encode, unreadable};
 use crate::{Script, Store, Tag, Tenant, args, script};
 use flumen_model::crypto::fingerprint;
@@ -49,9 +50,23 @@ impl Store {
         request: &str,
     ) -> Result<RequestState> {
         let (fresh, lifetime) = (RequestId::mint(), self.settings().idempotency_ttl);
-        let args = args![fingerprint(&[key]), request, fresh.to_string(), lifetime.millis()];
-        let (first, id, answer): (String, String, Option<String>) =
+        let room = self.room_for_own_data(tenant).await?;
+        let (quota, room) = (room.quota, Room { quota: room.quota.map(with_margin), ..room });
+        let args = args![
+            fingerprint(&[key]),
+            request,
+            fresh.to_string(),
+            lifetime.millis(),
+            room.argument()
+        ];
+        let bound: Option<(String, String, Option<String>)> =
             self.call(BEGIN, Tag::Tenant(tenant), &args).await?;
+        let (first, id, answer) = bound.ok_or_else(|| {
+            let error = quota_reached(quota);
+            let message =
+                error.message + " A call that frees room works without an idempotency key.";
+            Error { message, ..error }
+        })?;
         if first != request {
             let message = format!(
                 "This idempotency key came with a different request within the last {lifetime}. \
@@ -75,12 +90,24 @@ impl Store {
         id: RequestId,
         answer: &Value,
     ) -> Result<()> {
-        let args = args![fingerprint(&[key]), id.to_string(), encode(answer)];
+        let args = args![
+            fingerprint(&[key]),
+            id.to_string(),
+            self.settings().idempotency_ttl.millis(),
+            encode(answer)
+        ];
         self.call(END, Tag::Tenant(tenant), &args).await
     }
 
     /// Frees the key of a request that certainly changed nothing.
     pub async fn abandon_request(&self, tenant: TenantId, key: &str, id: RequestId) -> Result<()> {
-        self.call(END, Tag::Tenant(tenant), &args![fingerprint(&[key]), id.to_string()]).await
+        let args =
+            args![fingerprint(&[key]), id.to_string(), self.settings().idempotency_ttl.millis()];
+        self.call(END, Tag::Tenant(tenant), &args).await
     }
+}
+
+/// The calls that get a tenant back under its quota may carry keys too.
+fn with_margin(quota: u64) -> u64 {
+    quota.saturating_add(quota / 8)
 }

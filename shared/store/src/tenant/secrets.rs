@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Collection;
 use crate::records::{check_identifier, page, unreadable};
-use crate::{Store, Tag};
+use crate::{Store, Tag, args, script};
 use flumen_model::limits;
 use flumen_model::protocol::{Error, Page, Result, TenantId};
 
@@ -49,7 +49,11 @@ impl Store {
     }
 
     pub async fn secret_names(&self, tenant: TenantId) -> Result<Vec<String>> {
-        Ok(self.whole_hash(Tag::Tenant(tenant), SECRETS.key).await?.into_keys().collect())
+        let script = script!(Read, "tenant/list_names");
+        let mut names: Vec<String> =
+            self.call(script, Tag::Tenant(tenant), &args![SECRETS.key]).await?;
+        names.sort();
+        Ok(names)
     }
 
     pub async fn list_secrets(

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use flumen_engine::{Attempt, Delivery, Failure};
 use flumen_model::limits::Limits;
+use flumen_model::payload::Payload;
 use flumen_model::protocol::StepErrorCode;
 use flumen_model::workflow::HttpOptions;
 use http::Response;
@@ -20,17 +21,20 @@ use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
-use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::{Position, Url};
 
 use super::guard::{Blocked, Guard};
 use request::Outgoing;
+pub(super) use response::ReplyMemory;
 
 const MOST_REDIRECTS: usize = 10;
 
 /// Servers often close an idle connection after five seconds, and a request sent just then is lost.
 const IDLE_CONNECTION: Duration = Duration::from_secs(4);
+
+/// Each connection may hold this much that no budget counts. A reply's head must fit in it.
+const READ_BUFFER_BYTES: usize = 128 << 10;
 
 /// Lets a name's next address be tried when the first does not answer.
 const CONNECT_WAIT: Duration = Duration::from_secs(20);
@@ -55,14 +59,19 @@ impl Client {
         }
     }
 
-    pub async fn send(&self, options: HttpOptions, attempt: &Attempt) -> Result<Value, Failure> {
+    pub async fn send(
+        &self,
+        options: HttpOptions,
+        attempt: &Attempt,
+        memory: ReplyMemory<'_>,
+    ) -> Result<Payload, Failure> {
         let mut outgoing = Outgoing::new(options, attempt)?;
         let response = self.exchange(&outgoing).await?;
         if response.status().as_u16() >= 400 {
             return Err(response::read_failure(response, &outgoing.url, &self.limits).await);
         }
         // The first request has been taken, so no later failure says that nothing happened.
-        let finishing = self.follow_and_read(&mut outgoing, response);
+        let finishing = self.follow_and_read(&mut outgoing, response, memory);
         finishing.await.map_err(|failure| failure.with_delivery(Delivery::Unknown))
     }
 
@@ -70,10 +79,11 @@ impl Client {
         &self,
         outgoing: &mut Outgoing,
         mut response: Response<Incoming>,
-    ) -> Result<Value, Failure> {
+        memory: ReplyMemory<'_>,
+    ) -> Result<Payload, Failure> {
         for redirects in 0.. {
             if !outgoing.follow(&response)? {
-                return response::read(response, &outgoing.url, &self.limits).await;
+                return response::read(response, &outgoing.url, &self.limits, memory).await;
             }
             if redirects == MOST_REDIRECTS {
                 break;
@@ -117,6 +127,7 @@ fn pool<Connector: Connect + Clone>(connector: Connector) -> Pool<Connector> {
     hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_CONNECTION)
+        .http1_max_buf_size(READ_BUFFER_BYTES)
         .build(connector)
 }
 

@@ -10,20 +10,23 @@ use encoding_rs::{Encoding, UTF_8};
 use flumen_engine::{Delivery, Failure};
 use flumen_model::json::is_deeper_than;
 use flumen_model::limits::{Limits, describe_excess};
+use flumen_model::payload::Payload;
 use flumen_model::protocol::{StepError, StepErrorCode};
 use flumen_model::workflow::Object;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use http::response::Parts;
 use http::{HeaderMap, HeaderName, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{host, no_answer};
+use crate::budgets::{Account, threads};
 use crate::excerpt::excerpt;
+use crate::outbound::stopwatch::Stopwatch;
 
 const EXCERPT_BYTES: usize = 500;
 
@@ -33,19 +36,48 @@ const ERROR_BODY_BYTES: usize = 64 << 10;
 /// A receiver cannot park a run for longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
+/// A shorter body is read without a reservation, since the number of calls bounds those.
+const UNRESERVED_BODY_BYTES: usize = 64 << 10;
+/// Allows for the usual text. A body that inflates further is counted once it has been read.
+const USUAL_GZIP_RATIO: usize = 16;
+/// A body is copied on its way into the step's output.
+const COPIES_OF_BODY: usize = 2;
+
+/// Where the memory for a reply's body comes from.
+#[derive(Clone, Copy)]
+pub(in crate::outbound) struct ReplyMemory<'a> {
+    pub account: &'a Account<'a>,
+    pub stopwatch: &'a Stopwatch,
+}
+
 pub(super) async fn read(
     response: Response<Incoming>,
     url: &Url,
     limits: &Limits,
-) -> Result<Value, Failure> {
+    memory: ReplyMemory<'_>,
+) -> Result<Payload, Failure> {
     if response.status().as_u16() >= 400 {
         return Err(read_failure(response, url, limits).await);
     }
-    let (head, body) = response.into_parts();
-    let body = read_body(body, &head.headers, limits.max_step_output, url).await?;
-    if body.len() > limits.max_step_output {
-        let limit = format!("{} bytes", limits.max_step_output);
-        return Err(too_much("The response's body", "maxStepOutput", limit));
+    let (head, mut incoming) = response.into_parts();
+    let (limit, declared) = (limits.max_step_output, incoming.size_hint().exact());
+    let (mut body, mut _reserved) = (Vec::new(), None);
+    let unreserved =
+        UNRESERVED_BODY_BYTES / if is_gzipped(&head.headers) { USUAL_GZIP_RATIO } else { 1 };
+    read_up_to(&mut incoming, &mut body, limit.min(unreserved), url).await?;
+    if body.len() > unreserved {
+        let length =
+            declared.filter(|_| !is_gzipped(&head.headers)).and_then(|it| it.try_into().ok());
+        let length = length.unwrap_or(limit).min(limit);
+        let reserving = memory.account.reserve(COPIES_OF_BODY * length);
+        _reserved = Some(memory.stopwatch.pause_during(Box::pin(reserving)).await);
+        threads::move_to_pool();
+        body.reserve(length.saturating_sub(body.len()));
+        read_up_to(&mut incoming, &mut body, limit, url).await?;
+    }
+    let body = inflate(body, &head.headers, limit, url)?;
+    if body.len() > limit {
+        return Err(too_much("The response's body", "maxStepOutput", format!("{limit} bytes")));
     }
 
     let mut output = Object::with_capacity(4);
@@ -53,22 +85,20 @@ pub(super) async fn read(
     output.insert("headers".into(), header_values(&head.headers).into());
     let content_type = header(&head.headers, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
     if let Some(text) = decode(&body, &content_type) {
-        output.insert("body".into(), parse(text, &content_type, limits)?);
-    } else {
-        output.insert("body".into(), STANDARD.encode(&body).into());
-        output.insert("encoding".into(), "base64".into());
+        return Ok(Payload::object_with(output, "body", parse(text, &content_type, limits)?));
     }
-    Ok(output.into())
+    output.insert("body".into(), STANDARD.encode(&body).into());
+    output.insert("encoding".into(), "base64".into());
+    Ok(Value::from(output).into())
 }
 
 /// Stops once it has more than `limit` bytes.
-async fn read_body(
-    mut body: Incoming,
-    headers: &HeaderMap,
+async fn read_up_to(
+    body: &mut Incoming,
+    bytes: &mut Vec<u8>,
     limit: usize,
     url: &Url,
-) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
+) -> Result<(), Failure> {
     while bytes.len() <= limit
         && let Some(frame) = body.frame().await
     {
@@ -76,9 +106,21 @@ async fn read_body(
             bytes.extend_from_slice(data);
         }
     }
-    let is_gzipped =
-        header(headers, CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
-    if !is_gzipped || bytes.is_empty() || bytes.len() > limit {
+    Ok(())
+}
+
+fn is_gzipped(headers: &HeaderMap) -> bool {
+    header(headers, CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case("gzip"))
+}
+
+/// Stops once it has more than `limit` bytes.
+fn inflate(
+    bytes: Vec<u8>,
+    headers: &HeaderMap,
+    limit: usize,
+    url: &Url,
+) -> Result<Vec<u8>, Failure> {
+    if !is_gzipped(headers) || bytes.is_empty() || bytes.len() > limit {
         return Ok(bytes);
     }
     let mut inflated = Vec::new();
@@ -99,21 +141,21 @@ fn decode<'a>(body: &'a [u8], content_type: &str) -> Option<Cow<'a, str>> {
 }
 
 /// Many servers label JSON as something else, so an object or a list is taken at its word.
-fn parse(text: Cow<'_, str>, content_type: &str, limits: &Limits) -> Result<Value, Failure> {
+fn parse(text: Cow<'_, str>, content_type: &str, limits: &Limits) -> Result<Payload, Failure> {
     let is_declared = content_type.contains("json");
     if text.is_empty() {
-        return Ok(Value::Null);
+        return Ok(Payload::default());
     }
     if is_declared || text.trim_start().starts_with(['{', '[']) {
         if !is_deeper_than(&text, limits.max_json_depth) {
-            if let Ok(json) = serde_json::from_str(&text) {
+            if let Ok(json) = Payload::read(&text) {
                 return Ok(json);
             }
         } else if is_declared {
             return Err(too_much("The response's nesting", "maxJsonDepth", limits.max_json_depth));
         }
     }
-    Ok(text.into())
+    Ok(Value::from(text).into())
 }
 
 fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
@@ -139,9 +181,12 @@ pub(super) async fn read_failure(
     url: &Url,
     limits: &Limits,
 ) -> Failure {
-    let (Parts { status, headers, .. }, body) = response.into_parts();
+    let (Parts { status, headers, .. }, mut incoming) = response.into_parts();
     // The status is the news, even if the body breaks off.
-    let body = read_body(body, &headers, ERROR_BODY_BYTES, url).await.unwrap_or_default();
+    let mut body = Vec::new();
+    let read = read_up_to(&mut incoming, &mut body, ERROR_BODY_BYTES, url).await;
+    let body =
+        read.and_then(|()| inflate(body, &headers, ERROR_BODY_BYTES, url)).unwrap_or_default();
     let content_type = header(&headers, CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
     let text = decode(&body, &content_type).unwrap_or_else(|| String::from_utf8_lossy(&body));
 
@@ -152,7 +197,8 @@ pub(super) async fn read_failure(
         text => message.extend([": ", &excerpt(text, EXCERPT_BYTES)]),
     }
     let text = excerpt(&text, ERROR_BODY_BYTES);
-    let body = parse(text.clone(), &content_type, limits).unwrap_or_else(|_| text.into());
+    let body = parse(text.clone(), &content_type, limits)
+        .map_or_else(|_| text.into(), Payload::into_value);
     let details =
         json!({ "status": status.as_u16(), "headers": header_values(&headers), "body": body });
 

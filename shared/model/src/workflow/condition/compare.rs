@@ -3,16 +3,13 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
+use super::pattern::Pattern;
 use super::{Op, Test};
+use crate::protocol::StepErrorCode;
 use crate::protocol::arguments::describe;
 use crate::workflow::scalar::{Numeric, to_text, to_time};
-
-/// Bounds the memory that one compiled pattern takes.
-const LARGEST_REGEX: usize = 2 << 20;
-const LONGEST_PATTERN: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::workflow) enum Side {
@@ -20,8 +17,16 @@ pub(in crate::workflow) enum Side {
     Right,
 }
 
+pub(super) struct Fault(pub StepErrorCode, pub String);
+
+impl From<String> for Fault {
+    fn from(clause: String) -> Self {
+        Self(StepErrorCode::TypeMismatch, clause)
+    }
+}
+
 impl Test {
-    pub(super) fn compare(&self, left: &Value, right: &Value) -> Result<bool, String> {
+    pub(super) fn compare(&self, left: &Value, right: &Value) -> Result<bool, Fault> {
         let op = self.op;
         let order = || Ok::<_, String>(number(op, left)?.compare(number(op, right)?));
         let texts = || Ok::<_, String>((self.fold(text(op, left)?), self.fold(needle(op, right)?)));
@@ -36,10 +41,7 @@ impl Test {
             Op::NotContains => !self.contains(left, right)?,
             Op::StartsWith => texts().map(|(whole, part)| whole.starts_with(&*part))?,
             Op::EndsWith => texts().map(|(whole, part)| whole.ends_with(&*part))?,
-            Op::Matches => match &self.pattern {
-                Some(pattern) => pattern.is_match(&text(op, left)?),
-                None => regex(&needle(op, right)?, self.ignore_case)?.is_match(&text(op, left)?),
-            },
+            Op::Matches => self.matches(left, right)?,
             Op::In => list(op, right)?.iter().any(|item| self.equal(left, item)),
             Op::Before => time(op, left)? < time(op, right)?,
             Op::After => time(op, left)? > time(op, right)?,
@@ -47,6 +49,22 @@ impl Test {
             Op::NotExists => left.is_null(),
             Op::IsEmpty => is_empty(left),
             Op::NotEmpty => !is_empty(left),
+        })
+    }
+
+    fn matches(&self, left: &Value, right: &Value) -> Result<bool, Fault> {
+        let pattern = match &self.pattern {
+            Some(pattern) => pattern.clone(),
+            None => Pattern::new(&needle(self.op, right)?, self.ignore_case)?,
+        };
+        let text = text(self.op, left)?;
+        pattern.is_match(&text).ok_or_else(|| {
+            let clause = format!(
+                "this regular expression would take too long on {} bytes of text; simplify it, or \
+                 search a part of the text",
+                text.len()
+            );
+            Fault(StepErrorCode::LimitExceeded, clause)
         })
     }
 
@@ -99,22 +117,6 @@ pub(in crate::workflow) fn fault_in(op: Op, side: Side, value: &Value) -> Option
         (Op::In, Side::Right) => list(op, value).err(),
         _ => None,
     }
-}
-
-pub(super) fn regex(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
-    if pattern.len() > LONGEST_PATTERN {
-        return Err(format!("a regular expression has {LONGEST_PATTERN} bytes at most"));
-    }
-    let built =
-        RegexBuilder::new(pattern).case_insensitive(ignore_case).size_limit(LARGEST_REGEX).build();
-    built.map_err(|error| {
-        if matches!(error, regex::Error::CompiledTooBig(_)) {
-            return "the regular expression is too large; repeat [a-zA-Z0-9_] rather than \\w, or fewer times".to_owned();
-        }
-        let report = error.to_string();
-        let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("`matches` needs a valid regular expression ({})", cause.trim_end_matches('.'))
-    })
 }
 
 fn is_empty(value: &Value) -> bool {

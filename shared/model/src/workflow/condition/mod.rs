@@ -1,17 +1,19 @@
 //! A branch's `when`: as it is written, and compiled for evaluation.
 
 mod compare;
+mod pattern;
 
 use std::fmt;
 
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::compare::Fault;
+use self::pattern::Pattern;
 use super::references::holds_reference;
 use super::{Root, Scope, Template, Unresolved, scalar};
-use crate::protocol::{Error, Result, StepErrorCode};
+use crate::protocol::{Error, Result};
 pub(super) use compare::{Side, fault_in};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -153,7 +155,7 @@ struct Test {
     right: Option<Template>,
     ignore_case: bool,
     /// The pattern of `matches`, when it is written out.
-    pattern: Option<Regex>,
+    pattern: Option<Pattern>,
 }
 
 impl Condition {
@@ -236,7 +238,7 @@ impl Test {
         };
         let pattern = right
             .filter(|right| *op == Op::Matches && !holds_reference(right))
-            .map(|pattern| compare::regex(&scalar::to_text(pattern), *ignore_case))
+            .map(|pattern| Pattern::new(&scalar::to_text(pattern), *ignore_case))
             .transpose()
             .map_err(|fault| Error::invalid("right", format!("This cannot be used: {fault}.")))?;
         let right =
@@ -250,10 +252,10 @@ impl Test {
             None => self
                 .compare(self.left.find(scope)?.as_deref().unwrap_or(&Value::Null), &Value::Null),
         };
-        answer.map_err(|fault| {
+        answer.map_err(|Fault(code, fault)| {
             let subject = self.left.as_reference().map(|reference| format!(" on {reference}"));
             let message = format!("In the condition{}, {fault}.", subject.unwrap_or_default());
-            Unresolved::failed(StepErrorCode::TypeMismatch, message)
+            Unresolved::failed(code, message)
         })
     }
 }

@@ -4,9 +4,8 @@
 --   id, head, trigger and fingerprint or ''.
 -- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN', or 'failed RUN'
 --   for a duplicate whose newest run can be resumed.
--- include: clock, numbers, keys, runs, changes, admit
+-- include: clock, numbers, keys, runs, changes, admit, dedupe
 
-local SEEN_BYTES = 150
 local GROUP_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 4, 4
 
 local function duplicate_of(first, finds_failed)
@@ -29,7 +28,7 @@ local function accept(group, at)
       first = redis.call('SET', seen, id, 'NX', 'GET')
     else
       first = redis.call('SET', seen, id, 'NX', 'GET', 'PX', group.dedupe)
-      if not first then group.remembered = group.remembered + 1 end
+      if not first then group.remembered[#group.remembered + 1] = ARGV[at + 3] end
     end
     if first == id then return 'accepted' end
     if first then return duplicate_of(first, group.redo) end
@@ -57,16 +56,15 @@ local outcomes, admitted_to, at = {}, {}, 1
 while ARGV[at] do
   local workflow = open_admission(at)
   local count, meta, dedupe, redoes = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + GROUP_ARGUMENTS - 1)
-  local group = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = 0 }
+  local group = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = {} }
   at = at + GROUP_ARGUMENTS
   group.is_resent = is_any_stored(at, tonumber(count))
   for _ = 1, tonumber(count) do
     outcomes[#outcomes + 1] = accept(group, at)
     at = at + EVENT_ARGUMENTS
   end
-  if group.remembered > 0 then
-    charge(workflow.tenant, group.remembered * SEEN_BYTES)
-    refund_later(workflow.tenant, group.remembered * SEEN_BYTES, tonumber(dedupe))
+  if #group.remembered > 0 then
+    list_seen(workflow, group.remembered, tonumber(dedupe))
     if group.meta.batch_key then open_redo_window(group.meta.batch_key, dedupe) end
   end
   if workflow then admitted_to[workflow] = true end

@@ -1,13 +1,18 @@
 -- A worker's one round trip: commits what its runs did, then claims more.
 -- Arguments: the worker's id, a fresh token, the lease in ms, the newest format it reads, how many runs it wants, its
---   free slots, whether it would take a suspect, JSON of what each tenant holds, then commits. A commit is a run,
---   its token, its metadata, the last chunk written under that token or '', this chunk's number and text or '' and
---   '', a kind, and the values that VALUES_OF lists.
--- Result: {now, the soonest timer set or 0, whether runs are left, whether the claim is a suspect,
---   '1' or '0' for each commit, {claimed run, ...}}.
--- include: clock, numbers, keys, runs, changes, finish, claim
+--   free slots, how many suspects it holds and how many it may hold, JSON of what each tenant holds, then commits. A
+--   commit is a run, its token, its metadata, the last chunk written under that token or '', this chunk's number and
+--   text or '' and '', a kind, and the values that VALUES_OF lists.
+-- Result: {now, the soonest timer set or 0, whether runs are left, how many of the first claimed runs are suspects,
+--   their smallest group, an outcome for each commit, {claimed run, ...}}.
+-- include: clock, numbers, keys, tenants, runs, size, changes, finish, claim
 
-local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 8, 7
+local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 9, 7
+local LEASE_LOST, ACCEPTED, NO_ROOM = '0', '1', '2'
+local SMALL_COMMIT = 16 * 1024
+local OVERDRAFT_HELD_FOR, HISTORY_DROPPED_WITHIN = 10000, 1000
+-- Timers fire in the order of their times. Past this many, each tenant's wait in a set of their own, and take turns.
+local MAX_SHARED_TIMERS = 5000
 local VALUES_OF = {
   progress = 0,
   park = 3, -- order, when to wake, how many signals it has seen
@@ -23,13 +28,48 @@ local function holds(holder, token)
   if holder and string.sub(holder, 1, #token) == token then return string.sub(holder, #token + 1) end
 end
 
+local are_timers_crowded
+
 local function park(run, wake_at, signals_seen)
   local state = redis.call('HGET', run.key, 'state')
-  local signalled_meanwhile = (state and cjson.decode(state).signals or 0) > signals_seen
-  if signalled_meanwhile or wake_at <= NOW then return move(run, 'resumed') end
+  state = state and cjson.decode(state) or {}
+  if (state.signals or 0) > signals_seen or wake_at <= NOW then return move(run, 'resumed') end
   move(run, 'waiting')
-  add(TIMERS, note_timer(wake_at), 'run:' .. run.id)
+  if run.meta.batch_key and not state.superseded then redis.call('SADD', run.meta.batch_key .. ':waiting', run.id) end
+  if are_timers_crowded == nil then are_timers_crowded = redis.call('ZCARD', TIMERS) > MAX_SHARED_TIMERS end
+  if not are_timers_crowded then return add(TIMERS, note_timer(wake_at), 'run:' .. run.id) end
+  add(sleepers_key(run.workflow.tenant), digits(wake_at), run.id)
+  set_timer('wake:' .. run.workflow.tenant, wake_at)
 end
+
+-- Runs that each hold half of their results could fill the quota and wait for one another. So when there is no
+-- history left to drop, one run at a time may go on.
+local function may_overdraw(tenant, id)
+  local notes = redis.call('HMGET', tenant.key, 'overdrawer', 'overdrawnAt', 'hadHistoryAt')
+  local other, since, had_history_at = unpack(notes)
+  if other ~= id then
+    local is_taken = other and since + OVERDRAFT_HELD_FOR > NOW and redis.call('HEXISTS', HOLDERS, other) == 1
+    if is_taken or (had_history_at or 0) + HISTORY_DROPPED_WITHIN > NOW then return false end
+  end
+  redis.call('HSET', tenant.key, 'overdrawer', id, 'overdrawnAt', digits(NOW))
+  return true
+end
+
+local function has_room(tenant_id, id, kind, bytes)
+  local tenant = load_tenant(tenant_id)
+  if bytes == 0 or tenant.used + bytes <= tenant.slow then return true end
+  if bytes <= SMALL_COMMIT then return kind ~= 'progress' or tenant.used <= tenant.ceiling end
+  set_timer('room:' .. tenant_id, NOW)
+  return tenant.used + bytes <= tenant.ceiling and may_overdraw(tenant, id)
+end
+
+local function write_chunk(key, number, chunk)
+  redis.call('HSET', key, number, chunk)
+  note_size(key, number)
+end
+
+-- A run's later commits must wait with one that found no room.
+local is_out_of_room = {}
 
 -- `holders` maps each run to its entry in HOLDERS, and is updated as commits are applied.
 local function commit(holders, at)
@@ -37,29 +77,35 @@ local function commit(holders, at)
   local number, chunk, kind = ARGV[at + 4], ARGV[at + 5], ARGV[at + 6]
   local meta, written = load_meta(ARGV[at + 2]), holds(holders[id], token)
   local workflow = meta.workflow
-  if not written or not workflow then return false end
+  if not written or not workflow then return LEASE_LOST end
+  if is_out_of_room[id] then return NO_ROOM end
   if written ~= previous then
     -- If Redis is ahead, this commit was sent before or is a renewal. If it is behind, it has lost a chunk.
-    return kind == 'progress' and (tonumber(written) or 0) > (tonumber(previous) or 0)
+    return kind == 'progress' and (tonumber(written) or 0) > (tonumber(previous) or 0) and ACCEPTED or LEASE_LOST
+  end
+  local bytes = #chunk + (FINAL[kind] and #ARGV[at + 8] + #ARGV[at + 9] or 0)
+  if not has_room(workflow.tenant, id, kind, bytes) then
+    is_out_of_room[id] = true
+    return NO_ROOM
   end
   charge(workflow.tenant, #chunk)
   if kind == 'progress' then
-    if chunk == '' then return true end
-    redis.call('HSET', RUN .. id, number, chunk)
+    if chunk == '' then return ACCEPTED end
+    write_chunk(RUN .. id, number, chunk)
     holders[id] = token .. number
-    return true
+    return ACCEPTED
   end
   holders[id] = nil
   local run = { id = id, key = RUN .. id, meta = meta, workflow = workflow, stage = 'running', order = ARGV[at + 7] }
   if kind == 'park' then
-    if chunk ~= '' then redis.call('HSET', run.key, number, chunk) end
+    if chunk ~= '' then write_chunk(run.key, number, chunk) end
     park(run, tonumber(ARGV[at + 8]), tonumber(ARGV[at + 9]))
   elseif chunk == '' then
     finish(run, kind, ARGV[at + 8], ARGV[at + 9], ARGV[at + 10])
   else
     finish(run, kind, ARGV[at + 8], ARGV[at + 9], ARGV[at + 10], number, chunk)
   end
-  return true
+  return ACCEPTED
 end
 
 local function commit_all()
@@ -71,9 +117,8 @@ local function commit_all()
   local holders, outcomes, renewed, kept = {}, {}, {}, {}
   for index, holder in ipairs(redis.call('HMGET', HOLDERS, unpack(ids))) do holders[ids[index]] = holder end
   for index, start in ipairs(starts) do
-    local accepted = commit(holders, start)
-    outcomes[index] = accepted and '1' or '0'
-    if accepted and holders[ids[index]] then renewed[ids[index]] = true end
+    outcomes[index] = commit(holders, start)
+    if outcomes[index] ~= LEASE_LOST and holders[ids[index]] then renewed[ids[index]] = true end
   end
   for id in pairs(renewed) do
     if holders[id] then
@@ -90,23 +135,25 @@ end
 local function claim_again(claim, last)
   for id in string.gmatch(last, ' (%S+)') do
     local run = redis.call('HGET', HOLDERS, id) == claim.token and load_run(id)
-    if run then take(claim, run.workflow, { id, run.order }) end
+    if run then take(claim, run.workflow, { id, run.order }, true) end
   end
   flush()
 end
 
 local outcomes = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
-local wanted, more, suspect = tonumber(ARGV[5]), true, false
+local wanted, more, suspects, group = tonumber(ARGV[5]), true, 0, tonumber(ARGV[8])
 local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, bytes = 0 }
 if wanted > 0 then
-  claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[8])
+  claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[9])
   local last_key = last_claim_key(ARGV[1])
   if redis.call('GETRANGE', last_key, '0', digits(#claim.token - 1)) == claim.token then
     claim_again(claim, redis.call('GET', last_key))
   else
-    suspect = ARGV[7] == '1' and take_suspect(claim)
-    more = suspect or take_turns(claim, wanted)
+    -- Half of the claim is left for other work.
+    if group > 0 then group = take_suspects(claim, math.ceil(wanted / 2), tonumber(ARGV[7]), group) end
+    suspects = #claim.ids
+    more = suspects >= wanted or take_turns(claim, wanted)
     if #claim.ids > 0 then
       call_in_slices('HSET', HOLDERS, claim.holders)
       redis.call('SET', last_key, claim.token .. ' ' .. table.concat(claim.ids, ' '), 'PX', ARGV[3])
@@ -114,4 +161,4 @@ if wanted > 0 then
   end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspect and 1 or 0, outcomes, claim.reply }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspects, group, outcomes, claim.reply }

@@ -1,9 +1,10 @@
--- One page of a workflow's runs, newest first. It may be short, when a batch has few runs of the status.
+-- One page of a workflow's runs, newest first. It may be short, when a batch has few runs of the status or
+-- errors are long.
 -- Arguments: workflow, a status or '', a batch or '', the order to start before, how many.
 -- Result: {the order to go on before or '', {{run, its fields and values without payloads}, ...}}.
 -- include: numbers, keys, workflows, runs
 
-local MAX_EXAMINED = 1000
+local MAX_EXAMINED, MAX_BYTES = 1000, 1024 * 1024
 local workflow, status, batch, most = load_workflow(ARGV[1]), ARGV[2], ARGV[3], tonumber(ARGV[5])
 if not workflow then return { '', {} } end
 
@@ -25,18 +26,22 @@ else
   table.sort(candidates, function(left, right) return left.order > right.order end)
 end
 
+local bytes = 0
+
 local function summarize(run)
   local fields = {}
   for _, field in ipairs({ 'route', 'head', 'end', 'state', run.stage == 'failed' and 'result' or nil }) do
     local value = redis.call('HGET', run.key, field)
-    if value then fields[#fields + 1], fields[#fields + 2] = field, value end
+    if value then fields[#fields + 1], fields[#fields + 2], bytes = field, value, bytes + #value end
   end
   return with_status_and_order(run, fields)
 end
 
 local found = {}
 for index, candidate in ipairs(candidates) do
-  if #found == most or index > examined then return { digits(candidates[index - 1].order), found } end
+  if #found == most or index > examined or bytes > MAX_BYTES then
+    return { digits(candidates[index - 1].order), found }
+  end
   local run = load_run(candidate.id)
   if run and (batch == '' or run.meta.batch == batch) then
     found[#found + 1] = { run.id, summarize(run) }

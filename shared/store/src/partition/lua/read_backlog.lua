@@ -1,13 +1,18 @@
 -- Counts the runs that another worker could start now, in a bounded number of workflows.
--- Result: {count, how long the oldest unstarted run has waited in ms}.
+-- Result: {count, how long the oldest run that is unstarted or was taken back has waited, in ms}.
 -- Overdue timers and expired leases count too. Only workers handle them, so they must be able to scale up from zero.
--- include: clock, numbers, keys, workflows
+-- include: clock, numbers, keys, workflows, crashes
 
-local MAX_WORKFLOWS = 2000
-local count, oldest, examined = redis.call('LLEN', SUSPECTS), NOW, 0
+local MAX_WORKFLOWS, MAX_RESUMED_EXAMINED = 2000, 200
+local count, oldest, examined = redis.call('LLEN', SUSPECTS), oldest_taken_back(redis.call('LRANGE', SUSPECTS, 0, 0)), 0
 
 local function count_workflow(workflow)
-  count = count + redis.call('ZCARD', stage_key(workflow, 'resumed'))
+  local resumed = stage_key(workflow, 'resumed')
+  local resumed_count = redis.call('ZCARD', resumed)
+  count = count + resumed_count
+  if resumed_count > 0 and examined <= MAX_RESUMED_EXAMINED then
+    oldest = math.min(oldest, oldest_taken_back(redis.call('ZRANGE', resumed, 0, 4)))
+  end
   if workflow.paused then return end
   local key = stage_key(workflow, 'queued')
   local queued = redis.call('ZCARD', key)
@@ -39,5 +44,5 @@ local function count_overdue(key, only)
 end
 count_overdue(LEASES)
 count_overdue(SCHEDULES)
-count_overdue(TIMERS, { run = true, offer = true })
+count_overdue(TIMERS, { run = true, wake = true, offer = true })
 return { count, NOW - oldest }

@@ -3,15 +3,24 @@
 -- Result: {status, count, ...}, and among them 'redoUntil' and a time.
 -- include: workflows
 
+local MAX_COMPARED = 5000
 local workflow = load_workflow(ARGV[1])
 local key = workflow and batch_key(workflow, ARGV[2])
 local counts = key and redis.call('HGETALL', key) or {}
 if #counts == 0 then return counts end
 
+local function in_stage(stage)
+  local stage_runs = stage_key(workflow, stage)
+  -- Comparing two sets goes through the smaller. Only workers of format 1 leave a run out of `:waiting`.
+  local smaller = math.min(redis.call('ZCARD', stage_runs), redis.call('ZCARD', key .. ':runs'))
+  if stage == 'waiting' and smaller > MAX_COMPARED then return redis.call('SCARD', key .. ':waiting') end
+  local function shared_with(suffix) return redis.call('ZINTERCARD', 2, key .. suffix, stage_runs) end
+  return shared_with(':runs') - shared_with(':superseded')
+end
+
 local queued = tonumber(redis.call('HGET', key, 'open')) or 0
 for _, stage in ipairs({ 'running', 'waiting' }) do
-  local function in_stage(suffix) return redis.call('ZINTERCARD', 2, key .. suffix, stage_key(workflow, stage)) end
-  local count = queued > 0 and in_stage(':runs') - in_stage(':superseded') or 0
+  local count = queued > 0 and math.min(in_stage(stage), queued) or 0
   queued, counts[#counts + 1], counts[#counts + 2] = queued - count, stage, count
 end
 counts[#counts + 1], counts[#counts + 2] = 'queued', queued

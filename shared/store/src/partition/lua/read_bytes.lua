@@ -1,6 +1,8 @@
--- Reads a tenant's storage usage.
--- Arguments: tenant.
--- Result: the bytes that it stores in this partition.
+-- Reads tenants' storage usage.
+-- Arguments: tenants.
+-- Result: the bytes that each stores in this partition.
 -- include: keys
 
-return tonumber(redis.call('HGET', tenant_key(ARGV[1]), 'bytes')) or 0
+local bytes = {}
+for index, tenant in ipairs(ARGV) do bytes[index] = tonumber(redis.call('HGET', tenant_key(tenant), 'bytes')) or 0 end
+return bytes

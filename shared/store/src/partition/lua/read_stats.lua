@@ -1,7 +1,8 @@
 -- Reads a workflow's run counts and latencies.
 -- Arguments: workflow.
--- Result: {{status, count, ...}, how long the oldest unstarted run has waited, {latency of a recent run, ...}}, in ms.
--- include: clock, numbers, keys, workflows, runs
+-- Result: {{status, count, ...}, how long the oldest run that is unstarted or was taken back has waited,
+--   {latency of a recent run, ...}}, in ms.
+-- include: clock, numbers, keys, workflows, runs, crashes
 
 local LATENCY_SAMPLES = 200
 local workflow = load_workflow(ARGV[1])
@@ -19,6 +20,10 @@ for status, count in pairs(totals) do counts[#counts + 1], counts[#counts + 2] =
 local oldest = NOW_MICROS
 for _, stage in ipairs({ 'queued', 'blocked' }) do
   oldest = math.min(oldest, lowest_score(stage_key(workflow, stage)) or oldest)
+end
+for _, stage in ipairs({ 'resumed', 'suspect' }) do
+  local since = oldest_taken_back(redis.call('ZRANGE', stage_key(workflow, stage), 0, 19))
+  if since < NOW then oldest = math.min(oldest, since * 1000) end
 end
 
 local latencies = {}

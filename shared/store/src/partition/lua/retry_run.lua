@@ -24,7 +24,8 @@ if not is_retryable then return { 'unfailed', STATUS_OF[old.stage] } end
 if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_retry(old).id or '' } end
 if not ARGV[retry_at] then return { 'unprepared' } end
 local retry = read_retry(retry_at)
-local refused = refusal_reason(workflow, retry.bytes)
+if not retry.is_whole then return { 'stale' } end
+local refused = refusal_reason(workflow, retry.bytes, true)
 if refused then return { refused } end
 
 queue_retry(old, id, retry)

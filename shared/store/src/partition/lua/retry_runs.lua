@@ -9,9 +9,9 @@ local workflow = open_admission(1)
 local function queue(old_id, id, fingerprint, retry)
   local old = load_run(old_id)
   if old and old.state.retriedBy == id then return 'queued' end
-  if not workflow then return 'stale' end
+  if not workflow or not retry.is_whole then return 'stale' end
   if not old or not awaits_retry(old) then return 'gone' end
-  local refused = refusal_reason(workflow, retry.bytes)
+  local refused = refusal_reason(workflow, retry.bytes, true)
   if refused then return refused end
   queue_retry(old, id, retry)
   if fingerprint ~= '' then redis.call('SET', seen_key(fingerprint), id, 'XX', 'KEEPTTL') end

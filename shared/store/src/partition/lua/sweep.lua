@@ -1,11 +1,18 @@
 -- Fires due timers and requeues runs whose lease has expired, a bounded number of each.
--- Arguments: whether to requeue expired leases, then the result and error code for a run that keeps crashing workers.
--- Result: {now, when the next timer or later tick is due or 0, whether runs are claimable, {workflow, due tick, ...}}.
--- include: clock, numbers, keys, workflows, runs, changes, lanes, finish, history
+-- Arguments: whether to requeue expired leases, the result and error code for a run that keeps crashing workers, and
+--   how many succeeded and how many failed runs a workflow keeps.
+-- Result: {now, when the next timer or later tick is due or 0, whether runs are claimable, whether there are suspects,
+--   {workflow, due tick, ...}, {tenant whose usage the other partitions should be told, ...}, runs dropped for room}.
+-- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, history, purge, crashes
 
 local BUDGET = 400
 local MAX_TICKS = 64
-local EXPIRIES_BEFORE_SUSPECT, EXPIRIES_BEFORE_FAILURE = 3, 6
+local SLEEPERS_PER_TURN = 200
+local SHARE_INTERVAL, ROOM_INTERVAL = 1000, 250
+local MOST_KEPT = { succeeded = tonumber(ARGV[4]), failed = tonumber(ARGV[5]), cancelled = tonumber(ARGV[5]) }
+local to_share, dropped_for_room = {}, 0
+
+local function due(key, most, ...) return redis.call('ZRANGEBYSCORE', key, '-inf', NOW, 'LIMIT', 0, most, ...) end
 
 -- There is a handler for each kind of timer. One that may handle many runs returns how many it handled.
 local TIMER_HANDLERS = {}
@@ -15,6 +22,35 @@ function TIMER_HANDLERS.run(id)
   if run and run.stage == 'waiting' then move(run, 'resumed') end
 end
 
+-- The timer is set again for now at the earliest, which puts it behind other tenants' timers.
+function TIMER_HANDLERS.wake(tenant)
+  local key = sleepers_key(tenant)
+  local ids = due(key, SLEEPERS_PER_TURN)
+  for _, id in ipairs(ids) do TIMER_HANDLERS.run(id) end
+  if #ids > 0 then redis.call('ZREMRANGEBYRANK', key, 0, #ids - 1) end
+  local next_due = lowest_score(key)
+  if next_due then set_timer('wake:' .. tenant, math.max(next_due, NOW)) end
+  return #ids
+end
+
+function TIMER_HANDLERS.room(id, budget)
+  local tenant = load_tenant(id)
+  if not tenant.stored[1] then return end
+  local share_at = (redis.call('HGET', tenant.key, 'sharedAt') or 0) + SHARE_INTERVAL
+  if share_at > NOW then
+    set_timer('room:' .. id, share_at)
+  else
+    to_share[#to_share + 1] = id
+    redis.call('HSET', tenant.key, 'sharedAt', digits(NOW))
+  end
+  local done, dropped = drop_for_room(tenant, budget)
+  dropped_for_room = dropped_for_room + dropped
+  if tenant.used > tenant.trim then set_timer('room:' .. id, dropped > 0 and NOW or NOW + ROOM_INTERVAL) end
+  return done
+end
+
+function TIMER_HANDLERS.seen(subject) drop_seen_list(string.match(subject, '^([^:]+):([^:]+):(%d+)$')) end
+
 function TIMER_HANDLERS.offer(id)
   local workflow = load_workflow(id)
   if workflow then newly_claimable[workflow] = true end
@@ -22,7 +58,7 @@ end
 
 function TIMER_HANDLERS.history(id, budget)
   local workflow = load_workflow(id)
-  return workflow and trim_history(workflow, budget)
+  return workflow and trim_history(workflow, MOST_KEPT, budget)
 end
 
 function TIMER_HANDLERS.purge(id, budget)
@@ -43,30 +79,17 @@ function TIMER_HANDLERS.lanes(subject)
   local workflow = load_workflow(id)
   if not workflow then return end
   local page = redis.call('HSCAN', workflow.key .. ':lanes', cursor, 'COUNT', 20)
-  for index = 1, #page[2], 2 do fill_lane(workflow, page[2][index], active_in_lane(workflow, page[2][index])) end
-  if page[1] ~= '0' then set_timer('lanes:' .. id .. ':' .. page[1], NOW) end
+  local next_cursor, promoted = page[1] ~= '0' and page[1], 0
+  for index = 1, #page[2], 2 do
+    promoted = promoted + fill_lane(workflow, page[2][index], active_in_lane(workflow, page[2][index]))
+    if promoted >= MAX_PROMOTED then
+      next_cursor = cursor
+      break
+    end
+  end
+  if next_cursor then set_timer('lanes:' .. id .. ':' .. next_cursor, NOW) end
   return BUDGET
 end
-
--- A run becomes a suspect when its lease keeps expiring with no chunk written in between.
-local function requeue_expired(id)
-  local run = load_run(id)
-  if not run or run.stage ~= 'running' then return remove(LEASES, id) end
-  local state, fields = run.state, redis.call('HLEN', run.key) - redis.call('HEXISTS', run.key, 'state')
-  local expiries = state.fieldsAtLapse == fields and state.lapses + 1 or 1
-  state.lapses, state.fieldsAtLapse = expiries, fields
-  save_state(run)
-  if expiries >= EXPIRIES_BEFORE_FAILURE then
-    finish_without_worker(run, 'failed', ARGV[2], ARGV[3])
-  elseif expiries >= EXPIRIES_BEFORE_SUSPECT then
-    move(run, 'suspect')
-    redis.call('RPUSH', SUSPECTS, id)
-  else
-    move(run, 'resumed')
-  end
-end
-
-local function due(key, most, ...) return redis.call('ZRANGEBYSCORE', key, '-inf', NOW, 'LIMIT', 0, most, ...) end
 
 local budget = BUDGET
 for _, timer in ipairs(due(TIMERS, BUDGET)) do
@@ -79,12 +102,12 @@ for _, timer in ipairs(due(TIMERS, BUDGET)) do
   end
 end
 local expired = ARGV[1] == '1' and due(LEASES, BUDGET) or {}
-for _, id in ipairs(expired) do requeue_expired(id) end
+for _, id in ipairs(expired) do take_back(id, ARGV[2], ARGV[3]) end
 flush()
 
 local next_tick = redis.call('ZRANGEBYSCORE', SCHEDULES, '(' .. digits(NOW), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
 local next_due = math.min(lowest_score(TIMERS) or math.huge, tonumber(next_tick) or math.huge)
 if #expired == BUDGET then next_due = NOW end
-local claimable = redis.call('EXISTS', TURNS, SUSPECTS)
+local has_turns, has_suspects = redis.call('EXISTS', TURNS), redis.call('EXISTS', SUSPECTS)
 local ticks = due(SCHEDULES, MAX_TICKS, 'WITHSCORES')
-return { NOW, next_due < math.huge and next_due or 0, claimable > 0 and 1 or 0, ticks }
+return { NOW, next_due < math.huge and next_due or 0, has_turns, has_suspects, ticks, to_share, dropped_for_room }

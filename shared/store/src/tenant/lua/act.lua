@@ -6,7 +6,9 @@
 --   may have a value too, and then gives the rank that this score would have.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
--- include: clock, member, rank, sum
+-- include: clock, member, rank, sum, usage
+
+local grown = 0
 
 local function bare(outcome) return outcome .. '  0 ' end
 
@@ -40,8 +42,10 @@ local function act(action, effect, not_after, reference, board, field, value)
   end
 
   local rank = '0'
-  redis.call('HSET', key, field, value)
+  if not on_board then grown = grown + growth(key, field, value) end
+  local is_new = redis.call('HSET', key, field, value) == 1
   if on_board then
+    grown = grown + (is_new and SCORE_BYTES or 0)
     redis.call('ZADD', PREFIX .. 'board:' .. board .. ':ranks', value, id)
     rank = rank_of(board, value)
   end
@@ -54,4 +58,5 @@ local results = {}
 for first = 3, #ARGV, 7 do
   results[#results + 1] = act(unpack(ARGV, first, first + 6))
 end
+charge(grown)
 return results

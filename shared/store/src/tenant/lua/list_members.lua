@@ -1,6 +1,6 @@
 -- Lists members by email.
 -- Arguments: the email to begin after, how many.
--- Result: a list of {id, fields}.
+-- Result: {a list of {id, fields}, whether it was cut short for its size}.
 -- include: paging
 
 return records_after('member-emails', 'member-ids', 'member:', ARGV[1], ARGV[2])

@@ -1,11 +1,10 @@
 -- Creating runs, within a workflow's backlog limit and its tenant's storage quota.
--- include: clock, numbers, keys, workflows, changes, lanes
+-- include: clock, numbers, keys, workflows, tenants, changes, lanes
 
-local ADMISSION_ARGUMENTS = 5
-local quota_left = {}
+local ADMISSION_ARGUMENTS = 6
 
--- Reads the admission limits, which are five arguments starting at `at`: workflow, revision, backlog limit, the
--- tenant's quota for this partition or '', and its weight. Returns the workflow, or nil if the revision is stale.
+-- Reads the admission limits, which start at `at`: workflow, revision, backlog limit, and the three values that
+-- `update_tenant` takes. Returns the workflow, or nil if the revision is stale.
 local function open_admission(at)
   local workflow = load_workflow(ARGV[at])
   if not workflow or workflow.revision ~= tonumber(ARGV[at + 1]) then return nil end
@@ -17,18 +16,17 @@ local function open_admission(at)
     end
   end
   workflow.max_backlog = tonumber(ARGV[at + 2])
-  if not quota_left[workflow.tenant] then
-    local key = tenant_key(workflow.tenant)
-    local stored, weight = redis.call('HMGET', key, 'bytes', 'weight'), ARGV[at + 4]
-    if stored[2] ~= weight then redis.call('HSET', key, 'weight', weight) end
-    quota_left[workflow.tenant] = (tonumber(ARGV[at + 3]) or math.huge) - (stored[1] or 0)
-  end
+  update_tenant(workflow.tenant, ARGV[at + 3], ARGV[at + 4], ARGV[at + 5])
   return workflow
 end
 
-local function refusal_reason(workflow, bytes)
+-- A retry may go over the quota, because a failure can be dropped only once it has been repaired.
+local function refusal_reason(workflow, bytes, is_retry)
   if workflow.backlog >= workflow.max_backlog then return 'backlog' end
-  if quota_left[workflow.tenant] < bytes + RUN_OVERHEAD then return 'quota' end
+  local tenant = load_tenant(workflow.tenant)
+  if tenant.used + bytes + RUN_OVERHEAD <= (is_retry and tenant.stop or tenant.quota) then return nil end
+  set_timer('room:' .. tenant.id, NOW)
+  return 'quota'
 end
 
 -- Queues a run whose hash is already written. Its `order` is the time of arrival in microseconds, increased if
@@ -37,7 +35,6 @@ local function enqueue(meta, id, bytes)
   local workflow = meta.workflow
   local tenant, order = workflow.tenant, workflow.order < NOW_MICROS and NOW_MICROS or workflow.order + 1
   workflow.order, workflow.backlog = order, workflow.backlog + 1
-  quota_left[tenant] = quota_left[tenant] - bytes - RUN_OVERHEAD
   charge(tenant, bytes + RUN_OVERHEAD)
   order = digits(order)
   if meta.batch_key then

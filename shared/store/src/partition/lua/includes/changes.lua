@@ -1,5 +1,5 @@
 -- Buffered writes. `flush` applies them with one command for each key, however many runs changed that key.
--- include: clock, numbers, keys, workflows
+-- include: clock, numbers, keys, workflows, tenants
 
 local RUN_OVERHEAD = 600 -- bytes that Redis spends on a run's hash and index entry
 
@@ -49,27 +49,35 @@ end
 -- If the timer is already set for an earlier time, that time is kept.
 local function set_timer(name, due) redis.call('ZADD', TIMERS, 'LT', note_timer(due), name) end
 
-local function charge(tenant, bytes) charges[tenant] = (charges[tenant] or 0) + bytes end
+local function charge(tenant_id, bytes)
+  local tenant = load_tenant(tenant_id)
+  tenant.used, charges[tenant] = tenant.used + bytes, (charges[tenant] or 0) + bytes
+end
+
+-- Rounds up the time `after` ms from now, so that many keys that expire by then can share a timer.
+local function rounded_expiry(after)
+  local granularity = math.max(math.floor(after / 24), 1000)
+  return math.ceil((NOW + after) / granularity) * granularity
+end
 
 -- Redis runs no script when a key expires. So for keys that expire `after` ms from now, a timer subtracts their bytes
 -- from the tenant's usage.
 local function refund_later(tenant, bytes, after)
-  local granularity = math.max(math.floor(after / 24), 1000)
-  local due = math.ceil((NOW + after) / granularity) * granularity
+  local due = rounded_expiry(after)
   local bucket = tenant .. ':' .. digits(due)
   redis.call('HINCRBY', PENDING_REFUNDS, bucket, digits(bytes))
   set_timer('lapse:' .. bucket, due)
 end
 
--- Returns the size of a run's payloads in bytes, and the number of chunks in its journal.
-local function measure(key)
-  local bytes, chunks = 0, 0
-  for _, field in ipairs(redis.call('HKEYS', key)) do
-    if field ~= 'state' and field ~= 'end' and not string.find(field, ':') then
-      bytes, chunks = bytes + redis.call('HSTRLEN', key, field), math.max(chunks, tonumber(field) or 0)
-    end
+-- A sample is a copy of a payload. A small one is not worth charging for.
+local function charge_for_samples(workflow)
+  local key, free = workflow.key, 4096
+  local bytes = math.max(redis.call('HSTRLEN', key, 'sample') + redis.call('HSTRLEN', key, 'testSample') - free, 0)
+  local grown = bytes - (redis.call('HGET', key, 'sampleBytes') or 0)
+  if grown ~= 0 then
+    redis.call('HSET', key, 'sampleBytes', digits(bytes))
+    charge(workflow.tenant, grown)
   end
-  return bytes, chunks
 end
 
 local function save_state(run) redis.call('HSET', run.key, 'state', cjson.encode(run.state)) end
@@ -87,6 +95,8 @@ local function move(run, stage)
     remove(LEASES, id)
   elseif from == 'waiting' then
     remove(TIMERS, 'run:' .. id)
+    remove(sleepers_key(workflow.tenant), id)
+    if run.meta.batch_key then redis.call('SREM', run.meta.batch_key .. ':waiting', id) end
   end
   run.stage = stage
   enter(workflow, stage, run.order, id)
@@ -102,6 +112,7 @@ local function update_batch_expiry(key, workflow)
   if tonumber(open or 0) > 0 then
     redis.call('PERSIST', key)
   else
+    redis.call('UNLINK', key .. ':waiting')
     local for_failures = tonumber(failed or 0) > 0 and workflow.keepFailedFor or 0
     redis.call('PEXPIRE', key, math.max(workflow.keepBatchFor, for_failures))
   end
@@ -118,6 +129,14 @@ local function mark_claimable()
   if clock then redis.call('SPUBLISH', WORK_CHANNEL, '') end
 end
 
+-- The timer drops history, and has a worker tell the other partitions how much this one holds.
+local function apply_charge(tenant, bytes)
+  if redis.call('HINCRBY', tenant.key, 'bytes', digits(bytes)) <= 0 then return redis.call('DEL', tenant.key) end
+  local step = tenant.quota / 16
+  local has_changed_much = math.floor(tenant.used / step) ~= math.floor((tenant.used - bytes) / step)
+  if has_changed_much or (bytes > 0 and tenant.used > tenant.trim) then set_timer('room:' .. tenant.id, NOW) end
+end
+
 local function flush()
   for key, members in pairs(removals) do
     call_in_slices('ZREM', key, members)
@@ -128,10 +147,7 @@ local function flush()
   for key, fields in pairs(increments) do
     for field, amount in pairs(fields) do redis.call('HINCRBY', key, field, digits(amount)) end
   end
-  for tenant, bytes in pairs(charges) do
-    local key = tenant_key(tenant)
-    if redis.call('HINCRBY', key, 'bytes', digits(bytes)) <= 0 then redis.call('DEL', key) end
-  end
+  for tenant, bytes in pairs(charges) do apply_charge(tenant, bytes) end
   for key, workflow in pairs(changed_batches) do update_batch_expiry(key, workflow) end
   mark_claimable()
   for process, lines in pairs(notices) do redis.call('SPUBLISH', inbox_channel(process), table.concat(lines, '\n')) end

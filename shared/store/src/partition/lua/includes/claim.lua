@@ -1,11 +1,29 @@
 -- Choosing runs for a worker. Tenants take turns by weight, and each tenant's workflows take turns within that.
--- include: clock, numbers, keys, workflows, runs, changes
+-- include: clock, numbers, keys, workflows, tenants, runs, size, changes
 
-local MAX_CLAIMED_BYTES = 8 * 1024 * 1024
+local MAX_CLAIMED_BYTES = 2 * 1024 * 1024
+-- A larger run is sent without its payloads, and its worker reads those in parts.
+local MAX_WHOLE_BYTES, MAX_WHOLE_FIELDS, FIELDS_OF_NEW_RUN = 256 * 1024, 40, 3
+local OFFER_AGAIN_WHEN_SLOW, OFFER_AGAIN_WHEN_STOPPED = 100, 500
+local MAX_SUSPECTS_PASSED_OVER = 100
 local MAX_ROUNDS = 8
 local SPARE_CANDIDATES = 16 -- looked at beyond those needed, since some may have to be passed over
 -- One tenant can use at most 90% of a worker's slots: nine for each slot that stays free.
 local HELD_PER_FREE_SLOT = 9
+
+local function is_large(key)
+  local fields = redis.call('HLEN', key)
+  if fields <= FIELDS_OF_NEW_RUN or fields > MAX_WHOLE_FIELDS then return fields > MAX_WHOLE_FIELDS end
+  local bytes = 0
+  for _, field in ipairs(redis.call('HKEYS', key)) do bytes = bytes + redis.call('HSTRLEN', key, field) end
+  return bytes > MAX_WHOLE_BYTES
+end
+
+local function read_for_claim(key, may_be_large)
+  if not (may_be_large and is_large(key)) then return redis.call('HGETALL', key) end
+  local route, head = unpack(redis.call('HMGET', key, 'route', 'head'))
+  return { 'route', route, 'head', head, 'partial', string.format('%d %d', measure(key)) }
+end
 
 -- Leases the runs in `scored` (pairs of id and order), which the caller has removed from their stage. Returns how many
 -- of them fitted in the reply.
@@ -13,13 +31,13 @@ local HELD_PER_FREE_SLOT = 9
 -- `claim` holds the worker's `token`, `lease_end`, `format` and `free` slots, and the runs `held` by each tenant. It
 -- collects `ids`, their `holders`, `bytes` and the `reply`. The reply has one string for each run, because both sides
 -- handle that faster than a list. Its lines are the hash's fields and values, then the id, order and tenant.
-local function take(claim, workflow, scored)
+local function take(claim, workflow, scored, may_be_large)
   local reply, ids, holders, count, bytes = claim.reply, claim.ids, claim.holders, #claim.ids, claim.bytes
   local running, before = stage_key(workflow, 'running'), count
   for index = 1, #scored, 2 do
     if bytes >= MAX_CLAIMED_BYTES then break end
     local id, order = scored[index], scored[index + 1]
-    local lines = redis.call('HGETALL', RUN .. id)
+    local lines = read_for_claim(RUN .. id, may_be_large)
     local last = #lines
     lines[last + 1], lines[last + 2], lines[last + 3] = id, order, workflow.tenant
     local text = table.concat(lines, '\n')
@@ -37,7 +55,8 @@ end
 local function take_from_stage(claim, workflow, stage, most)
   local key = stage_key(workflow, stage)
   local scored = most > 0 and redis.call('ZPOPMIN', key, digits(most)) or {}
-  local count = #scored > 0 and take(claim, workflow, scored) or 0
+  -- A queued run has a journal only if it is a resume, which raises its workflow's format.
+  local count = #scored > 0 and take(claim, workflow, scored, stage ~= 'queued' or workflow.format > 1) or 0
   for index = 2 * count + 1, #scored, 2 do redis.call('ZADD', key, scored[index + 1], scored[index]) end
   return count, 2 * count < #scored or (count == most and redis.call('EXISTS', key) == 1), scored
 end
@@ -56,15 +75,30 @@ local function start_within_rate(claim, workflow, most)
   return count, more
 end
 
+local function is_stopped(tenant) return tenant.is_suspended or tenant.used > tenant.ceiling end
+
+local function offer_later(workflow, after)
+  set_timer('offer:' .. workflow.id, NOW + after)
+  return false
+end
+
 local function take_from_workflow(claim, workflow, most)
+  local tenant = load_tenant(workflow.tenant)
+  if is_stopped(tenant) then return 0, offer_later(workflow, OFFER_AGAIN_WHEN_STOPPED) end
   local resumed, more = take_from_stage(claim, workflow, 'resumed', most)
   if more or workflow.paused then return resumed, more end
-  local started
-  if workflow.rate then
-    started, more = start_within_rate(claim, workflow, most - resumed)
-  else
-    started, more = take_from_stage(claim, workflow, 'queued', most - resumed)
+  -- Runs that succeed make room, so a tenant whose failures have been mended can work its way out.
+  local is_slow, allowed, started = tenant.used > tenant.slow, most - resumed
+  if is_slow then
+    local may_start = tenant.used <= tenant.stop and redis.call('EXISTS', stage_key(workflow, 'running')) == 0
+    allowed = may_start and math.min(allowed, 1) or 0
   end
+  if workflow.rate then
+    started, more = start_within_rate(claim, workflow, allowed)
+  else
+    started, more = take_from_stage(claim, workflow, 'queued', allowed)
+  end
+  if more and is_slow then more = offer_later(workflow, OFFER_AGAIN_WHEN_SLOW) end
   return resumed + started, more
 end
 
@@ -100,7 +134,7 @@ local function take_round(claim, wanted)
   local eligible, total_weight = {}, 0
   for index = 1, #turns, 2 do
     if allowance(claim, turns[index]) > 0 then
-      local weight = tonumber(redis.call('HGET', tenant_key(turns[index]), 'weight')) or 1
+      local weight = load_tenant(turns[index]).weight
       eligible[#eligible + 1] = { tenant = turns[index], time = tonumber(turns[index + 1]), weight = weight }
       total_weight = total_weight + weight
     end
@@ -141,16 +175,33 @@ local function take_turns(claim, wanted)
   return true
 end
 
-local function take_suspect(claim)
-  local id = redis.call('LPOP', SUSPECTS)
-  local run = id and load_run(id)
-  if not run or run.stage ~= 'suspect' then return false end
-  if run.workflow.format > claim.format then
-    redis.call('RPUSH', SUSPECTS, id)
-    return false
+-- The worker holds `held` suspects, whose groups let it hold `allowed`. Returns the smallest group of those taken.
+local function take_suspects(claim, wanted, held, allowed)
+  local total, passed_over = redis.call('LLEN', SUSPECTS) + held, 0
+  for _ = 1, total - held do
+    if #claim.ids >= wanted or held >= allowed or claim.bytes >= MAX_CLAIMED_BYTES then break end
+    if passed_over >= MAX_SUSPECTS_PASSED_OVER then break end
+    local id = redis.call('LPOP', SUSPECTS)
+    local run = load_run(id)
+    local workflow = run and run.stage == 'suspect' and run.workflow
+    local group = workflow and math.min(run.state.group or total, total)
+    if not workflow then
+      passed_over = passed_over + 1
+    elseif workflow.format > claim.format or load_tenant(workflow.tenant).is_suspended
+      or allowance(claim, workflow.tenant) <= 0 then
+      redis.call('RPUSH', SUSPECTS, id)
+      passed_over = passed_over + 1
+    elseif group <= held then
+      redis.call('LPUSH', SUSPECTS, id)
+      break
+    else
+      run.state.group, held, allowed = group, held + 1, math.min(allowed, group)
+      save_state(run)
+      remove(stage_key(workflow, 'suspect'), id)
+      take(claim, workflow, { id, run.order }, true)
+      claim.held[workflow.tenant] = (claim.held[workflow.tenant] or 0) + 1
+    end
   end
-  remove(stage_key(run.workflow, 'suspect'), id)
-  take(claim, run.workflow, { id, run.order })
   flush()
-  return true
+  return allowed
 end

@@ -1,9 +1,10 @@
 -- Finishing a run. Every run that succeeds, fails or is cancelled goes through `finish`.
--- include: clock, numbers, keys, changes, lanes
+-- include: clock, numbers, keys, workflows, tenants, size, changes, lanes
 
 local LARGEST_NOTICE = 4096
 local HISTORY_DELAY = 1000 -- so that one trim serves many runs
-local NOW_TEXT = ' ' .. digits(NOW) .. ' '
+local NOW_DIGITS = digits(NOW)
+local NOW_TEXT = ' ' .. NOW_DIGITS .. ' '
 local has_late_watchers
 
 -- A notice has three lines: the run's id, its status, and its result if that is small enough to send.
@@ -45,6 +46,8 @@ local function finish(run, status, result, spilled_output, details, ...)
   end
   if not meta.test then increment(workflow.key, status, 1) end
   move(run, status)
+  add(ended_key(workflow, status), NOW_DIGITS, run.id)
+  if meta.test and status == 'failed' then add(retried_key(workflow), NOW_DIGITS, run.id) end
   redis.call('HSET', run.key, 'result', result, 'end', status .. NOW_TEXT .. run.order .. ' ' .. details, ...)
   if spilled_output ~= '' then redis.call('HSET', run.key, 'output', spilled_output) end
   charge(workflow.tenant, #result + #spilled_output)
@@ -52,6 +55,8 @@ local function finish(run, status, result, spilled_output, details, ...)
   if not workflow.trim_is_set then
     workflow.trim_is_set = true
     set_timer('history:' .. workflow.id, NOW + HISTORY_DELAY)
+    local tenant = load_tenant(workflow.tenant)
+    if tenant.used > tenant.trim then redis.call('ZADD', history_key(tenant.id), 'NX', NOW_DIGITS, workflow.id) end
   end
 end
 

@@ -1,5 +1,11 @@
--- Removing finished runs and deleted workflows. Each function handles at most `budget` runs and returns the count.
--- include: clock, numbers, keys, workflows, runs, changes, lanes, finish
+-- Removing finished runs, for their age, their number or their tenant's quota. They go in the order in which they
+-- ended. A failure that has not been repaired goes only for its age.
+-- include: clock, numbers, keys, workflows, tenants, runs, changes, finish
+
+-- A caller that waits for a run reads a large result just after it is told.
+local WATCHED_RESULT_KEPT_FOR = 2000
+local LOOK_AGAIN_AT_OPEN_RETRY, LOOK_AGAIN_AT_FAILED_RETRY = 1000, 60000
+local WORKFLOWS_PER_DROP = 20
 
 local function charged_for(payload_bytes, state)
   return RUN_OVERHEAD + payload_bytes + (state and cjson.decode(state).signalBytes or 0)
@@ -8,92 +14,149 @@ end
 local function keep_sample(workflow, key)
   redis.call('HSET', workflow.key, 'sample', redis.call('HGET', key, 'trigger'))
   redis.call('HDEL', workflow.key, 'sampleRun')
+  charge_for_samples(workflow)
 end
 
--- A run that is trimmed from the history stays readable by id until `keepResultFor` after it finished.
-local function trim_stage(workflow, stage, most_kept, kept_for, budget)
-  local index_key = stage_key(workflow, stage)
-  local count = redis.call('ZCARD', index_key)
-  if count == 0 then return 0 end
-  local expired = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - kept_for) * 1000))
-  -- A recent run must stay readable anyway, and deleting it later is cheaper than giving it an expiry now.
-  local old_enough = redis.call('ZCOUNT', index_key, '-inf', digits((NOW - workflow.keepResultFor) * 1000))
-  local surplus = math.min(count - most_kept, old_enough)
-  local trimmed, expiring_bytes, next_due, gone = 0, 0, NOW, {}
-  -- This reads one run more than it may trim, to learn when the next trim is due.
-  for index, id in ipairs(redis.call('ZRANGE', index_key, 0, math.min(math.max(surplus, expired), budget))) do
+local function first_ids(key, before, most)
+  return most > 0 and redis.call('ZRANGEBYSCORE', key, '-inf', digits(before), 'LIMIT', 0, most) or {}
+end
+
+-- Takes runs out of the history, and returns how many. They stay readable by id until `keepResultFor` after they
+-- ended. With `for_room` they do not, and it stops as soon as the tenant has room.
+local function discard(workflow, stage, ids, for_room)
+  if #ids == 0 then return 0 end
+  local tenant, sample_run = load_tenant(workflow.tenant), redis.call('HGET', workflow.key, 'sampleRun')
+  local count, expiring_bytes, gone = 0, 0, {}
+  -- A worker of format 1 may have trimmed a run, and left it in the sets that it does not know.
+  local orders = redis.call('ZMSCORE', stage_key(workflow, stage), unpack(ids))
+  for index, id in ipairs(ids) do
+    if for_room and tenant.used <= tenant.trim then break end
     local key = RUN .. id
-    local fields = redis.call('HMGET', key, 'end', 'route', 'state')
+    local fields = orders[index] and redis.call('HMGET', key, 'end', 'route', 'state') or {}
     if fields[1] then
-      local _, finished_at, _, bytes = read_end(fields[1])
-      if index > surplus and finished_at + kept_for > NOW then
-        next_due = count - trimmed > most_kept and NOW + HISTORY_DELAY or finished_at + kept_for
-        break
-      end
-      if id == workflow.sample_run then keep_sample(workflow, key) end
-      local batch = load_meta(fields[2]).batch_key
-      if batch then remove(batch .. ':runs', id) end
-      local readable_until = finished_at + workflow.keepResultFor
-      if readable_until > NOW then
-        redis.call('PEXPIREAT', key, digits(readable_until))
+      local meta, _, finished_at, _, bytes = load_meta(fields[2]), read_end(fields[1])
+      local readable_for = for_room and (meta.watcher and WATCHED_RESULT_KEPT_FOR or 0) or workflow.keepResultFor
+      local is_recent = finished_at + readable_for > NOW
+      if is_recent and for_room then break end
+      if id == sample_run then keep_sample(workflow, key) end
+      if meta.batch_key then remove(meta.batch_key .. ':runs', id) end
+      if is_recent then
+        redis.call('PEXPIREAT', key, digits(finished_at + readable_for))
         expiring_bytes = expiring_bytes + charged_for(bytes, fields[3])
       else
         gone[#gone + 1] = key
-        charge(workflow.tenant, -charged_for(bytes, fields[3]))
+        charge(tenant.id, -charged_for(bytes, fields[3]))
       end
     end
-    trimmed = index
+    count = index
   end
+  if count == 0 then return 0 end
   if #gone > 0 then redis.call('UNLINK', unpack(gone)) end
-  if trimmed > 0 then redis.call('ZREMRANGEBYRANK', index_key, 0, trimmed - 1) end
-  if expiring_bytes > 0 then refund_later(workflow.tenant, expiring_bytes, workflow.keepResultFor) end
-  if trimmed < count then set_timer('history:' .. workflow.id, next_due) end
-  return trimmed
+  if expiring_bytes > 0 then refund_later(tenant.id, expiring_bytes, workflow.keepResultFor) end
+  local sets = { stage_key(workflow, stage), ended_key(workflow, stage) }
+  if stage == 'failed' then sets[3] = retried_key(workflow) end
+  for _, key in ipairs(sets) do redis.call('ZREM', key, unpack(ids, 1, count)) end
+  return count
 end
 
-local function trim_history(workflow, budget)
-  workflow.sample_run = redis.call('HGET', workflow.key, 'sampleRun')
-  local done = trim_stage(workflow, 'succeeded', workflow.keepSucceeded, workflow.keepSucceededFor, budget)
-  for _, stage in ipairs({ 'failed', 'cancelled' }) do
-    done = done + trim_stage(workflow, stage, workflow.keepFailed, workflow.keepFailedFor, math.max(budget - done, 0))
-  end
-  return done
-end
-
-local function purge_run(workflow, id)
-  local key = RUN .. id
-  local meta, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
-  if not meta then return end
-  meta = load_meta(meta)
-  charge(workflow.tenant, -charged_for(ending and select(4, read_end(ending)) or measure(key), state))
-  if meta.batch then
-    local batch = batch_key(workflow, meta.batch)
-    redis.call('UNLINK', batch, batch .. ':runs', batch .. ':superseded')
-  end
-  if not ending then
-    remove(LEASES, id)
-    remove(TIMERS, 'run:' .. id)
-    redis.call('HDEL', WATCHERS, id)
-    if meta.lane then redis.call('UNLINK', lane_key(workflow, meta.lane)) end
-    if meta.flight then redis.call('DEL', seen_key(meta.flight)) end
-  end
-  redis.call('UNLINK', key)
-end
-
-local function purge_workflow(workflow, budget)
-  local done = 0
-  for stage in pairs(STATUS_OF) do
-    local scored = redis.call('ZPOPMIN', stage_key(workflow, stage), budget - done)
-    for index = 1, #scored, 2 do purge_run(workflow, scored[index]) end
-    done = done + #scored / 2
-    if done >= budget then
-      set_timer('purge:' .. workflow.id, NOW)
-      return done
+-- Returns the failed runs that nothing needs any more, and how many it looked at. A dedupe key names the first run of
+-- its record, so that run is needed for as long as its newest retry is open or has failed.
+local function repaired_failures(workflow, before, most)
+  local key, repaired = retried_key(workflow), {}
+  local ids = first_ids(key, before, most)
+  for _, id in ipairs(ids) do
+    local run = load_run(id)
+    local newest = run and newest_retry(run)
+    if newest and not FINAL[newest.stage] then
+      redis.call('ZADD', key, digits(NOW + LOOK_AGAIN_AT_OPEN_RETRY), id)
+    elseif newest and awaits_retry(newest) then
+      redis.call('ZADD', key, digits(NOW + LOOK_AGAIN_AT_FAILED_RETRY), id)
+    else
+      repaired[#repaired + 1] = id
     end
   end
-  charge(workflow.tenant, -(redis.call('HGET', workflow.key, 'documentBytes') or 0))
-  redis.call('ZREM', TIMERS, 'history:' .. workflow.id, 'offer:' .. workflow.id)
-  local key = workflow.key
-  redis.call('UNLINK', key, key .. ':revisions', key .. ':log', key .. ':lanes', key .. ':starts')
+  return repaired, #ids
+end
+
+-- Workers of format 1 do not list a run by when it ended. This lists some of those, newest first, and returns whether
+-- more are left.
+local function list_by_end(workflow, stage, budget)
+  local key, ended, cursor = stage_key(workflow, stage), ended_key(workflow, stage), stage .. 'ListedTo'
+  if redis.call('ZCARD', ended) >= redis.call('ZCARD', key) then return false end
+  local before = redis.call('HGET', workflow.key, cursor) or '+inf'
+  local scored = redis.call('ZREVRANGEBYSCORE', key, '(' .. before, '-inf', 'WITHSCORES', 'LIMIT', 0, budget)
+  for index = 1, #scored, 2 do
+    local run = load_run(scored[index])
+    redis.call('ZADD', ended, 'NX', run and run.finished_at or 0, scored[index])
+    if run and stage == 'failed' and (run.state.superseded or run.meta.test) then
+      redis.call('ZADD', retried_key(workflow), 'NX', run.finished_at, run.id)
+    end
+  end
+  local has_more = #scored == 2 * budget and redis.call('ZCARD', ended) < redis.call('ZCARD', key)
+  redis.call('HDEL', workflow.key, cursor)
+  if has_more then redis.call('HSET', workflow.key, cursor, scored[#scored]) end
+  return has_more
+end
+
+-- Returns how many runs it handled, and when there will be more.
+local function trim_stage(workflow, stage, most_kept, kept_for, budget)
+  if budget <= 0 or list_by_end(workflow, stage, budget) then return budget, NOW end
+  local ended = ended_key(workflow, stage)
+  local done = discard(workflow, stage, first_ids(ended, NOW - kept_for, budget))
+  local surplus, next_due = redis.call('ZCARD', stage_key(workflow, stage)) - most_kept, math.huge
+  if surplus > 0 then
+    -- A recent run must stay readable anyway, and deleting it later is cheaper than giving it an expiry now.
+    local before, most = NOW - workflow.keepResultFor, math.min(surplus, budget - done)
+    local candidates, ids, examined = stage == 'failed' and retried_key(workflow) or ended
+    if stage == 'failed' then ids, examined = repaired_failures(workflow, before, most) end
+    local count = discard(workflow, stage, ids or first_ids(ended, before, most))
+    done = done + (examined or count)
+    if count < surplus then
+      next_due = math.max((lowest_score(candidates) or math.huge) + workflow.keepResultFor, NOW + HISTORY_DELAY)
+    end
+  end
+  return done, done >= budget and NOW or math.min(next_due, (lowest_score(ended) or math.huge) + kept_for)
+end
+
+local function note_oldest_droppable(workflow)
+  local oldest = math.min(lowest_score(ended_key(workflow, 'succeeded')) or math.huge,
+    lowest_score(retried_key(workflow)) or math.huge)
+  local key = history_key(workflow.tenant)
+  if oldest == math.huge then return redis.call('ZREM', key, workflow.id) end
+  redis.call('ZADD', key, digits(oldest), workflow.id)
+end
+
+-- `most_kept` has the number of runs to keep for each final stage. Returns how many runs it handled.
+local function trim_history(workflow, most_kept, budget)
+  local done, next_due = 0, math.huge
+  for _, stage in ipairs({ 'succeeded', 'failed', 'cancelled' }) do
+    local kept_for = stage == 'succeeded' and workflow.keepSucceededFor or workflow.keepFailedFor
+    local count, due = trim_stage(workflow, stage, most_kept[stage], kept_for, budget - done)
+    done, next_due = done + count, math.min(next_due, due)
+  end
+  if next_due < math.huge then set_timer('history:' .. workflow.id, next_due) end
+  note_oldest_droppable(workflow)
   return done
+end
+
+-- Drops succeeded runs and repaired failures while the tenant is short of room. Returns how many runs it handled, and
+-- how many of them it dropped.
+local function drop_for_room(tenant, budget)
+  local done, dropped = 0, 0
+  for _, id in ipairs(redis.call('ZRANGE', history_key(tenant.id), 0, WORKFLOWS_PER_DROP - 1)) do
+    if tenant.used <= tenant.trim or done >= budget then break end
+    local workflow = load_workflow(id)
+    if workflow then
+      local repaired, examined = repaired_failures(workflow, NOW, math.floor((budget - done) / 2))
+      dropped = dropped + discard(workflow, 'failed', repaired, true)
+      local succeeded = first_ids(ended_key(workflow, 'succeeded'), NOW, budget - done - examined)
+      local count = discard(workflow, 'succeeded', succeeded, true)
+      done, dropped = done + examined + count, dropped + count
+      if #succeeded > 0 then redis.call('HSET', tenant.key, 'hadHistoryAt', digits(NOW)) end
+      note_oldest_droppable(workflow)
+    else
+      redis.call('ZREM', history_key(tenant.id), id)
+    end
+  end
+  return done, dropped
 end

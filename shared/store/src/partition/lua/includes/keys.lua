@@ -5,23 +5,29 @@ local TURN_CLOCK = PREFIX .. 'turn-clock' -- string: the virtual time of the las
 local LEASES = PREFIX .. 'leases' -- sorted set: running runs, by the end of their lease
 local HOLDERS = PREFIX .. 'holders' -- hash: running run to its lease's token, then the last chunk written under it
 local WATCHERS = PREFIX .. 'watchers' -- hash: run to the processes that began to wait for it after it was accepted
-local SUSPECTS = PREFIX .. 'suspects' -- list: runs suspected of crashing workers, to be tried alone
+local SUSPECTS = PREFIX .. 'suspects' -- list: runs suspected of crashing workers
 local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is due
 local SCHEDULES = PREFIX .. 'schedules' -- sorted set: workflows, by their next tick
 local PENDING_REFUNDS = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in keys that expire by then
+local RETENTION = PREFIX .. 'retention' -- string: the limits on history under which its timers were set
 
 local WORK_CHANNEL = PREFIX .. 'work'
 
 -- hash: `control` (JSON), `order` (of the newest run), a count for each final status, and the sample:
--- `sampleRun` or, once that run is trimmed, `sample`; until there is either, `testSample`.
+-- `sampleRun` or, once that run is trimmed, `sample`; until there is either, `testSample`. `documentBytes` and
+-- `sampleBytes` are what its tenant is charged for it.
 -- Beside it, each behind a colon:
 --   revisions, log     hash of documents and sorted set of descriptions, by revision
 --   STAGE              sorted set of the runs in that stage, by order
+--   STAGE:ended        sorted set of the runs in a final stage, by when they ended
+--   failed:retried     sorted set of the failed runs that may no longer be needed, by when to look at them
+--   seen, seen:TIME    sorted set of times; list of the fingerprints whose dedupe keys expire by then
 --   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
 --   starts             sorted set of the starts within the rate limit's window
 --   batch:ID           hash of a batch's counts: `open`, and each final status; `redoUntil`
 --   batch:ID:runs      sorted set of its runs, by order
 --   batch:ID:superseded     set of its unfinished runs whose record has a newer run
+--   batch:ID:waiting   set of its other runs that are waiting
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
 -- hash, with no line break in any value. Decoding JSON in Lua is slow, so the usual path decodes only `route`:
@@ -31,16 +37,27 @@ local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 --   state              JSON that most runs lack: counts of signals and of expired leases, and links to a retry
 --   signal:N, once:NAME     each signal, and each request or link that has sent one
 --   wait:ADDRESS       each open wait that a signal was sent to
+--   size:              'BYTES CHUNKS' of the first chunks of a long journal
 local RUN = PREFIX .. 'run:'
 
--- hash: `bytes` stored in this partition, `weight`
+-- hash: `bytes` stored in this partition; copies of its `weight`, `quota` and `suspended`; the bytes that it has
+-- `elsewhere`; and the notes of `tenants.lua` and `history.lua`
 local function tenant_key(id) return PREFIX .. 'tenant:' .. id end
 
 -- sorted set: the tenant's workflows with claimable runs, by their last turn
 local function ready_key(tenant) return PREFIX .. 'tenant:' .. tenant .. ':ready' end
 
+-- sorted set: the tenant's waiting runs that did not fit in TIMERS, by when they wake
+local function sleepers_key(tenant) return PREFIX .. 'tenant:' .. tenant .. ':sleepers' end
+
+-- sorted set: the tenant's workflows with history that may be dropped for room, by the oldest of it
+local function history_key(tenant) return PREFIX .. 'tenant:' .. tenant .. ':history' end
+
 -- string, expiring: the run that was created for an event or for a retry's idempotency key
 local function seen_key(fingerprint) return PREFIX .. 'seen:' .. fingerprint end
+
+-- hash, expiring: the fields of a large retry, which become its run when it is queued
+local function staged_key(name) return PREFIX .. 'staged:' .. name end
 
 -- string, expiring: a command's reply
 local function reply_key(request) return PREFIX .. 'reply:' .. request end
@@ -56,7 +73,7 @@ local STATUS_OF = {
   queued = 'queued', -- may start, unless its workflow is paused or over its rate
   blocked = 'queued', -- behind others with its concurrency key
   resumed = 'queued', -- has started before, or is a test: nothing holds it back
-  suspect = 'queued', -- may have crashed its workers, so it will run alone
+  suspect = 'queued', -- may have crashed its workers, so it runs beside few other suspects
   running = 'running',
   waiting = 'waiting',
   succeeded = 'succeeded',

@@ -31,6 +31,7 @@ local function queue_or_block(meta, order, id)
   enter(workflow, meta.test and 'resumed' or 'queued', order, id)
 end
 
+-- Returns how many runs it let go.
 local function fill_lane(workflow, lane, active)
   local room = math.min((workflow.concurrency or math.huge) - active, MAX_PROMOTED)
   local promoted = room > 0 and redis.call('ZPOPMIN', lane_key(workflow, lane), room) or {}
@@ -38,6 +39,7 @@ local function fill_lane(workflow, lane, active)
     move({ id = promoted[index], order = promoted[index + 1], workflow = workflow, stage = 'blocked' }, 'queued')
   end
   set_active_in_lane(workflow, lane, active + #promoted / 2)
+  return #promoted / 2
 end
 
 local function leave_lane(run)

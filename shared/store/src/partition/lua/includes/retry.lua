@@ -1,11 +1,14 @@
 -- Queueing a retry. Its hash comes ready made from `retry_preparation.rs`.
--- include: clock, keys, runs, changes, admit, format
+-- include: clock, numbers, keys, workflows, runs, changes, admit, format
 
--- Reads a retry from the arguments at `at`: its metadata, the format that it needs, its size, and a count of the field
--- names and values that follow. Also returns the index of the next argument.
+-- Reads a retry from the arguments at `at`: its metadata, the format that it needs, its size, the name and number of
+-- its staged fields or '' and 0, and a count of the field names and values that follow. Also returns the index of the
+-- next argument.
 local function read_retry(at)
-  local first, last = at + 4, at + 3 + tonumber(ARGV[at + 3])
+  local first, last = at + 6, at + 5 + tonumber(ARGV[at + 5])
   local retry = { meta = ARGV[at], format = ARGV[at + 1], bytes = #ARGV[at] + ARGV[at + 2], first = first, last = last }
+  retry.staged = ARGV[at + 3] ~= '' and staged_key(ARGV[at + 3])
+  retry.is_whole = not retry.staged or redis.call('HLEN', retry.staged) == tonumber(ARGV[at + 4])
   return retry, last + 1
 end
 
@@ -17,10 +20,12 @@ local function supersede(run)
     else
       count_in_batch(run.meta, 'open', -1)
       redis.call('SADD', run.meta.batch_key .. ':superseded', run.id)
+      redis.call('SREM', run.meta.batch_key .. ':waiting', run.id)
       -- Workers of format 1 do not know that set.
       raise_format(run.workflow, 2)
     end
   end
+  if run.stage == 'failed' then add(retried_key(run.workflow), digits(NOW), run.id) end
   run.state.superseded = true
   save_state(run)
 end
@@ -31,6 +36,10 @@ local function queue_retry(old, id, retry)
   supersede(newest)
   if newest ~= old then save_state(old) end
 
+  if retry.staged then
+    redis.call('RENAME', retry.staged, RUN .. id)
+    redis.call('PERSIST', RUN .. id)
+  end
   local fields = { 'route', retry.meta }
   for index = retry.first, retry.last do fields[#fields + 1] = ARGV[index] end
   call_in_slices('HSET', RUN .. id, fields)

@@ -30,4 +30,8 @@ local function stage_key(workflow, stage)
   return key
 end
 
+local function ended_key(workflow, stage) return stage_key(workflow, stage .. ':ended') end
+
+local function retried_key(workflow) return stage_key(workflow, 'failed:retried') end
+
 local function batch_key(workflow, batch) return workflow.key .. ':batch:' .. batch end

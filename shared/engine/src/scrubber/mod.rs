@@ -1,26 +1,28 @@
 //! Takes credentials out of all that a run records, wherever a receiver or a step has put them.
 
+mod forms;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use flumen_model::payload::Payload;
 use flumen_model::workflow::credentials;
 use serde_json::Value;
 use url::{Position, Url};
 
+use self::forms::{Forms, SHORTEST_EMBEDDED};
 use crate::answers::LINK_TOKEN_PREFIX;
 
 const MARKER: &str = "__REDACTED__";
-/// A shorter credential is hidden only where it is a whole value: it would be found inside
-/// ordinary words and ids.
-const SHORTEST_EMBEDDED: usize = 6;
 /// A shorter path is a route, such as `/api/v1/orders`, and holds no token.
 const SHORTEST_SECRET_PATH: usize = 24;
 
 #[derive(Clone, Default)]
 pub(crate) struct Scrubber {
-    /// Each credential in each form that it travels in, longest first.
-    forms: Arc<Vec<String>>,
+    /// Each credential in each form that it travels in.
+    forms: Arc<Forms>,
     /// What comes before the token in the run's approval links, if it may have any. Tokens are
     /// recognised by their shape, because a loop can make thousands.
     link_prefixes: Option<Vec<String>>,
@@ -28,11 +30,10 @@ pub(crate) struct Scrubber {
 
 impl Scrubber {
     pub fn hide(&mut self, credential: &str) {
-        if credential.is_empty() || self.forms.iter().any(|form| form == credential) {
+        if credential.is_empty() || self.forms.contains(credential) {
             return;
         }
-        let forms = Arc::make_mut(&mut self.forms);
-        forms.push(credential.to_owned());
+        let mut forms = vec![credential.to_owned()];
         if credential.len() >= SHORTEST_EMBEDDED {
             let in_form: String = form_urlencoded::byte_serialize(credential.as_bytes()).collect();
             let in_json = Value::from(credential).to_string();
@@ -52,8 +53,16 @@ impl Scrubber {
             forms.extend(trimmed.map(str::to_owned));
             forms.extend(secret_part_of_url(credential));
         }
-        forms.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
-        forms.dedup();
+        let known = Arc::make_mut(&mut self.forms);
+        forms.iter().for_each(|form| known.insert(form));
+    }
+
+    pub fn memory(&self) -> usize {
+        self.forms.memory
+    }
+
+    fn is_idle(&self) -> bool {
+        self.forms.is_empty() && self.link_prefixes.is_none()
     }
 
     pub fn hide_links(&mut self, prefixes: impl IntoIterator<Item = String>) {
@@ -62,14 +71,31 @@ impl Scrubber {
 
     /// The forms that the value holds, or `None` if there is nothing to take out of it.
     pub fn find_in(&self, value: &Value) -> Option<Vec<String>> {
-        let forms: Vec<_> = self.forms.iter().filter(|form| holds(value, form)).cloned().collect();
-        let holds_link = || self.link_prefixes.is_some() && holds(value, LINK_TOKEN_PREFIX);
-        (!forms.is_empty() || holds_link()).then_some(forms)
+        if self.is_idle() {
+            return None;
+        }
+        let (mut found, mut has_link) = (BTreeSet::new(), false);
+        for_each_text(value, &mut |text| {
+            self.forms.find(text, &mut found);
+            has_link |= self.link_prefixes.is_some() && text.contains(LINK_TOKEN_PREFIX);
+        });
+        (has_link || !found.is_empty()).then(|| found.into_iter().map(str::to_owned).collect())
+    }
+
+    /// Like `find_in`, but most text need not be parsed.
+    pub fn find_in_payload(&self, payload: &Payload) -> Option<Vec<String>> {
+        let is_clean = |json: &str| {
+            !json.contains('\\') && !json.contains(LINK_TOKEN_PREFIX) && !self.forms.may_be_in(json)
+        };
+        if self.is_idle() || payload.text().is_some_and(is_clean) {
+            return None;
+        }
+        self.find_in(&payload.view())
     }
 
     pub fn scrub(&self, value: &mut Value) {
         match value {
-            _ if self.forms.is_empty() && self.link_prefixes.is_none() => {}
+            _ if self.is_idle() => {}
             Value::String(text) if self.forms.contains(text) => *value = credentials::marker(),
             Value::String(text) => {
                 let is_only_link = self.scrub_links(text) && text == MARKER;
@@ -78,14 +104,17 @@ impl Scrubber {
                     *value = credentials::marker();
                 }
             }
-            Value::Number(_) if self.forms.iter().any(|form| holds(value, form)) => {
+            Value::Number(_) if long_digits(value).is_some_and(|it| self.forms.contains(&it)) => {
                 *value = credentials::marker()
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
             Value::Object(entries) => {
                 entries.values_mut().for_each(|entry| self.scrub(entry));
-                let forms = || self.forms.iter().map(String::as_str).chain([LINK_TOKEN_PREFIX]);
-                if entries.keys().any(|key| forms().any(|form| embeds(key, form))) {
+                let is_secret = |key: &String| {
+                    key.len() >= SHORTEST_EMBEDDED
+                        && (key.contains(LINK_TOKEN_PREFIX) || !self.forms_in(key).is_empty())
+                };
+                if entries.keys().any(is_secret) {
                     let rename = |(mut key, entry)| {
                         self.scrub_text(&mut key);
                         (key, entry)
@@ -95,6 +124,15 @@ impl Scrubber {
             }
             _ => {}
         }
+    }
+
+    /// Longest first.
+    fn forms_in(&self, text: &str) -> Vec<&str> {
+        let mut found = BTreeSet::new();
+        self.forms.find(text, &mut found);
+        let mut found = Vec::from_iter(found);
+        found.sort_by_key(|form| std::cmp::Reverse(form.len()));
+        found
     }
 
     /// Returns whether the text had a link.
@@ -118,16 +156,10 @@ impl Scrubber {
 
     pub fn scrub_text(&self, text: &mut String) {
         self.scrub_links(text);
-        for form in self.forms.iter() {
-            if text == form || embeds(text, form) {
-                *text = text.replace(form, MARKER);
-            }
+        for form in self.forms_in(text) {
+            *text = text.replace(form, MARKER);
         }
     }
-}
-
-fn embeds(text: &str, form: &str) -> bool {
-    form.len() >= SHORTEST_EMBEDDED && text.len() >= form.len() && text.contains(form)
 }
 
 /// A receiver never sees its own address whole, so it echoes only the path and query.
@@ -137,18 +169,27 @@ fn secret_part_of_url(credential: &str) -> Option<String> {
     (part.len() >= SHORTEST_SECRET_PATH).then(|| part.to_owned())
 }
 
-fn holds(value: &Value, form: &str) -> bool {
+/// The digits of a whole number that is long enough to be taken for a credential.
+fn long_digits(value: &Value) -> Option<String> {
+    let least = 10_u64.pow(SHORTEST_EMBEDDED as u32 - 1);
+    value.as_u64().filter(|number| *number >= least).map(|number| number.to_string())
+}
+
+/// Visits all that could be a credential, or hold one.
+fn for_each_text(value: &Value, visit: &mut impl FnMut(&str)) {
     match value {
-        Value::String(text) => text == form || embeds(text, form),
-        Value::Number(number) => {
-            form.len() >= SHORTEST_EMBEDDED
-                && number.as_u64().is_some_and(|number| form.parse() == Ok(number))
-        }
-        Value::Array(items) => items.iter().any(|item| holds(item, form)),
+        Value::String(text) => visit(text),
+        Value::Number(_) => long_digits(value).iter().for_each(|digits| visit(digits)),
+        Value::Array(items) => items.iter().for_each(|item| for_each_text(item, visit)),
         Value::Object(entries) => {
-            entries.iter().any(|(key, entry)| embeds(key, form) || holds(entry, form))
+            for (key, entry) in entries {
+                if key.len() >= SHORTEST_EMBEDDED {
+                    visit(key);
+                }
+                for_each_text(entry, visit);
+            }
         }
-        Value::Null | Value::Bool(_) => false,
+        Value::Null | Value::Bool(_) => {}
     }
 }
 
@@ -181,6 +222,21 @@ mod tests {
         let hook = "https://example.com/services/T000/B000/0123456789";
         assert_eq!(scrubbed(hook, json!("No /services/T000/B000/0123456789")), "No __REDACTED__");
         assert_eq!(scrubbed("https://example.com/api/v1", json!("/api/v1")), "/api/v1");
+    }
+
+    #[test]
+    fn each_of_many_credentials_is_found_also_in_text_that_is_not_parsed() {
+        let mut scrubber = Scrubber::default();
+        let token = |number: usize| format!("token-{number:04}-x");
+        (0..1_000).for_each(|number| scrubber.hide(&token(number)));
+        for number in [0, 500, 999] {
+            let json = format!(r#"["it is {}!"]"#, token(number));
+            for json in [json.replace('k', "\\u006b"), json] {
+                let found = scrubber.find_in_payload(&Payload::checked(&json).unwrap());
+                assert_eq!(found, Some(vec![token(number)]));
+            }
+        }
+        assert_eq!(scrubber.find_in(&token(1_000).into()), None);
     }
 
     #[test]

@@ -1,0 +1,44 @@
+-- What a tenant is charged for the data under its own hash tag.
+--
+-- The hash has `bytes`, and for keys that expire a field for each time by which they do. Members are charged by their
+-- number, and their fields as they are written.
+-- include: clock, numbers
+
+local USAGE = PREFIX .. 'usage'
+local MEMBER_BYTES, FIELD_BYTES, SCORE_BYTES, REQUEST_BYTES = 450, 20, 250, 600
+
+-- What was written in format 1 was not charged, so removing it could make the count negative.
+local function charge(bytes)
+  if bytes == 0 then return end
+  if redis.call('HINCRBY', USAGE, 'bytes', digits(bytes)) <= 0 then redis.call('HDEL', USAGE, 'bytes') end
+end
+
+local function has_expired(field) return (tonumber(field) or math.huge) <= NOW end
+
+-- Charges for a key that is kept for `lifetime` ms in all, until it expires.
+local function charge_while_kept(key, bytes, lifetime)
+  local granularity = math.max(math.floor(lifetime / 24), 1000)
+  local due = math.ceil(redis.call('PEXPIRETIME', key) / granularity) * granularity
+  if redis.call('HINCRBY', USAGE, digits(due), digits(bytes)) ~= bytes then return end
+  for _, field in ipairs(redis.call('HKEYS', USAGE)) do
+    if has_expired(field) then redis.call('HDEL', USAGE, field) end
+  end
+end
+
+local function used_bytes()
+  local fields, bytes = redis.call('HGETALL', USAGE), redis.call('HLEN', PREFIX .. 'member-ids') * MEMBER_BYTES
+  for index = 1, #fields, 2 do
+    if not has_expired(fields[index]) then bytes = bytes + math.max(tonumber(fields[index + 1]), 0) end
+  end
+  return bytes
+end
+
+-- `room` is what the quota leaves for this data, or '' if there is no quota.
+local function fits(bytes, room) return bytes <= 0 or room == '' or used_bytes() + bytes <= tonumber(room) end
+
+local function field_bytes(field, length) return length > 0 and FIELD_BYTES + #field + length or 0 end
+
+-- By how much a hash would grow if this field were set, or with '' removed.
+local function growth(key, field, value)
+  return field_bytes(field, #value) - field_bytes(field, redis.call('HSTRLEN', key, field))
+end

@@ -1,0 +1,97 @@
+//! Runs that are too large to read, hold or resume in one piece.
+
+use super::*;
+
+const ADA: &str = "ada@example.com";
+
+/// Follows `nextCursor`, and gives every step.
+async fn all_steps(flow: &Flow, id: &str, query: &str) -> Vec<Value> {
+    let (mut steps, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let mut page = flow.get(&format!("/runs/{id}?{query}{cursor}")).await.ok();
+        steps.append(page["steps"].as_array_mut().unwrap());
+        let Some(next) = page["nextCursor"].as_str() else { return steps };
+        cursor = format!("&cursor={next}");
+    }
+}
+
+#[tokio::test]
+async fn a_loop_that_records_more_than_the_limits_pays_exactly_through_a_crash_and_a_resume() {
+    const ITEMS: u64 = 2_500;
+    let fleet = Fleet::builder().env("FLUMEN_MAX_RUN_RECORD", "256KiB").env("FLUMEN_LEASE", "2s");
+    let mut fleet = fleet.env("FLUMEN_MAX_STEP_OUTPUT", "64KiB").start().await;
+    put_member(&fleet.api, ADA, 0).await;
+    let receiver = Receiver::answering(|_| Answer::status(402));
+    let pay = ["a", "b", "c"].map(|id| add_xp(id, ADA, json!(1)));
+    let steps =
+        json!([each("all", "{{trigger.body}}", 20, json!(pay)), fetch("report", &receiver)]);
+    let flow = fleet.api.deploy_steps(steps).await;
+    let id = flow.start(Value::from_iter(0..ITEMS)).await;
+    until("a part to be paid", async || xp_of(&fleet.api, ADA).await.as_u64() > Some(ITEMS)).await;
+    fleet.workers[0].kill();
+    fleet.add_worker(&[]).await;
+    let failed = flow.finished(&id).await;
+    assert_eq!(failed["error"]["nodeId"], "report");
+
+    receiver.answer(|_| Answer::ok());
+    let resumed = resume(&flow, &failed).await;
+    assert_eq!(
+        (&resumed["status"], xp_of(&fleet.api, ADA).await),
+        (&json!("succeeded"), json!(3 * ITEMS))
+    );
+    let id = text(&resumed["id"]);
+    assert_eq!(all_steps(&flow, id, "nodeId=b").await.len() as u64, ITEMS);
+    assert_eq!(all_steps(&flow, id, "nodeId=all").await[0]["output"]["passes"], ITEMS);
+}
+
+#[tokio::test]
+async fn a_large_run_is_read_in_pages_and_resumed_in_parts() {
+    let fleet = Fleet::start().await;
+    let large = Answer::ok().json(rows(600 << 10));
+    let (source, receiver) =
+        (Receiver::answering(move |_| large.clone()), Receiver::answering(|_| Answer::status(402)));
+    let mut steps: Vec<_> = (0..6).map(|number| fetch(&format!("get{number}"), &source)).collect();
+    steps.extend([fetch("report", &receiver), set("last", json!("{{steps.get5.body[7].id}}"))]);
+    let flow = fleet.api.deploy_steps(steps.into()).await;
+    let failed = flow.run_with(json!({})).await;
+    assert_eq!(step(&failed, "get3")["output"]["body"], rows(600 << 10));
+    let one = all_steps(&flow, text(&failed["id"]), "nodeId=report").await;
+    assert_eq!((one.len(), &one[0]["outcome"]), (1, &json!("refused")));
+
+    receiver.answer(|_| Answer::ok());
+    assert_eq!((resume(&flow, &failed).await["output"].take(), source.count()), (json!(7), 6));
+    let staged: Vec<Vec<String>> = fleet.redis.query_all(&["KEYS", "*:staged:*"]).await;
+    assert!(staged.concat().is_empty(), "{staged:?}");
+}
+
+#[tokio::test]
+async fn a_loop_of_many_waits_is_not_read_again_at_each_one() {
+    const WAITS: u64 = 300;
+    let fleet = Fleet::builder().workers(2).start().await;
+    let flow = fleet
+        .api
+        .deploy_steps(json!([each("all", "{{trigger.body}}", 1, json!([wait("ok")]))]))
+        .await;
+    let id = flow.start(Value::from_iter(0..WAITS)).await;
+    let answer = async |pass: u64| {
+        let signal = json!({ "nodeId": "ok", "loopPath": [pass], "data": pass });
+        flow.post(&format!("/runs/{id}/signal"), signal).await
+    };
+    let fields_read = async || {
+        let stats: Vec<String> = fleet.redis.query_all(&["INFO", "commandstats"]).await;
+        let counts = stats.iter().filter_map(|text| text.split_once("cmdstat_hget:calls="));
+        counts.flat_map(|(_, rest)| rest.split(',').next().unwrap().parse::<u64>()).sum::<u64>()
+    };
+    let mut reads_per_answer = Vec::new();
+    for pass in 0..WAITS {
+        await_stat(&flow, "waiting", 1).await;
+        let before = fields_read().await;
+        answer(pass).await.ok();
+        reads_per_answer.push(fields_read().await - before);
+    }
+    let late = &mut reads_per_answer[250..];
+    late.sort();
+    assert!(late[25] < 200, "{late:?}");
+    assert_eq!(flow.finished(&id).await["output"]["results"], Value::from_iter(0..WAITS));
+    assert_eq!(answer(3).await.refused(409, "ALREADY_ANSWERED")["answer"], 3);
+}

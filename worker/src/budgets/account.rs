@@ -1,0 +1,123 @@
+//! What one run holds of the worker's budgets.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use flumen_budget::Grant;
+use flumen_model::protocol::TenantId;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OnceCell, Semaphore, SemaphorePermit};
+
+use super::{Budgets, threads};
+
+/// The slots bound the memory of runs that hold less, so they need no grant.
+const UNCOUNTED_BYTES: usize = 32 << 10;
+/// A single step may take a while on so much data.
+const HEAVY_BYTES: usize = 256 << 10;
+
+pub(crate) struct Account<'a> {
+    budgets: &'a Budgets,
+    tenant: TenantId,
+    /// Older runs have a lower rank, and go first.
+    rank: u64,
+    /// What the run holds besides the engine's data.
+    base: AtomicUsize,
+    memory: Mutex<Option<Grant<TenantId>>>,
+    /// Once a run has its tenant's overdraft, it keeps it until its turn ends.
+    overdraft: OnceCell<Grant<TenantId>>,
+    has_overdrawn: Notify,
+    /// Under the overdraft, the run's passes read their replies one at a time.
+    overdrawn_read: Semaphore,
+}
+
+/// Memory for something that is being read.
+pub(crate) struct Reservation<'a> {
+    _grant: Grant<TenantId>,
+    _overdrawn: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(budgets: &'a Budgets, tenant: TenantId, rank: u64) -> Self {
+        Self {
+            budgets,
+            tenant,
+            rank,
+            base: AtomicUsize::new(0),
+            memory: Mutex::new(None),
+            overdraft: OnceCell::new(),
+            has_overdrawn: Notify::new(),
+            overdrawn_read: Semaphore::new(1),
+        }
+    }
+
+    pub fn set_base(&self, bytes: usize) {
+        self.base.store(bytes, Ordering::Relaxed);
+        self.hold(0);
+    }
+
+    /// Counts memory that the run has taken already.
+    pub fn hold(&self, bytes: usize) {
+        let bytes = bytes + self.base.load(Ordering::Relaxed);
+        if bytes > HEAVY_BYTES {
+            threads::move_to_pool();
+        }
+        match &mut *self.memory.lock() {
+            Some(grant) => grant.resize(bytes),
+            none if bytes > UNCOUNTED_BYTES => {
+                *none = Some(self.budgets.memory.charge(self.tenant, bytes))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn must_wait_for_memory(&self) -> bool {
+        !self.overdraft.initialized() && self.budgets.is_short_of_memory(self.tenant)
+    }
+
+    pub async fn wait_for_memory(&self) {
+        tokio::select! {
+            biased;
+            _ = self.budgets.memory.acquire_ranked(self.tenant, 1, self.rank) => {}
+            () = self.overdraw() => {}
+        }
+    }
+
+    pub async fn reserve(&self, bytes: usize) -> Reservation<'_> {
+        let memory = &self.budgets.memory;
+        let overdrawn = async {
+            self.overdraw().await;
+            self.overdrawn_read.acquire().await.ok()
+        };
+        let (_grant, _overdrawn) = tokio::select! {
+            biased;
+            grant = memory.acquire_ranked(self.tenant, bytes, self.rank) => (grant, None),
+            permit = overdrawn => (memory.charge(self.tenant, bytes), permit),
+        };
+        Reservation { _grant, _overdrawn }
+    }
+
+    /// The calls in flight may be waiting for memory, so the run that has the overdraft must not
+    /// wait for them.
+    pub async fn take_http_call(&self) -> Grant<TenantId> {
+        let (calls, has_overdrawn) = (&self.budgets.http_calls, self.has_overdrawn.notified());
+        let may_skip_queue = async {
+            if !self.overdraft.initialized() {
+                has_overdrawn.await;
+            }
+        };
+        tokio::select! {
+            biased;
+            grant = calls.acquire_ranked(self.tenant, 1, self.rank) => grant,
+            () = may_skip_queue => calls.charge(self.tenant, 1),
+        }
+    }
+
+    pub async fn take_mail_connection(&self) -> Grant<TenantId> {
+        self.budgets.mail.acquire_ranked(self.tenant, 1, self.rank).await
+    }
+
+    async fn overdraw(&self) {
+        let overdrafts = &self.budgets.overdrafts;
+        self.overdraft.get_or_init(|| overdrafts.acquire_ranked(self.tenant, 1, self.rank)).await;
+        self.has_overdrawn.notify_waiters();
+    }
+}
