@@ -1,5 +1,7 @@
 use std::num::NonZeroUsize;
 use std::pin::Pin;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use rand::rngs::StdRng;
@@ -73,9 +75,27 @@ fn it_is_never_overdrawn_every_request_is_served_and_nothing_leaks() {
 #[tokio::test]
 async fn work_that_blocks_holds_up_no_other_owner() {
     let pool = CpuPool::new("test", NonZeroUsize::MIN);
-    let (release, released) = std::sync::mpsc::channel();
+    let (release, released) = mpsc::channel();
     let blocked = pool.run(1, move || released.recv().is_ok());
     let (was_released, _, sent) =
         tokio::join!(blocked, pool.run(1, || ()), pool.run(2, move || release.send(())));
     assert!(was_released && sent.is_ok());
+}
+
+#[tokio::test]
+async fn a_pool_goes_through_its_queue_while_the_callers_thread_is_busy() {
+    let (pool, (sender, done)) = (CpuPool::new("test", NonZeroUsize::MIN), mpsc::channel());
+    let (open, gate) = mpsc::channel();
+    let mut first = Box::pin(pool.run('a', move || gate.recv()));
+    assert!(futures::poll!(&mut first).is_pending());
+    let queue = |number| {
+        let sender = sender.clone();
+        pool.run('a', move || sender.send(number))
+    };
+    let mut queued = Box::pin(futures::future::join_all((0..20).map(queue)));
+    assert!(futures::poll!(&mut queued).is_pending());
+    open.send(()).unwrap();
+    // This blocks the runtime's only thread.
+    let next = |_| done.recv_timeout(Duration::from_secs(60)).unwrap();
+    assert_eq!((0..20).map(next).collect::<Vec<_>>(), (0..20).collect::<Vec<_>>());
 }
