@@ -155,7 +155,7 @@ impl<'a> Execution<'a> {
     }
 
     fn stay_until_ms(&self) -> u64 {
-        if self.host.is_draining() {
+        if self.host.is_draining() || self.host.should_free_memory() {
             return 0;
         }
         let replay_ms = self.recorder.lock().stored_bytes as u64 / JOURNAL_BYTES_PER_STAY_MS;

@@ -58,6 +58,11 @@ pub trait Host: Sync {
         None
     }
 
+    /// Whether a run that has only sleeps left to do should be parked, however short they are.
+    fn should_free_memory(&self) -> bool {
+        false
+    }
+
     /// Whether the run has had the thread for long enough.
     fn should_yield(&self) -> bool {
         false

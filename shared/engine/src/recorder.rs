@@ -27,7 +27,7 @@ pub(crate) struct Recorder {
     /// Outputs as later steps need them, where the journal's are scrubbed.
     true_outputs: HashMap<StepAddress, Payload>,
     pub scrubber: Scrubber,
-    trigger_bytes: usize,
+    trigger: Payload,
     /// What the stored run takes, with its finished passes.
     pub stored_bytes: usize,
     /// The inputs of the steps that are under way and have not been recorded.
@@ -77,7 +77,7 @@ impl Recorder {
             journal,
             true_outputs,
             scrubber,
-            trigger_bytes: setup.trigger.bytes(),
+            trigger: setup.trigger.clone(),
             stored_bytes: setup.stored_bytes,
             open_bytes: 0,
             parsed_memory: Cell::new(0),
@@ -99,11 +99,14 @@ impl Recorder {
 
     /// What counts against the limit on a run's record.
     pub fn recorded_bytes(&self) -> usize {
-        self.trigger_bytes + self.journal.counted_bytes
+        self.trigger.bytes() + self.journal.counted_bytes
     }
 
     pub fn memory(&self) -> usize {
-        self.journal.memory() + self.parsed_memory.get() + self.scrubber.memory()
+        self.trigger.memory_with_parsed()
+            + self.journal.memory()
+            + self.parsed_memory.get()
+            + self.scrubber.memory()
     }
 
     /// This run's entry at an address, and its output with credentials put back.

@@ -101,6 +101,15 @@ impl Payload {
         self.text().map_or_else(|| self.measure().parsed_bytes(), str::len)
     }
 
+    pub fn memory_with_parsed(&self) -> usize {
+        match self.text().filter(|_| self.is_parsed()) {
+            Some(text) if text.len() >= LARGE_PAYLOAD_BYTES => {
+                text.len() + self.measure().parsed_bytes()
+            }
+            _ => self.memory(),
+        }
+    }
+
     /// Keeps only the text of a large value.
     pub fn compact(&mut self) {
         if self.is_parsed() && self.bytes() >= LARGE_PAYLOAD_BYTES {

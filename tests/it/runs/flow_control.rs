@@ -131,7 +131,7 @@ async fn a_tenant_at_its_quota_is_refused_until_it_frees_room() {
 }
 
 #[tokio::test]
-async fn only_a_small_signal_gets_past_the_quota() {
+async fn only_a_small_answer_to_an_open_wait_gets_past_the_quota() {
     let fleet = Fleet::start().await;
     fleet.cli(&["tenant", "create", "small", "--storage", "50000"]).await.ok();
     let flow =
@@ -142,6 +142,11 @@ async fn only_a_small_signal_gets_past_the_quota() {
     flow.post(&route, big.clone()).await.ok();
     flow.post(&route, big).await.refused(429, "BACKLOG_FULL");
     fleet.cli(&["tenant", "update", "small", "--storage", "25000"]).await.ok();
+    until("a signal that nothing waits for to be refused", async || {
+        flow.post(&route, json!({ "signal": "other" })).await.status == 429
+    })
+    .await;
+    flow.reached(&id, &["waiting"]).await;
     flow.post(&route, json!({ "signal": "go" })).await.ok();
     assert_eq!(flow.finished(&id).await["status"], "succeeded");
 }

@@ -59,6 +59,14 @@ async fn a_large_run_is_read_in_pages_and_resumed_in_parts() {
     assert_eq!((one.len(), &one[0]["outcome"]), (1, &json!("refused")));
 
     receiver.answer(|_| Answer::ok());
+    fleet.cli(&["tenant", "update", TENANT, "--storage", "4MiB"]).await.ok();
+    assert_eq!(flow.post("/retries", json!({})).await.ok()["skipped"], 1);
+    // The run and its copy are over this quota, which a retry may overdraw.
+    fleet.cli(&["tenant", "update", TENANT, "--storage", "6MiB"]).await.ok();
+    until("the worker to know the quota", async || {
+        flow.post("/test", json!({ "mode": "dry-run" })).await.status == 200
+    })
+    .await;
     assert_eq!((resume(&flow, &failed).await["output"].take(), source.count()), (json!(7), 6));
     let staged: Vec<Vec<String>> = fleet.redis.query_all(&["KEYS", "*:staged:*"]).await;
     assert!(staged.concat().is_empty(), "{staged:?}");

@@ -130,6 +130,7 @@ async fn nested_loops_share_one_bound_on_passes_and_one_on_bytes() {
     let asleep = statuses(&flow.reached(&id, &["waiting"]).await);
     assert_eq!(asleep.iter().filter(|step| *step == "nap:waiting").count(), 1_000);
 
-    let run = flow.call(json!({ "outer": vec![0; 50], "inner": ["x".repeat(50_000)] })).await;
+    let run = flow.call(json!({ "outer": vec![0; 50], "inner": ["x".repeat(200_000)] })).await;
     assert_eq!(run["error"]["code"], "LIMIT_EXCEEDED");
+    assert!(text(&run["error"]["message"]).contains("`concurrency`"), "{run}");
 }

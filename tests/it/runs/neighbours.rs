@@ -13,11 +13,19 @@ async fn assert_other_tenant_is_served(fleet: &Fleet) {
 }
 
 #[tokio::test]
-async fn replies_wait_for_memory_without_timing_out() {
+async fn replies_wait_for_memory() {
+    let text = "x".repeat(1 << 20);
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    std::io::Write::write_all(&mut packer, text.as_bytes()).unwrap();
+    let packed = Answer::ok().body("text/plain", packer.finish().unwrap());
+    assert_replies_wait(packed.header("content-encoding", "gzip")).await;
+    assert_replies_wait(Answer::ok().body("text/plain", text)).await;
+}
+
+async fn assert_replies_wait(large: Answer) {
     const MEMORY: usize = 16 << 20;
     let fleet = Fleet::builder().env("FLUMEN_WORKER_MEMORY", MEMORY).start().await;
     let (slow, gate) = holding("/slow");
-    let large = Answer::ok().body("text/plain", "x".repeat(1 << 20));
     let source = Receiver::answering(move |_| large.clone());
     let steps = json!([fetch("fetch", &source), fetch("slow", &slow), set("end", json!(1))]);
     let flow = deploy_ingest(&fleet.api, steps).await;
@@ -28,6 +36,14 @@ async fn replies_wait_for_memory_without_timing_out() {
     gate.open();
     await_stat(&flow, "succeeded", 40).await;
     assert_eq!(source.count(), 40);
+}
+
+#[tokio::test]
+async fn a_large_run_does_not_sleep_in_memory_that_is_scarce() {
+    let fleet = Fleet::builder().env("FLUMEN_WORKER_MEMORY", "16MiB").start().await;
+    let steps = json!([set("first", json!("{{trigger.body[0]}}")), delay("pause", "4s")]);
+    let flow = fleet.api.deploy_steps(steps).await;
+    flow.reached(&flow.start(rows(1 << 20)).await, &["waiting"]).await;
 }
 
 #[tokio::test]

@@ -69,6 +69,11 @@ impl<'a> Account<'a> {
         }
     }
 
+    pub fn should_free_memory(&self) -> bool {
+        self.overdraft.initialized()
+            || (self.memory.lock().is_some() && self.budgets.is_memory_scarce())
+    }
+
     pub fn must_wait_for_memory(&self) -> bool {
         !self.overdraft.initialized() && self.budgets.is_short_of_memory(self.tenant)
     }
@@ -83,6 +88,9 @@ impl<'a> Account<'a> {
 
     pub async fn reserve(&self, bytes: usize) -> Reservation<'_> {
         let memory = &self.budgets.memory;
+        if self.budgets.holds_little(self.tenant, bytes) {
+            return Reservation { _grant: memory.charge(self.tenant, bytes), _overdrawn: None };
+        }
         let overdrawn = async {
             self.overdraw().await;
             self.overdrawn_read.acquire().await.ok()

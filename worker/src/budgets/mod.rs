@@ -20,7 +20,7 @@ const ASSUMED_MEMORY_LIMIT: usize = 2 << 30;
 /// The rest is for caches, sandbox processes, and what a step needs only for a moment.
 const MEMORY_PERCENT: usize = 30;
 const MIN_MEMORY: usize = 16 << 20;
-/// A tenant that holds less than this part of the memory never waits for it.
+/// A tenant that holds less than this part of the memory does not wait for it.
 const SMALL_SHARE: usize = 32;
 const OVERDRAFTS: usize = 4;
 /// Mail servers turn away a client that opens many connections.
@@ -82,12 +82,22 @@ impl Budgets {
     }
 
     pub fn is_short_of_memory(&self, tenant: TenantId) -> bool {
-        self.memory.room(tenant) == 0
-            && self.memory.held(tenant) > self.memory.limit() / SMALL_SHARE
+        self.is_memory_scarce() && self.memory.room(tenant) == 0 && !self.holds_little(tenant, 0)
+    }
+
+    /// Until then, no tenant is near its share.
+    pub fn is_memory_scarce(&self) -> bool {
+        self.memory.used() >= self.memory.limit() / 2
+    }
+
+    /// Whether the tenant need not wait for `more`, even if overdrafts have filled the budget.
+    fn holds_little(&self, tenant: TenantId, more: usize) -> bool {
+        let limit = self.memory.limit();
+        self.memory.held(tenant) + more <= limit / SMALL_SHARE && self.memory.used() < 2 * limit
     }
 
     pub fn tenants_short_of_memory(&self) -> Vec<TenantId> {
-        if self.memory.used() < self.memory.limit() / 2 {
+        if !self.is_memory_scarce() {
             return Vec::new();
         }
         let tenants = self.memory.holdings().into_iter().map(|(tenant, _)| tenant);

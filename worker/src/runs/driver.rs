@@ -3,7 +3,6 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use flumen_budget::PARSED_JSON_FACTOR;
 use flumen_engine::{DryRun, Execution, Host, JournalUpdate, Outcome, Progress, RunSetup};
 use flumen_model::duration::Span;
 use flumen_model::protocol::{Error, ErrorCode, Mode, Result, StepError, StepErrorCode};
@@ -90,7 +89,7 @@ async fn take_turn(
         true => Box::pin(read_large(services, &mut claimed, loaded, account)).await?,
         false => store.read_claimed(&mut claimed, &loaded.plan).await?,
     };
-    account.set_base(run.data.trigger.bytes() * PARSED_JSON_FACTOR + run.data.signal_memory());
+    account.set_base(run.data.signal_memory());
     let span =
         tracing::info_span!("run", run.id = %run.summary.id, workflow.id = %workflow, revision);
     if let Some(traceparent) = &run.head.traceparent {

@@ -176,6 +176,10 @@ impl Host for LiveHost<'_> {
         self.account.must_wait_for_memory().then(wait)
     }
 
+    fn should_free_memory(&self) -> bool {
+        self.account.should_free_memory()
+    }
+
     fn should_yield(&self) -> bool {
         threads::should_yield()
     }

@@ -107,7 +107,10 @@ async fn run_passes(run: &mut StepRun<'_>, options: &LoopOptions) -> Result<(), 
     });
     let (mut in_flight, mut counted, mut interruption) = (FuturesUnordered::new(), 0_usize, None);
     loop {
-        let limit = (options.concurrency as usize).min(counted.max(1) + execution.sleepers.room());
+        let is_full =
+            execution.recorder.lock().recorded_bytes() > execution.setup.limits.max_run_record;
+        let limit = if is_full { 1 } else { options.concurrency as usize };
+        let limit = limit.min(counted.max(1) + execution.sleepers.room());
         while !abandoned.is_cancelled()
             && in_flight.len() < limit
             && let Some(pass) = passes.next()

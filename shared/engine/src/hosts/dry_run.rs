@@ -116,6 +116,10 @@ impl Host for DryRun<'_> {
         self.inner.wait_for_memory()
     }
 
+    fn should_free_memory(&self) -> bool {
+        self.inner.should_free_memory()
+    }
+
     fn should_yield(&self) -> bool {
         self.inner.should_yield()
     }

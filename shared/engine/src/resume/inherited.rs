@@ -1,7 +1,7 @@
 //! What a step takes from its inherited entry when it is reached again.
 
 use flumen_model::payload::Payload;
-use flumen_model::protocol::{StepError, StepErrorCode, StepStatus};
+use flumen_model::protocol::{RunId, StepError, StepErrorCode, StepStatus};
 use serde_json::Value;
 
 use crate::Entry;
@@ -50,7 +50,7 @@ impl StepRun<'_> {
     pub(crate) fn check_answer_still_holds(&mut self, answer: &Signal) -> Result<(), Fault> {
         let (earlier, prompt) = (self.inherited.as_deref(), &self.entry.input["prompt"]);
         let holds = match earlier.map(|entry| &entry.input["prompt"]).filter(|it| !it.is_null()) {
-            Some(seen) => seen == prompt,
+            Some(seen) => is_same_but_for_run_id(seen, prompt, self.execution.setup.id),
             None => prompt.is_null() || !answer.precedes_correction,
         };
         // `force` may have been sent for another reason, so it counts only after this refusal.
@@ -65,5 +65,15 @@ impl StepRun<'_> {
                        run has not gone on. Get the new request approved, then resume with \
                        `force: true`.";
         Err(Interruption::stop(Some(StepError::new(StepErrorCode::PlanChanged, message))).into())
+    }
+}
+
+/// Each run of a chain has another id, which changes nothing about what is asked.
+fn is_same_but_for_run_id(seen: &Value, prompt: &Value, run: RunId) -> bool {
+    let (seen_text, prompt_text, id) = (seen.to_string(), prompt.to_string(), run.to_string());
+    let earlier_id = prompt_text.find(&id).and_then(|at| seen_text.get(at..at + id.len()));
+    match earlier_id.filter(|earlier| earlier.parse::<RunId>().is_ok()) {
+        Some(earlier) => seen_text.replace(earlier, &id) == prompt_text,
+        None => seen == prompt,
     }
 }

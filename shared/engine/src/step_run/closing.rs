@@ -15,6 +15,9 @@ use crate::walk::Interruption;
 
 /// A trigger, options and blocks each wrap a few levels around a value that was within the limit.
 const WRAPPING_DEPTH: usize = 10;
+/// Passes that began together cannot know how much they will record. They may take the run this many
+/// times past its limit, while the loop begins no other.
+const RECORDS_IN_FLIGHT: usize = 4;
 
 /// How a step ended.
 struct Ending {
@@ -165,10 +168,16 @@ impl StepRun<'_> {
             let subject = format!("{subject}'s nesting");
             return Err(excess(&subject, "maxJsonDepth", limits.max_json_depth).into());
         }
-        if recorded_bytes + measure.bytes > limits.max_run_record {
+        let is_in_pass = self.execution.forgets_passes && !self.frame.path.is_empty();
+        let allowed =
+            limits.max_run_record.saturating_mul(if is_in_pass { RECORDS_IN_FLIGHT } else { 1 });
+        if recorded_bytes + measure.bytes > allowed {
             // `onError` must not carry on from this one, since every later step would add more.
             let limit = format_args!("{} bytes", limits.max_run_record);
-            let error = excess("All that the run records", "maxRunRecord", limit);
+            let mut error = excess("All that the run records", "maxRunRecord", limit);
+            if is_in_pass {
+                error.message.push_str(" Lower the loop's `concurrency`, then resume the run.");
+            }
             return Err(Interruption::stop(Some(error)).into());
         }
         Ok(())

@@ -104,7 +104,8 @@ fn a_payment_that_was_moved_to_another_branch_is_not_replaced_by_its_alternative
 
 #[test]
 fn an_approval_does_not_cover_a_corrected_prompt() {
-    let mut simulation = approved(json!([approval("Refund {{trigger.amount}}?"), pay("last")]));
+    let mut simulation =
+        approved(json!([approval("Refund {{trigger.amount}} in {{run.id}}?"), pay("last")]));
     // The first `force` may be meant for something else.
     for (trigger, is_forced) in [(Some(json!({ "amount": 2500 })), true), (None, false)] {
         simulation.resume(trigger, is_forced).unwrap();

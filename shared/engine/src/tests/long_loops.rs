@@ -82,3 +82,10 @@ fn pages_show_each_step_once() {
     outputs.sort();
     assert!(pages > 2 && outputs.into_iter().eq(0..PASSES.into()));
 }
+
+#[test]
+fn passes_that_begin_together_may_record_more_than_the_limit() {
+    let mut simulation = payouts(json!([set("wide", "x".repeat(10_000)), pay("pay")]));
+    simulation.setup.limits.max_run_record = 100_000;
+    assert_eq!((simulation.error(), simulation.paid().len()), (None, PASSES as usize));
+}

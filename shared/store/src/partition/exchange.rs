@@ -83,10 +83,10 @@ impl Claimed {
 
 /// Skips a run that cannot be read, so that it does not hold up the others. Its lease expires, and
 /// after several tries it fails.
-fn read_claims(texts: &[String], token: LeaseToken) -> Vec<Claimed> {
-    let mut claims = Vec::with_capacity(texts.len());
+fn read_claims(texts: &[String], triggers: Vec<String>, token: LeaseToken) -> Vec<Claimed> {
+    let (mut claims, mut triggers) = (Vec::with_capacity(texts.len()), triggers.into_iter());
     for text in texts {
-        match read_claim(text, token, claims.last()) {
+        match read_claim(text, &mut triggers, token, claims.last()) {
             Ok(claimed) => claims.push(claimed),
             Err(error) => tracing::error!(%error, "cannot take up a run"),
         }
@@ -94,10 +94,18 @@ fn read_claims(texts: &[String], token: LeaseToken) -> Vec<Claimed> {
     claims
 }
 
-fn read_claim(text: &str, token: LeaseToken, previous: Option<&Claimed>) -> Result<Claimed> {
+fn read_claim(
+    text: &str,
+    large_triggers: &mut impl Iterator<Item = String>,
+    token: LeaseToken,
+    previous: Option<&Claimed>,
+) -> Result<Claimed> {
     let mut lines = text.split('\n');
     let [tenant, order, id] = [(); 3].map(|()| lines.next_back().unwrap_or_default());
-    let fields = Fields::from_pairs(lines);
+    let mut fields = Fields::from_pairs(lines);
+    if fields.trigger.as_deref() == Some("") {
+        fields.trigger = large_triggers.next();
+    }
     let (meta, workflow, revision) = match previous {
         Some(last) if *last.lease_id.meta == fields.meta => {
             (Arc::clone(&last.lease_id.meta), last.workflow, last.revision)
@@ -144,10 +152,18 @@ impl Store {
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<ExchangeReply> {
         let script = script!(Finish, "partition/exchange");
-        let reply: (u64, u64, bool, usize, usize, String, Vec<String>) =
+        let reply: (u64, u64, bool, usize, usize, String, Vec<String>, Vec<String>) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
-        let (now_ms, timer, has_claimable_runs, suspects, suspects_allowed, outcomes, claims) =
-            reply;
+        let (
+            now_ms,
+            timer,
+            has_claimable_runs,
+            suspects,
+            suspects_allowed,
+            outcomes,
+            claims,
+            triggers,
+        ) = reply;
         let outcome = |code| match code {
             b'1' => CommitOutcome::Accepted,
             b'2' => CommitOutcome::NoRoom,
@@ -160,7 +176,7 @@ impl Store {
             suspects,
             suspects_allowed,
             outcomes: outcomes.bytes().map(outcome).collect(),
-            claimed: read_claims(&claims, exchange.token),
+            claimed: read_claims(&claims, triggers, exchange.token),
         })
     }
 

@@ -16,7 +16,7 @@ use flumen_model::duration::millis;
 use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
 use flumen_model::workflow::Workflow;
 
-const MAX_EVENTS: usize = 512;
+const MAX_EVENTS: usize = 256;
 const MAX_BYTES: usize = 2 << 20;
 
 pub struct NewRun {

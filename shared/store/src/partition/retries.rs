@@ -35,7 +35,8 @@ pub struct BulkRetry {
 #[serde(rename_all = "camelCase")]
 pub struct BulkRetried {
     pub queued: u64,
-    /// The runs that were left as they are, because resuming them could pay twice.
+    /// The runs that were left as they are, because resuming them could pay twice, or they are too
+    /// large for the memory or the quota.
     pub skipped: u64,
     /// The first few of those, with the reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]

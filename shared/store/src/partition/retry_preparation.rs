@@ -8,7 +8,9 @@ use std::sync::Arc;
 use flumen_engine::answers::Signal;
 use flumen_engine::{Plan, Resumption, resume};
 use flumen_model::crypto::fingerprint;
-use flumen_model::protocol::{ErrorCode, RequestId, Result, RetryFrom, Revision, RunId, RunSource};
+use flumen_model::protocol::{
+    Error, ErrorCode, RequestId, Result, RetryFrom, Revision, RunId, RunSource,
+};
 use flumen_model::workflow::Workflow;
 use serde_json::{Value, json};
 
@@ -17,6 +19,7 @@ use super::run_data::Keep;
 use super::run_meta::RunMeta;
 use super::run_reader::Reading;
 use super::{Head, RunData, StoredRun, encode, format};
+use crate::quota::RETRY_AFTER;
 use crate::{Args, Store, args, script};
 
 /// The most that one call writes. A larger retry is first written in parts, under another key.
@@ -177,8 +180,16 @@ impl<'a> RetryPreparer<'a> {
             (head.format, head.is_forced) = (format, is_forced);
         }
         retry.add("head", encode(&head));
-        if retry.bytes > MAX_CALL_BYTES || retry.fields.len() > MAX_CALL_FIELDS {
-            self.stage(&mut retry).await?;
+        let is_large = retry.bytes > MAX_CALL_BYTES || retry.fields.len() > MAX_CALL_FIELDS;
+        if is_large && !self.stage(&mut retry).await? {
+            let message = format!(
+                "A retry of this run stores {} bytes beside it, and the tenant's storage quota has no \
+                 room for that. Make room, or ask the operator for more.",
+                retry.bytes
+            );
+            return Ok(Some(Err(
+                Error::new(ErrorCode::BacklogFull, message).retry_after(RETRY_AFTER)
+            )));
         }
         Ok(Some(Ok(retry)))
     }
@@ -196,15 +207,15 @@ impl<'a> RetryPreparer<'a> {
         Ok(plan.clone())
     }
 
-    async fn stage(&mut self, retry: &mut PreparedRetry) -> Result<()> {
-        // Staged fields are not charged, so the tenant must have room for them first.
-        self.store.check_quota(self.workflow.tenant, retry.bytes).await?;
+    /// Returns false if the tenant has no room for the retry.
+    async fn stage(&mut self, retry: &mut PreparedRetry) -> Result<bool> {
         let (name, script) = (RequestId::mint(), script!(Write, "partition/stage_retry"));
         self.staged.push(name);
         retry.staged = Some((name, retry.fields.len()));
         let mut fields = std::mem::take(&mut retry.fields).into_iter().peekable();
         while fields.peek().is_some() {
-            let (mut args, mut bytes) = (args![name.to_string()], 0);
+            let (mut args, mut bytes) =
+                (args![name.to_string(), self.workflow.tenant.to_string(), retry.bytes], 0);
             for (name, value) in fields.by_ref().take(MAX_CALL_FIELDS) {
                 bytes += value.len();
                 args.push(name).push(value);
@@ -212,9 +223,11 @@ impl<'a> RetryPreparer<'a> {
                     break;
                 }
             }
-            self.store.call::<()>(script, self.workflow.id.partition().into(), &args).await?;
+            if !self.store.call(script, self.workflow.id.partition().into(), &args).await? {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 }
 

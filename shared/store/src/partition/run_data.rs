@@ -67,11 +67,7 @@ impl RunData {
     }
 
     pub(super) fn memory(&self) -> usize {
-        let trigger = match self.trigger.is_parsed() {
-            true => self.trigger.measure().parsed_bytes(),
-            false => self.trigger.bytes(),
-        };
-        trigger + self.journal.memory() + self.signal_memory()
+        self.trigger.memory_with_parsed() + self.journal.memory() + self.signal_memory()
     }
 
     /// `page` begins with the last chunk and the last signal that the data has.

@@ -20,7 +20,7 @@ use super::run_reader::RunReader;
 use super::{StoredRun, encode, format};
 use crate::{Store, args, script};
 
-/// An approval must get through to a tenant that is out of room, so that its runs can end.
+/// An answer to an open wait must get through to a tenant that is out of room, so that its runs can end.
 const LARGEST_FREE_SIGNAL: usize = 4096;
 /// A run is read again for each retry that a link follows, and for each signal that comes between.
 const MAX_READS: usize = 200;
@@ -247,7 +247,7 @@ impl Store {
             received_at_ms: run.read_at_ms,
             precedes_correction: false,
         });
-        if signal.len() > LARGEST_FREE_SIGNAL
+        if (signal.len() > LARGEST_FREE_SIGNAL || acceptance.open_wait.is_none())
             && let Some(workflow) = self.reload_workflow(run.summary.workflow_id).await?
         {
             self.check_memory_pressure(workflow.id.partition())?;

@@ -38,8 +38,6 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// A shorter body is read without a reservation, since the number of calls bounds those.
 const UNRESERVED_BODY_BYTES: usize = 64 << 10;
-/// Allows for the usual text. A body that inflates further is counted once it has been read.
-const USUAL_GZIP_RATIO: usize = 16;
 /// A body is copied on its way into the step's output.
 const COPIES_OF_BODY: usize = 2;
 
@@ -61,21 +59,20 @@ pub(super) async fn read(
     }
     let (head, mut incoming) = response.into_parts();
     let (limit, declared) = (limits.max_step_output, incoming.size_hint().exact());
-    let (mut body, mut _reserved) = (Vec::new(), None);
-    let unreserved =
-        UNRESERVED_BODY_BYTES / if is_gzipped(&head.headers) { USUAL_GZIP_RATIO } else { 1 };
-    read_up_to(&mut incoming, &mut body, limit.min(unreserved), url).await?;
-    if body.len() > unreserved {
-        let length =
-            declared.filter(|_| !is_gzipped(&head.headers)).and_then(|it| it.try_into().ok());
+    let (mut body, mut reserved, unreserved) = (Vec::new(), None, limit.min(UNRESERVED_BODY_BYTES));
+    read_up_to(&mut incoming, &mut body, unreserved, url).await?;
+    let is_gzipped = is_gzipped(&head.headers);
+    if body.len() > unreserved
+        || (is_gzipped && inflate(body.clone(), &head.headers, unreserved, url)?.len() > unreserved)
+    {
+        let length = declared.filter(|_| !is_gzipped).and_then(|length| length.try_into().ok());
         let length = length.unwrap_or(limit).min(limit);
         let reserving = memory.account.reserve(COPIES_OF_BODY * length);
-        _reserved = Some(memory.stopwatch.pause_during(Box::pin(reserving)).await);
+        reserved = Some(memory.stopwatch.pause_during(Box::pin(reserving)).await);
         threads::move_to_pool();
-        body.reserve(length.saturating_sub(body.len()));
         read_up_to(&mut incoming, &mut body, limit, url).await?;
     }
-    let body = inflate(body, &head.headers, limit, url)?;
+    let (body, _reserved) = (inflate(body, &head.headers, limit, url)?, reserved);
     if body.len() > limit {
         return Err(too_much("The response's body", "maxStepOutput", format!("{limit} bytes")));
     }

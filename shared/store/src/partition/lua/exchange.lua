@@ -4,7 +4,7 @@
 --   commit is a run, its token, its metadata, the last chunk written under that token or '', this chunk's number and
 --   text or '' and '', a kind, and the values that VALUES_OF lists.
 -- Result: {now, the soonest timer set or 0, whether runs are left, how many of the first claimed runs are suspects,
---   their smallest group, an outcome for each commit, {claimed run, ...}}.
+--   their smallest group, an outcome for each commit, {claimed run, ...}, {large trigger, ...}}.
 -- include: clock, numbers, keys, tenants, runs, size, changes, finish, claim
 
 local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 9, 7
@@ -143,7 +143,7 @@ end
 local outcomes = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
 local wanted, more, suspects, group = tonumber(ARGV[5]), true, 0, tonumber(ARGV[8])
-local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, bytes = 0 }
+local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, triggers = {}, bytes = 0 }
 if wanted > 0 then
   claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[9])
   local last_key = last_claim_key(ARGV[1])
@@ -161,4 +161,4 @@ if wanted > 0 then
   end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspects, group, outcomes, claim.reply }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspects, group, outcomes, claim.reply, claim.triggers }

@@ -5,7 +5,7 @@
 --   the result, and the others have 'partial' with the run's size.
 -- include: clock, numbers, runs, size
 
-local MAX_BYTES, MAX_PARTS = 1024 * 1024, 1000
+local MAX_BYTES, MAX_PARTS = 1024 * 1024, 500
 local run = load_run(ARGV[2])
 if not run or (ARGV[1] ~= '' and run.workflow.tenant ~= ARGV[1]) then return {} end
 

@@ -30,7 +30,8 @@ end
 --
 -- `claim` holds the worker's `token`, `lease_end`, `format` and `free` slots, and the runs `held` by each tenant. It
 -- collects `ids`, their `holders`, `bytes` and the `reply`. The reply has one string for each run, because both sides
--- handle that faster than a list. Its lines are the hash's fields and values, then the id, order and tenant.
+-- handle that faster than a list. Its lines are the hash's fields and values, then the id, order and tenant. A
+-- large trigger is empty there, and is the next in `triggers`.
 local function take(claim, workflow, scored, may_be_large)
   local reply, ids, holders, count, bytes = claim.reply, claim.ids, claim.holders, #claim.ids, claim.bytes
   local running, before = stage_key(workflow, 'running'), count
@@ -40,6 +41,13 @@ local function take(claim, workflow, scored, may_be_large)
     local lines = read_for_claim(RUN .. id, may_be_large)
     local last = #lines
     lines[last + 1], lines[last + 2], lines[last + 3] = id, order, workflow.tenant
+    -- Joining a large trigger to the rest would take twice as long as reading it.
+    for value = 2, last, 2 do
+      if #lines[value] > MAX_WHOLE_BYTES and lines[value - 1] == 'trigger' then
+        claim.triggers[#claim.triggers + 1], bytes = lines[value], bytes + #lines[value]
+        lines[value] = ''
+      end
+    end
     local text = table.concat(lines, '\n')
     count, bytes = count + 1, bytes + #text
     reply[count], ids[count] = text, id
