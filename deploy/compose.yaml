@@ -12,6 +12,9 @@ x-flumen: &flumen
   depends_on:
     redis:
       condition: service_healthy
+    # Runs go on without the database, so Flumen does not wait for it to be healthy.
+    postgres:
+      condition: service_started
   restart: unless-stopped
   # The 25 s drain, and time to hand runs back.
   stop_grace_period: 30s
@@ -21,6 +24,7 @@ x-flumen: &flumen
 
 x-settings: &settings
   FLUMEN_REDIS: redis://redis:6379
+  FLUMEN_HISTORY: postgres://flumen:${POSTGRES_PASSWORD:-}@postgres:5432/flumen
   FLUMEN_SECRET_KEY: ${FLUMEN_SECRET_KEY:?put one in deploy/.env, made with `openssl rand -base64 32`}
 
 services:
@@ -57,6 +61,22 @@ services:
     restart: unless-stopped
     volumes: ["redis:/data"]
 
+  postgres:
+    image: postgres:17-alpine
+    environment:
+      POSTGRES_USER: flumen
+      POSTGRES_DB: flumen
+      # Hexadecimal, because it goes into a URL as it is.
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put one in deploy/.env, made with `openssl rand -hex 16`}
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=flumen]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+    # Parallel queries need more than a container's default of 64 MB.
+    shm_size: 256mb
+    volumes: ["postgres:/var/lib/postgresql/data"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     ports: ["127.0.0.1:9090:9090"]
@@ -82,4 +102,5 @@ services:
 
 volumes:
   redis:
+  postgres:
   prometheus:

@@ -24,9 +24,11 @@ apt_install() {
 install_system_packages() {
     local missing=() pair
     for pair in cc:build-essential chromium:chromium curl:curl luacheck:lua-check openssl:openssl \
-        ps:procps redis-server:redis-server shellcheck:shellcheck "$@"; do
+        ps:procps redis-server:redis-server shellcheck:shellcheck sqlite3:sqlite3 "$@"; do
         has "${pair%:*}" || missing+=("${pair#*:}")
     done
+    # Debian keeps the server's programs off the PATH.
+    has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     if has apt-get && ! /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null; then
         missing+=(python3-aiosmtpd)

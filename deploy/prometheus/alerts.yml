@@ -100,6 +100,18 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "A tenant is over its storage quota, so its events are refused." }
 
+      - alert: FlumenHistoryBehind
+        expr: max by (namespace) (flumen_history_lag_seconds) > 120
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "History is {{ $value | humanizeDuration }} behind, and Redis holds the backlog." }
+
+      - alert: FlumenHistoryErrors
+        expr: sum by (namespace) (rate(flumen_history_errors_total[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Calls to the history database keep failing." }
+
       - alert: FlumenDispatchRestarted
         expr: sum by (namespace) (increase(flumen_dispatch_restarts_total[10m])) > 0
         labels: { severity: warning }

@@ -209,3 +209,23 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, namespace: bad }
             exp_annotations: { summary: "A worker's loop that claims and commits runs has panicked." }
+
+  - name: the history database stays down, or only restarts
+    interval: 1m
+    input_series:
+      - { series: 'flumen_history_lag_seconds{namespace="bad"}', values: 0+60x20 }
+      - { series: 'flumen_history_lag_seconds{namespace="good"}', values: 2x4 60 120 180 2x12 }
+      - { series: 'flumen_history_errors_total{namespace="bad"}', values: 0+60x20 }
+      - { series: 'flumen_history_errors_total{namespace="good"}', values: 0x4 60 120 180x13 }
+    alert_rule_test:
+      - { alertname: FlumenHistoryBehind, eval_time: 7m }
+      - alertname: FlumenHistoryBehind
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: bad }
+            exp_annotations: { summary: "History is 10m 0s behind, and Redis holds the backlog." }
+      - alertname: FlumenHistoryErrors
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: bad }
+            exp_annotations: { summary: "Calls to the history database keep failing." }

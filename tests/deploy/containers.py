@@ -137,9 +137,10 @@ class Host:
         return run(*gateway.confined(self.hosts, ["flumen", *line.split()]), env=gateway.env)
 
 
-def compose_services(directory: Path, secret_key: str) -> Any:
+def compose_services(directory: Path, secret_key: str, postgres_password: str = "c0ffee") -> Any:
     """Takes the directory for the project's, so that nobody's own deploy/.env is read."""
-    (directory / ".env").write_text(f"FLUMEN_SECRET_KEY={secret_key}\n")
+    variables = f"FLUMEN_SECRET_KEY={secret_key}\nPOSTGRES_PASSWORD={postgres_password}\n"
+    (directory / ".env").write_text(variables)
     compose = ("docker-compose", "-f", "deploy/compose.yaml", "--project-directory", directory)
     env = {"PATH": os.environ["PATH"]}
     return json.loads(run(*compose, "config", "--format", "json", env=env))["services"]

@@ -28,6 +28,16 @@ def test_compose_needs_a_secret_key(tmp_path: Path) -> None:
         compose_services(tmp_path, "")
 
 
+def test_compose_points_flumen_at_its_postgres(tmp_path: Path) -> None:
+    services = compose_services(tmp_path, "key", "abc123")
+    url = "postgres://{POSTGRES_USER}:{POSTGRES_PASSWORD}@postgres:5432/{POSTGRES_DB}"
+    for name in ("gateway", "worker"):
+        history = services[name]["environment"]["FLUMEN_HISTORY"]
+        assert history == url.format_map(services["postgres"]["environment"])
+    with pytest.raises(Refused, match="openssl rand -hex"):
+        compose_services(tmp_path, "key", "")
+
+
 @pytest.mark.parametrize(
     "values", ["helm/values.yaml", "helm/values-production.yaml", "tests/deploy/values-all.yaml"]
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from containers import Host, compose_services
 from kubernetes import Release
+from postgres import await_stored_runs, postgres
 from processes import Refused, run, serving, until
 from tenant import Tenant, new_secret_key, probe
 
@@ -93,9 +94,14 @@ def test_the_chart_with_every_option_runs_on_an_outside_redis(
 
 
 def test_compose(host: Host, tmp_path: Path) -> None:
-    host.load_compose(compose_services(tmp_path, new_secret_key()))
-    host.start("redis", "gateway", "worker")
-    Tenant.create(host).place_order()
+    services = compose_services(tmp_path, new_secret_key())
+    host.load_compose(services)
+    variables = services["postgres"]["environment"]
+    user, password, name = (variables[f"POSTGRES_{each}"] for each in ("USER", "PASSWORD", "DB"))
+    with postgres(user, password, name):
+        host.start("redis", "gateway", "worker")
+        Tenant.create(host).place_order()
+        await_stored_runs(f"postgres://{user}:{password}@127.0.0.1/{name}", 1)
 
 
 def test_the_release_archive(own_network: None, tmp_path: Path) -> None:

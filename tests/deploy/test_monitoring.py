@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from urllib.request import urlopen
 import pytest
 from containers import Host
 from kubernetes import Release
+from postgres import postgres
 from processes import DEADLINE, ROOT, serving, until
 from tenant import BUILDER, ORDER, Tenant
 
@@ -55,12 +57,22 @@ def scrape_configs(release: Release) -> Iterator[dict[str, Any]]:
 
 
 @pytest.fixture
-def tenant(release: Release, host: Host, tmp_path: Path) -> Iterator[Tenant]:
+def database(own_network: None) -> Iterator[ExitStack]:
+    """Closing it stops the server."""
+    with ExitStack() as server:
+        server.enter_context(postgres("flumen", "password", "flumen"))
+        yield server
+
+
+@pytest.fixture
+def tenant(release: Release, host: Host, database: ExitStack, tmp_path: Path) -> Iterator[Tenant]:
     release.install(
         "--set=keda.enabled=true,keda.minReplicas=0,keda.prometheusUrl=http://prometheus:9090",
         "--set=serviceMonitor.enabled=true",
         "--set-file=serviceMonitor.rules=deploy/prometheus/alerts.yml",
     )
+    history = {"stringData": {"FLUMEN_HISTORY": "postgres://flumen:password@localhost/flumen"}}
+    release.kubectl("patch", "secret", "flumen-generated", "-p", json.dumps(history))
     host.load_chart(release)
     host.start("redis", "gateway", "worker")
     tenant = Tenant.create(host)
@@ -99,7 +111,7 @@ def test_every_panel_has_data(release: Release, tenant: Tenant) -> None:
 
 
 def test_alerts_and_keda_follow_a_fleet_in_trouble(
-    release: Release, host: Host, tenant: Tenant
+    release: Release, host: Host, database: ExitStack, tenant: Tenant
 ) -> None:
     triggers = release.get("scaledobject", "flumen-worker")["spec"]["triggers"]
     keda = {one["name"]: one["metadata"]["query"] for one in triggers if one["type"] != "cpu"}
@@ -120,6 +132,11 @@ def test_alerts_and_keda_follow_a_fleet_in_trouble(
     for rule in rules:
         for selector in re.findall(r"\b(?:flumen_\w+|up)\b(?:\{.*?\})?", rule["query"]):
             until(f"{selector} of {rule['name']}", partial(values, selector))
+
+    database.close()
+    tenant.start(order)
+    until("its alert", lambda: "FlumenHistoryErrors" in active_alerts())
+    until("history to fall behind", lambda: values("flumen_history_lag_seconds > 5"))
 
     host.stop("worker")
     for _ in range(3):

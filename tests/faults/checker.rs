@@ -192,7 +192,7 @@ async fn stats(workflows: &Workflows, route: Route) -> Value {
 }
 
 /// The gateway may still be getting over the last fault.
-async fn read(api: &Api, path: &str) -> Value {
+pub(super) async fn read(api: &Api, path: &str) -> Value {
     eventually(path, async || Some(api.get(path).await).filter(|reply| reply.status != 503))
         .await
         .ok()

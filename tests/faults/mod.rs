@@ -4,6 +4,7 @@
 pub(crate) mod bank;
 pub(crate) mod checker;
 pub(crate) mod clients;
+mod history;
 pub(crate) mod proxy;
 mod report;
 mod saboteur;
@@ -24,7 +25,7 @@ pub use self::report::{Breach, Report};
 pub use self::saboteur::Fault;
 use self::saboteur::Saboteur;
 use self::workflows::Workflows;
-use crate::{DEADLINE, Fleet, Redis, Security, Topology, binary};
+use crate::{DEADLINE, Database, DatabaseKind, Fleet, Redis, Security, Topology, binary};
 
 /// Breaks two gateways, three workers and their Redis under load, and checks that nothing was lost,
 /// paid twice or stuck. Everything runs on loopback and ends with the test.
@@ -36,6 +37,9 @@ pub struct Options {
     seed: u64,
     #[arg(long, value_enum, default_value = "single")]
     topology: Topology,
+    /// Keeps history in this database, and checks its runs and its ledger at the end
+    #[arg(long, value_enum)]
+    history: Option<DatabaseKind>,
     /// Payments to send at least; more follow for as long as faults remain
     #[arg(long, default_value_t = 5_000)]
     runs: usize,
@@ -45,7 +49,7 @@ pub struct Options {
     /// Faults to apply, one after another, spread over the payments
     #[arg(long, default_value_t = 20)]
     faults: usize,
-    /// Only these kinds of fault [default: all that the topology has]
+    /// Only these kinds of fault [default: all that the topology and the history have]
     #[arg(long, value_enum, value_delimiter = ',')]
     only: Vec<Fault>,
     /// Redis's setting of that name
@@ -70,21 +74,29 @@ pub async fn run(options: &Options) -> Report {
     let redis = options.start_redis().await;
     let proxy = Proxy::start(&redis).await;
     let replica_acks = options.replica_acks.unwrap_or(replicas_of_each_primary(&redis));
-    let mut fleet = Fleet::builder()
+    let mut builder = Fleet::builder()
         .gateways(2)
         .workers(3)
         .program(program)
         .env("FLUMEN_REDIS", &proxy.url)
         .env("FLUMEN_REPLICA_ACKS", replica_acks)
-        .env("FLUMEN_LEASE", format!("{}ms", options.lease_ms))
-        .start_on(redis)
-        .await;
+        .env("FLUMEN_LEASE", format!("{}ms", options.lease_ms));
+    let mut database_proxy = None;
+    if let Some(kind) = options.history {
+        let database = Database::start(kind).await;
+        database_proxy = Proxy::start_for(&database).await;
+        let url = database_proxy.as_ref().map_or(&database.url, |proxy| &proxy.url);
+        builder = builder.env("FLUMEN_HISTORY", url).database(database);
+    }
+    let mut fleet = builder.start_on(redis).await;
     let bank = Bank::open();
     let workflows = Workflows::deploy(&fleet.api, &bank).await;
     let clients = Clients::new(&fleet, &workflows);
 
     let began = Instant::now();
-    let saboteur = Saboteur::new(options, &mut fleet, &proxy, &bank, &workflows).await;
+    let saboteur =
+        Saboteur::new(options, &mut fleet, &proxy, database_proxy.as_ref(), &bank, &workflows)
+            .await;
     let harm = clients.work_during(options, saboteur.strike_all(&clients)).await;
     // A build without fencing often leaves runs stuck, and has been caught by now.
     let patience = if options.without_fencing { options.lease() } else { DEADLINE };
@@ -93,8 +105,9 @@ pub async fn run(options: &Options) -> Report {
     checker::await_quiet(&workflows, patience).await;
 
     let mut report = Report::new(options, replica_acks, began.elapsed(), harm.counts);
-    checker::check(&mut report, &clients.into_records(), &bank.calls(), &harm.freezes, &workflows)
-        .await;
+    let (records, calls) = (clients.into_records(), bank.calls());
+    checker::check(&mut report, &records, &calls, &harm.freezes, &workflows).await;
+    history::check(&mut report, &fleet, &records.payments, &calls, &workflows).await;
     if !report.breaches.is_empty() {
         report.logs = fleet.logs();
     }

@@ -1,4 +1,4 @@
-//! A TCP proxy before every Redis server, which can lose the reply to a write.
+//! A TCP proxy before every Redis server or before PostgreSQL, which can lose the reply to a write.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -10,14 +10,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::{Port, Redis, until};
+use crate::{Database, Port, Redis, until};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The first reply may be to an earlier command, so the cut waits for those behind it.
 const SWALLOW_FOR: Duration = Duration::from_millis(50);
 
 pub struct Proxy {
-    /// `FLUMEN_REDIS` by way of the proxy.
+    /// `FLUMEN_REDIS` or `FLUMEN_HISTORY` by way of the proxy.
     pub url: String,
     shared: Arc<Shared>,
     _listeners: JoinSet<()>,
@@ -32,7 +32,16 @@ struct Shared {
 impl Proxy {
     pub async fn start(redis: &Redis) -> Self {
         let servers = redis.servers.iter().chain(&redis.sentinels);
-        let ports = servers.map(|server| (server.public_port(), Port::reserve())).collect();
+        Self::before(&redis.url, servers.map(|server| server.public_port())).await
+    }
+
+    /// `None` for SQLite, which has no connections.
+    pub async fn start_for(database: &Database) -> Option<Self> {
+        Some(Self::before(&database.url, [database.port()?]).await)
+    }
+
+    async fn before(url: &str, ports: impl IntoIterator<Item = u16>) -> Self {
+        let ports = ports.into_iter().map(|port| (port, Port::reserve())).collect();
         let shared = Arc::new(Shared { ports, watchword: Mutex::default() });
         let mut listeners = JoinSet::new();
         for (server, ours) in &shared.ports {
@@ -40,10 +49,10 @@ impl Proxy {
             let server = (Ipv4Addr::LOCALHOST, *server).into();
             listeners.spawn(accept(listener, server, Arc::clone(&shared)));
         }
-        Self { url: shared.redirect(&redis.url, ""), shared, _listeners: listeners }
+        Self { url: shared.redirect(url, ""), shared, _listeners: listeners }
     }
 
-    /// Lets the next command that holds `watchword` reach Redis, and cuts it off from its reply.
+    /// Lets the next command that holds `watchword` reach its server, and cuts off the reply.
     pub async fn cut_after(&self, watchword: &'static str) {
         *self.shared.watchword.lock() = Some(watchword);
         let what = format!("a command that holds {watchword:?}");

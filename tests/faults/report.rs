@@ -31,6 +31,12 @@ pub enum Breach {
     LostEdit,
     /// Neither an acknowledgement nor 503.
     WrongAnswer,
+    /// The backlog was never written to the history database.
+    StuckHistory,
+    /// A run is missing from the history, or is there twice.
+    WrongHistory,
+    /// A member's ledger is not one entry for each payment, or does not add up to the balance.
+    WrongLedger,
 }
 
 #[derive(Default)]
@@ -47,6 +53,9 @@ pub struct Report {
     pub repeated_calls: usize,
     /// Repeats that a frozen worker had in flight, and that arrived after the run had gone on.
     pub frozen_calls: usize,
+    /// These two are counted only with a history database.
+    pub history_rows: usize,
+    pub ledger_entries: usize,
     pub breaches: BTreeMap<Breach, Vec<String>>,
     pub(crate) logs: String,
 }
@@ -58,9 +67,10 @@ impl Report {
         took: Duration,
         faults: BTreeMap<Fault, usize>,
     ) -> Self {
-        let Options { seed, topology, appendfsync, .. } = options;
+        let Options { seed, topology, appendfsync, history, .. } = options;
+        let history = history.map(|kind| format!(", history in {kind:?}")).unwrap_or_default();
         let setup = format!(
-            "{topology:?}, appendfsync {appendfsync}, {replica_acks} replica acks, seed {seed}"
+            "{topology:?}, appendfsync {appendfsync}, {replica_acks} replica acks{history}, seed {seed}"
         );
         Self { setup, took, faults, ..Self::default() }
     }
@@ -75,6 +85,10 @@ impl fmt::Display for Report {
         writeln!(out, "{}: {} s", self.setup, self.took.as_secs())?;
         if self.reviews > 0 {
             writeln!(out, "{:>8} runs to resume and approve", self.reviews)?;
+        }
+        if self.history_rows > 0 {
+            writeln!(out, "{:>8} runs in the history database", self.history_rows)?;
+            writeln!(out, "{:>8} entries in the ledger", self.ledger_entries)?;
         }
         for (count, what) in [
             (self.runs, "payments acknowledged"),

@@ -16,12 +16,14 @@ use super::clients::{Clients, EDIT_WATCHWORD, PAYMENT_WATCHWORD};
 use super::proxy::Proxy;
 use super::workflows::{Route, Workflows};
 use super::{Options, replicas_of_each_primary};
-use crate::{Fleet, Node, Redis, Signal, Topology, until};
+use crate::{Database, DatabaseKind, Fleet, Node, Redis, Signal, Topology, until};
 
 /// Beyond the lease: enough for a sweep to take a run back and another worker to carry it on.
 const TAKEOVER: Duration = Duration::from_millis(1_200);
 /// So many that the busiest worker holds several.
 const RESERVATIONS_TO_HOLD: usize = 24;
+/// Most cuts find every connection idle, so one alone would seldom interrupt a write.
+const CUTS_IN_A_ROW: usize = 5;
 const LEASES_LOST: &str = "flumen_leases_lost_total";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -51,11 +53,21 @@ pub enum Fault {
     DeposePrimary,
     /// Cluster
     MoveSlot,
+    /// PostgreSQL: a crash, and a start that recovers from its log
+    KillDatabase,
+    /// PostgreSQL: the server ends every connection, several times over
+    CutDatabaseConnections,
+    /// PostgreSQL commits, and the connection is cut before its reply
+    CutDatabaseCommit,
 }
 
 impl Fault {
-    fn applies_to(self, topology: Topology) -> bool {
+    fn applies_to(self, options: &Options) -> bool {
+        let topology = options.topology;
         match self {
+            Self::KillDatabase | Self::CutDatabaseConnections | Self::CutDatabaseCommit => {
+                options.history == Some(DatabaseKind::Postgres)
+            }
             Self::KillPrimary => topology != Topology::Single,
             Self::DeposePrimary => topology == Topology::Sentinel,
             Self::MoveSlot => topology == Topology::Cluster,
@@ -75,6 +87,7 @@ pub struct Saboteur<'a> {
     options: &'a Options,
     fleet: &'a mut Fleet,
     proxy: &'a Proxy,
+    database_proxy: Option<&'a Proxy>,
     bank: &'a Bank,
     /// A key under each hash tag that is in use, to aim at its slot or its primary.
     keys: Vec<String>,
@@ -87,6 +100,7 @@ impl<'a> Saboteur<'a> {
         options: &'a Options,
         fleet: &'a mut Fleet,
         proxy: &'a Proxy,
+        database_proxy: Option<&'a Proxy>,
         bank: &'a Bank,
         workflows: &Workflows,
     ) -> Self {
@@ -98,15 +112,15 @@ impl<'a> Saboteur<'a> {
             format!("{{p{}}}", id.as_bytes()[15])
         }));
         let random = StdRng::seed_from_u64(!options.seed);
-        Self { options, fleet, proxy, bank, keys, random, harm: Harm::default() }
+        Self { options, fleet, proxy, database_proxy, bank, keys, random, harm: Harm::default() }
     }
 
     /// Deals the kinds like cards, so that each has struck before any strikes again.
     pub async fn strike_all(mut self, clients: &Clients) -> Harm {
-        let Options { only, topology, runs, faults, .. } = self.options;
+        let Options { only, runs, faults, .. } = self.options;
         let mut kinds = if only.is_empty() { Fault::value_variants() } else { only }.to_vec();
-        kinds.retain(|fault| fault.applies_to(*topology));
-        assert!(!kinds.is_empty(), "{topology:?} has none of the faults {only:?}");
+        kinds.retain(|fault| fault.applies_to(self.options));
+        assert!(!kinds.is_empty(), "this topology and history have none of the faults {only:?}");
         for number in 0..*faults {
             if number % kinds.len() == 0 {
                 kinds.shuffle(&mut self.random);
@@ -163,7 +177,25 @@ impl<'a> Saboteur<'a> {
                 self.pause(100..1_000).await;
                 self.fleet.redis.finish_slot_move(moving).await;
             }
+            Fault::KillDatabase => {
+                self.database().kill();
+                self.pause(0..4_000).await;
+                self.database().restart().await;
+            }
+            Fault::CutDatabaseConnections => {
+                for _ in 0..CUTS_IN_A_ROW {
+                    self.database().cut_connections().await;
+                    self.pause(0..500).await;
+                }
+            }
+            Fault::CutDatabaseCommit => {
+                self.database_proxy.expect("PostgreSQL has a proxy").cut_after("COMMIT").await;
+            }
         }
+    }
+
+    fn database(&mut self) -> &mut Database {
+        self.fleet.database.as_mut().expect("the fleet has a database")
     }
 
     fn victim(&mut self, fault: Fault) -> &mut Node {

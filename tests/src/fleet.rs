@@ -8,16 +8,20 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::join_all;
+use serde_json::Value;
 
 use crate::api::{Api, http};
 use crate::binary::{Output, bare_command, binary, run};
+use crate::database::{Database, DatabaseKind};
 use crate::port::Port;
 use crate::process::Process;
 use crate::redis::Redis;
+use crate::wait::until;
 
 /// The tenant that every fleet starts with.
 pub const TENANT: &str = "test";
 
+const HISTORY: &str = "FLUMEN_HISTORY";
 const PERMISSIONS: &str = "workflowBuilder,agentRunner,eventIngest,members,admin";
 /// High enough that polling never meets it.
 const RATE_LIMIT: &str = "10000000";
@@ -28,6 +32,8 @@ pub struct Fleet {
     pub gateways: Vec<Node>,
     pub workers: Vec<Node>,
     pub redis: Redis,
+    /// `None` if history stays in Redis.
+    pub database: Option<Database>,
     settings: Settings,
 }
 
@@ -43,7 +49,14 @@ impl Fleet {
             ("FLUMEN_EGRESS_ALLOW".into(), "127.0.0.0/8".into()),
         ];
         let settings = Settings { program: binary(), variables: settings.into() };
-        FleetBuilder { gateways: 1, workers: 1, redis_arguments: Vec::new(), settings }
+        FleetBuilder {
+            gateways: 1,
+            workers: 1,
+            redis_arguments: Vec::new(),
+            history: None,
+            database: None,
+            settings,
+        }
     }
 
     /// Starts one more gateway, with `settings` over the fleet's.
@@ -88,6 +101,24 @@ impl Fleet {
         self.settings.command(arguments, &[])
     }
 
+    /// Waits until the database has every finished run and every entry of the ledger and audit log.
+    pub async fn history_written(&self) {
+        until("history to be written", async || self.is_history_written().await).await;
+    }
+
+    pub(crate) async fn is_history_written(&self) -> bool {
+        let history = self.history_status().await;
+        history["backlogRuns"] == 0 && history["lagMs"] == 0
+    }
+
+    /// What `flumen status --json` says of history, even if it finds the fleet unwell.
+    pub async fn history_status(&self) -> Value {
+        let output = self.cli(&["status", "--json"]).await;
+        let status: Value = serde_json::from_str(&output.stdout).unwrap_or_default();
+        assert!(status["history"].is_object(), "the status has no history: {output:?}");
+        status["history"].clone()
+    }
+
     /// All that the gateways and workers have logged.
     pub fn logs(&self) -> String {
         self.gateways.iter().chain(&self.workers).map(|node| node.log()).collect()
@@ -98,6 +129,8 @@ pub struct FleetBuilder {
     gateways: usize,
     workers: usize,
     redis_arguments: Vec<String>,
+    history: Option<DatabaseKind>,
+    database: Option<Database>,
     settings: Settings,
 }
 
@@ -108,6 +141,17 @@ impl FleetBuilder {
 
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    /// Keeps history in a new database. `.env("FLUMEN_HISTORY", "")` keeps it in Redis, whatever
+    /// `FLUMEN_TEST_HISTORY` says.
+    pub fn history(self, kind: DatabaseKind) -> Self {
+        Self { history: Some(kind), ..self }
+    }
+
+    /// Keeps history in a database that the test has set up itself.
+    pub fn database(self, database: Database) -> Self {
+        Self { database: Some(database), ..self }
     }
 
     /// Another build of `flumen`.
@@ -146,12 +190,25 @@ impl FleetBuilder {
         for (name, value) in &redis.settings {
             self.settings.variables.entry((*name).into()).or_insert_with(|| value.clone());
         }
+        let database = self.take_database().await;
+        if let Some(database) = &database {
+            self.settings.variables.entry(HISTORY.into()).or_insert_with(|| database.url.clone());
+        }
         let settings = self.settings;
         let start = |role, count| join_all((0..count).map(|_| Node::start(role, &settings, &[])));
         let (gateways, workers) =
             tokio::join!(start("gateway", self.gateways), start("worker", self.workers));
         let api = Api::new(gateways.first().map_or("", |gateway| &gateway.url), key);
-        Fleet { api, gateways, workers, redis, settings }
+        Fleet { api, gateways, workers, redis, database, settings }
+    }
+
+    async fn take_database(&mut self) -> Option<Database> {
+        if self.database.is_some() {
+            return self.database.take();
+        }
+        let is_set = self.settings.variables.contains_key(HISTORY);
+        let kind = self.history.or(DatabaseKind::chosen().filter(|_| !is_set))?;
+        Some(Database::start(kind).await)
     }
 }
 

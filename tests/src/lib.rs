@@ -11,7 +11,9 @@
 
 mod api;
 mod binary;
+mod certificate;
 mod clock;
+mod database;
 mod dev;
 #[path = "../faults/mod.rs"]
 pub mod faults;
@@ -21,6 +23,7 @@ mod mail;
 mod mcp;
 mod outside;
 mod port;
+mod postgres;
 mod process;
 mod receiver;
 mod redis;
@@ -35,6 +38,7 @@ use std::path::{Path, PathBuf};
 pub use api::{Api, Reply, http, send};
 pub use binary::{Output, binary, flumen, run};
 pub use clock::partition_key;
+pub use database::{Database, DatabaseKind};
 pub use dev::Dev;
 pub use fleet::{Fleet, FleetBuilder, Node, TENANT};
 pub use flow::{Flow, WORKFLOWS};

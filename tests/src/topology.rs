@@ -2,12 +2,10 @@
 //!
 //! `FLUMEN_TEST_TOPOLOGY` (`single`, `sentinel` or `cluster`) points the whole suite at one of them.
 
-use std::process::Command;
-
 use futures::future::join_all;
 use tempfile::TempDir;
 
-use crate::binary::run;
+use crate::certificate::make_certificate;
 use crate::redis::{DATA_SERVER, Redis, RedisServer};
 use crate::wait::until;
 
@@ -156,18 +154,6 @@ impl RedisServer {
     pub(crate) async fn cluster_id(&self) -> String {
         self.tell("CLUSTER MYID").await
     }
-}
-
-async fn make_certificate() -> TempDir {
-    let directory = TempDir::new().expect("a directory for the certificate");
-    let mut openssl = Command::new("openssl");
-    openssl.current_dir(&directory).args(words(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=redis \
-         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
-         -keyout key.pem -out cert.pem",
-    ));
-    run(openssl).await.ok();
-    directory
 }
 
 fn tls_arguments(directory: &TempDir) -> Vec<String> {

@@ -71,9 +71,13 @@ class Flumen:
             "FLUMEN_EGRESS_ALLOW": "127.0.0.0/8",
             **{name: str(value) for name, value in settings.items()},
         }
-        self.gateway, self.port = self._start("gateway")
+        self.gateway, self.port = self.start_gateway()
         self.workers = [self.start_worker() for _ in range(workers)]
         self.client = self.tenant("bench")
+
+    def start_gateway(self) -> tuple[int, int]:
+        """Gives its process id and its port."""
+        return self._start("gateway")
 
     def start_worker(self, **settings: str) -> int:
         return self._start("worker", **settings)[0]

@@ -50,6 +50,12 @@ class Stage:
         process.kill()
         process.wait()
 
+    def terminate(self, pid: int) -> None:
+        """Asks a process that was started here to stop, and waits until it has."""
+        process = self._find(pid)
+        process.terminate()
+        process.wait(timeout=60)
+
     def is_running(self, pid: int) -> bool:
         return self._find(pid).poll() is None
 

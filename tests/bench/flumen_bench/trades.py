@@ -25,9 +25,13 @@ def csv(count: int, batch: int = 0) -> bytes:
     return "\n".join(["trade_id,email,amount", *rows]).encode()
 
 
-def deploy(flumen: Flumen) -> Workflow:
+def add_members(flumen: Flumen) -> None:
     for email, xp in MEMBERS.items():
         flumen.client.send("PUT", f"/v1/members/{email}", {"fields": {"total_xp": xp}})
+
+
+def deploy(flumen: Flumen) -> Workflow:
+    add_members(flumen)
     return flumen.deploy(example("vip-bonus"))
 
 

@@ -1,0 +1,1 @@
+"""What the history database costs, against its targets."""
