@@ -21,5 +21,7 @@ networkPolicy:
         - namespaceSelector:
             matchLabels: { kubernetes.io/metadata.name: redis }
       ports: [{ port: 6379 }, { port: 26379 }]
+    # The history database. Add a `to` that names it.
+    - ports: [{ port: 5432 }]
 serviceMonitor:
   enabled: true

@@ -9,7 +9,7 @@ image:
   pullSecrets: []
 
 # A Secret whose keys become variables: FLUMEN_SECRET_KEY, and any of FLUMEN_REDIS_PASSWORD,
-# FLUMEN_SENTINEL_PASSWORD, FLUMEN_OPERATOR_KEY, FLUMEN_SMTP_URL and OTEL_EXPORTER_OTLP_HEADERS.
+# FLUMEN_SENTINEL_PASSWORD, FLUMEN_HISTORY, FLUMEN_OPERATOR_KEY, FLUMEN_SMTP_URL and OTEL_EXPORTER_OTLP_HEADERS.
 # Required with redis.url. The bundled Redis takes its FLUMEN_REDIS_PASSWORD from it.
 # Empty: the chart makes one, and keeps it across upgrades and an uninstall.
 existingSecret: ""
@@ -35,6 +35,15 @@ redis:
     resources:
       requests: { cpu: 100m, memory: 256Mi }
       limits: { memory: 1Gi }
+
+# Your PostgreSQL, for history that lasts. Its URL holds a password, so it comes from a Secret: this one, or
+# existingSecret's FLUMEN_HISTORY. With neither, history stays in Redis.
+history:
+  # A Secret with the URL, such as one that a database operator made, and the key that it is under.
+  urlSecret: ""
+  urlKey: uri
+  # A Secret whose ca.crt is trusted for the database's TLS. End the URL with ?sslmode=verify-full.
+  caSecret: ""
 
 gateway:
   # Ignored under an autoscaler.
@@ -115,7 +124,7 @@ networkPolicy:
   metricsFrom:
     - namespaceSelector:
         matchLabels: { kubernetes.io/metadata.name: monitoring }
-  # Egress rules for gateways and workers: an outside Redis (then required), a trace collector.
+  # Egress rules for gateways and workers: an outside Redis or PostgreSQL (then required), a trace collector.
   egress: []
   # More for workers: a mail server, and what FLUMEN_EGRESS_ALLOW opens.
   workerEgress: []

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use flumen_store::RedisUrl;
+use flumen_store::{HistoryUrl, RedisUrl};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,10 @@ impl DataDir {
         };
         let path: String = socket.iter().skip(1).map(encode).collect();
         format!("redis+unix://{path}").parse().ok()
+    }
+
+    pub fn history_url(&self) -> HistoryUrl {
+        HistoryUrl::Sqlite(self.join("history.sqlite"))
     }
 
     fn cannot(&self, verb: &str, name: &str) -> String {

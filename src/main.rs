@@ -30,10 +30,12 @@ enum Command {
     Worker(serve::worker::Arguments),
     /// Apply, check, test, deploy and export workflows
     Workflow(client::workflow::Arguments),
-    /// Start, follow, retry and cancel runs
+    /// Start, find, follow, retry and cancel runs
     Run(client::run::Arguments),
     /// Start a run for each record of a CSV, JSON Lines or JSON file
     Ingest(client::ingest::Arguments),
+    /// List what was paid to members, newest first
+    Ledger(client::ledger::Arguments),
     /// Manage tenants
     Tenant(operator::tenant::Arguments),
     /// Manage tenants' API keys
@@ -71,6 +73,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Workflow(arguments) => return client::workflow::run(arguments).await,
         Command::Run(arguments) => return client::run::run(arguments).await,
         Command::Ingest(arguments) => return client::ingest::run(arguments).await,
+        Command::Ledger(arguments) => client::ledger::run(arguments).await,
         Command::Completions(arguments) => client::completions::run(&arguments, Command::command()),
         Command::Dev(arguments) => dev::run(*arguments).await,
         Command::Gateway(arguments) => serve::gateway::run(arguments).await,

@@ -90,6 +90,23 @@ pub(crate) async fn render(store: &Store) -> String {
         let workers = ConstGauge::new(workers.len() as u64);
         fleet.register("workers", "Live workers in the fleet", workers);
     }
+    if store.is_connected()
+        && store.has_history()
+        && let Ok(lag) = store.history_lag().await
+    {
+        let runs = ConstGauge::new(lag.runs);
+        fleet.register(
+            "history_backlog_runs",
+            "Finished runs that the history database is still to get",
+            runs,
+        );
+        let age = ConstGauge::new(lag.age.as_secs_f64());
+        fleet.register(
+            "history_lag_seconds",
+            "The longest wait among those runs and the logs' entries",
+            age,
+        );
+    }
     let mut text = String::new();
     encode_registry(&mut text, &fleet).expect("writing to a string succeeds");
     text + &metrics::render()

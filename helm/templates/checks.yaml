@@ -8,6 +8,9 @@
 {{- if and .Values.redis.url .Values.networkPolicy.enabled (not .Values.networkPolicy.egress) }}
 {{- fail "networkPolicy.egress needs a rule that reaches redis.url." }}
 {{- end }}
+{{- if and .Values.history.urlSecret .Values.networkPolicy.enabled (not .Values.networkPolicy.egress) }}
+{{- fail "networkPolicy.egress needs a rule that reaches the history database." }}
+{{- end }}
 {{- if and .Values.ingress.enabled (not .Values.ingress.host) }}
 {{- fail "ingress.enabled needs ingress.host." }}
 {{- end }}
@@ -28,6 +31,7 @@
   "FLUMEN_SANDBOX_PROCESSES" "worker.sandboxProcesses" "FLUMEN_LISTEN" "service.port"
   "FLUMEN_METRICS_LISTEN" "serviceMonitor" "FLUMEN_SECRET_KEY" "existingSecret" "FLUMEN_OPERATOR_KEY" "existingSecret"
   "FLUMEN_REDIS_PASSWORD" "existingSecret" "FLUMEN_SENTINEL_PASSWORD" "existingSecret"
+  "FLUMEN_HISTORY" "history.urlSecret"
 }}
 {{- range $name, $value := $elsewhere }}
 {{- if hasKey $.Values.settings $name }}

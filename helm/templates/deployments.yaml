@@ -25,6 +25,13 @@
   {{- $items := list (dict "key" "ca.crt" "path" "ca.crt") }}
   {{- $volumes = append $volumes (dict "name" "redis-ca" "secret" (dict "secretName" . "items" $items)) }}
 {{- end }}
+{{- with $.Values.history.caSecret }}
+  {{- /* PostgreSQL's own variable, so that the URL need not name a path inside the pod. */}}
+  {{- $_ := set $env "PGSSLROOTCERT" "/etc/flumen/history/ca.crt" }}
+  {{- $mounts = append $mounts (dict "name" "history-ca" "mountPath" "/etc/flumen/history" "readOnly" true) }}
+  {{- $items := list (dict "key" "ca.crt" "path" "ca.crt") }}
+  {{- $volumes = append $volumes (dict "name" "history-ca" "secret" (dict "secretName" . "items" $items)) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -74,6 +81,11 @@ spec:
             {{- /* As JSON, since Helm would print the number 1000000 as 1e+06. */}}
             - name: {{ $name }}
               value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+            {{- end }}
+            {{- with $.Values.history.urlSecret }}
+            - name: FLUMEN_HISTORY
+              valueFrom:
+                secretKeyRef: { name: {{ quote . }}, key: {{ quote $.Values.history.urlKey }} }
             {{- end }}
           ports:
             {{- if $isGateway }}

@@ -6,6 +6,8 @@ pub mod completions;
 mod document;
 mod follow;
 pub mod ingest;
+pub mod ledger;
+mod listing;
 mod outline;
 pub mod run;
 mod trace;

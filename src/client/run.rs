@@ -12,6 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::api::{Api, decode, workflow_path};
+use super::listing::Listing;
 use super::workflow::Named;
 use super::{Common, document, follow, trace, verdict};
 use crate::output;
@@ -51,6 +52,22 @@ enum Action {
         /// The most runs to list
         #[arg(long, value_name = "N", default_value = "20")]
         limit: NonZeroUsize,
+    },
+    /// Find runs in all workflows, newest first
+    Search {
+        /// A run's id or its first 8 characters, a record id, a batch id, a dedupe value, a member's
+        /// email or id, or the value of a search key
+        query: Option<String>,
+        #[arg(long, value_parser = STATUSES)]
+        status: Option<String>,
+        /// Only runs that failed with this code
+        #[arg(long, value_name = "CODE")]
+        error_code: Option<String>,
+        /// Only failures that have not been retried or dismissed
+        #[arg(long)]
+        unresolved: bool,
+        #[command(flatten)]
+        listing: Listing,
     },
     /// Show a run and its steps
     Get {
@@ -107,6 +124,16 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<ExitCode> {
             let filter = [("status", status.as_deref()), ("batchId", batch_id.as_deref())];
             let runs = api.list(&named.path(&api, "/runs").await?, &filter, limit.get()).await?;
             common.show(&runs.into(), trace::print_list).map(|()| ExitCode::SUCCESS)
+        }
+        Action::Search { query, status, error_code, unresolved, listing } => {
+            let filter = [
+                ("q", query.as_deref()),
+                ("status", status.as_deref()),
+                ("errorCode", error_code.as_deref()),
+                ("unresolved", unresolved.then_some("true")),
+            ];
+            listing.print((&api, &common), "/v1/runs", &filter, trace::print_list).await?;
+            Ok(ExitCode::SUCCESS)
         }
         Action::Get { run, step } => {
             get(&api, &common, run, step).await.map(|()| ExitCode::SUCCESS)

@@ -49,6 +49,9 @@ pub fn print_run(run: &Run) -> Result<()> {
         ("Record", summary.record_id.clone()),
         ("Retry of", summary.retry_of.map(|id| id.to_string())),
         ("Retry", summary.retried_by.map(|id| id.to_string())),
+        ("Newest retry", summary.retry_status.map(|status| status.to_string())),
+        ("Dismissed", summary.dismissed.then(|| "yes".into())),
+        ("Erased", summary.erased.then(|| "yes".into())),
         ("Accepted", Some(local(summary.created_at))),
         ("Took", took(summary)),
         ("Trigger", Some(glimpse(&run.trigger.to_string()))),
@@ -164,7 +167,7 @@ fn glimpse(text: &str) -> String {
     shorten(text, GLIMPSE).into_owned()
 }
 
-fn local(time: Timestamp) -> String {
+pub fn local(time: Timestamp) -> String {
     TimeZone::system().to_datetime(time).strftime("%F %T").to_string()
 }
 

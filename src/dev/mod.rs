@@ -20,7 +20,8 @@ use crate::{output, serve};
 
 const LOOPBACK: [&str; 2] = ["127.0.0.0/8", "::1/128"];
 /// The settings that say where the data is and how it is encrypted.
-const DECIDED_BY_DEV: [&str; 7] = [
+const DECIDED_BY_DEV: [&str; 8] = [
+    "history",
     "redis",
     "redis_password",
     "redis_ca_file",
@@ -54,9 +55,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let _telemetry = telemetry::init("flumen-dev", LogStyle::Plain)?;
     let store = &arguments.gateway.store;
     ensure!(
-        store.redis.is_none() && store.secret_key.is_none(),
-        "`flumen dev` has a Redis and a secret key of its own. To choose them with --redis and \
-         --secret-key, run `flumen gateway` and `flumen worker`."
+        store.redis.is_none() && store.secret_key.is_none() && store.history.is_none(),
+        "`flumen dev` has a Redis, a history and a secret key of its own. To choose them with --redis, \
+         --history and --secret-key, run `flumen gateway` and `flumen worker`."
     );
     let shutdown = serve::prepare_process()?;
     let data = arguments.data_dir.resolve()?;
@@ -82,7 +83,9 @@ async fn serve_on(
     let serve::gateway::Arguments { settings: mut gateway, threads, store, .. } = gateway;
     let mut state = State::load(data)?;
     let (url, secret_key) = (redis.url().await?, state.keyring()?);
-    let settings = StoreSettings { redis: Some(url), secret_key: Some(secret_key), ..store };
+    let history = Some(data.history_url());
+    let settings =
+        StoreSettings { redis: Some(url), secret_key: Some(secret_key), history, ..store };
     let services = async {
         let Some(store) = shutdown.run_until_cancelled(Store::connect(settings)).await else {
             return Ok(());

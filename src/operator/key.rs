@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use flumen_model::protocol::{KeyId, Permission, RequestId, TenantId};
-use flumen_store::{ApiKey, Store};
+use flumen_store::{ApiKey, AuditEvent, Store};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{Common, PAGE_SIZE, all_tenants, every_page, find_tenant};
 use crate::output;
@@ -62,6 +63,7 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<()> {
         Action::Create { tenant, permissions, name } => {
             let tenant = find_tenant(&store, &tenant).await?.id;
             let minted = store.create_key(tenant, RequestId::mint(), &name, &permissions).await?;
+            audit(&store, tenant, "create_key", &minted.details).await;
             if common.json {
                 return output::print_json(&minted);
             }
@@ -79,10 +81,23 @@ pub async fn run(Arguments { action, common }: Arguments) -> Result<()> {
             let found = list(&store, tenant).await?.into_iter().find(|it| Some(it.key.id) == id);
             let found = found.context("There is no such key. See `flumen key list`.")?;
             store.revoke_key(found.tenant_id, found.key.id).await?;
+            audit(&store, found.tenant_id, "revoke_key", &found.key).await;
             eprintln!("Revoked {:?}, a key of the tenant {:?}.", found.key.name, found.tenant);
             Ok(())
         }
     }
+}
+
+async fn audit(store: &Store, tenant: TenantId, action: &str, key: &ApiKey) {
+    let details =
+        [("id", json!(key.id)), ("name", json!(key.name)), ("permissions", json!(key.permissions))];
+    let event = AuditEvent {
+        action: action.into(),
+        key_name: "Operator".into(),
+        details: details.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        ..AuditEvent::default()
+    };
+    store.audit(tenant, &event).await;
 }
 
 async fn list(store: &Store, only: Option<String>) -> Result<Vec<Listed>> {

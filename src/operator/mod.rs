@@ -40,11 +40,14 @@ fn tidy(flag: Arg) -> Arg {
 }
 
 impl Common {
-    /// To `FLUMEN_REDIS`, or else to the Redis of a running `flumen dev`.
+    /// To `FLUMEN_REDIS`, or else to the Redis and the history of a running `flumen dev`.
     async fn connect(&self) -> Result<Store> {
-        let of_dev = || self.data_dir.resolve().ok()?.redis_url();
-        let redis = self.store.redis.clone().or_else(of_dev).context(NO_REDIS)?;
-        let settings = StoreSettings { redis: Some(redis), ..self.store.clone() };
+        let mut settings = self.store.clone();
+        if settings.redis.is_none() {
+            let data = self.data_dir.resolve().ok().context(NO_REDIS)?;
+            settings.redis = Some(data.redis_url().context(NO_REDIS)?);
+            settings.history = Some(data.history_url());
+        }
         Ok(Store::connect_within(settings, PATIENCE).await?)
     }
 }

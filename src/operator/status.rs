@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use flumen_gateway::{Fleet, TenantHoldings};
-use flumen_store::{NodeHealth, WorkerInfo};
+use flumen_store::{HistoryStatus, NodeHealth, WorkerInfo};
 
 use super::Common;
 use crate::output::{print, print_json, print_table};
@@ -26,13 +26,14 @@ pub async fn run(Arguments { common }: Arguments) -> Result<()> {
     Ok(())
 }
 
-fn print_for_people(Fleet { workers, backlog, redis, tenants }: &Fleet) -> Result<()> {
+fn print_for_people(Fleet { workers, backlog, redis, history, tenants }: &Fleet) -> Result<()> {
     let headings = ["WORKER", "VERSION", "RUNS HELD", "STATE"];
     print_table(headings, workers.iter().flatten().map(worker_row))?;
     let backlog = backlog.as_ref().map_or("unknown".into(), |backlog| {
         format!("{} queued, the oldest for {} ms", backlog.queued, backlog.oldest_queued_ms)
     });
-    print(format_args!("\nBacklog: {backlog}\n"))?;
+    print(format_args!("\nBacklog: {backlog}"))?;
+    print(format_args!("History: {}\n", describe_history(history.as_ref())))?;
     let headings = ["TENANT", "RUNS HELD", "WORKER MEMORY", "CONNECTIONS", "STORED", "STATE"];
     print_table(headings, tenants.iter().flatten().map(tenant_row))?;
     print(format_args!(""))?;
@@ -43,6 +44,16 @@ fn print_for_people(Fleet { workers, backlog, redis, tenants }: &Fleet) -> Resul
         redis.topology, redis.partitions, redis.replica_acks
     ))?;
     redis.warnings.iter().try_for_each(|warning| print(format_args!("Warning: {warning}")))
+}
+
+fn describe_history(history: Option<&HistoryStatus>) -> String {
+    let Some(HistoryStatus { backlog_runs, lag_ms, error, .. }) = history else {
+        return "in Redis only".into();
+    };
+    let lag = backlog_runs.zip(*lag_ms).map_or("the lag is unknown".into(), |(runs, lag_ms)| {
+        format!("{runs} runs to write, {lag_ms} ms behind")
+    });
+    error.as_ref().map_or(lag.clone(), |error| format!("{lag}; {error}"))
 }
 
 fn worker_row(worker: &WorkerInfo) -> [String; 4] {

@@ -66,6 +66,8 @@ def test_the_chart_installs_this_version() -> None:
         ("keda.enabled=true,worker.autoscaling.enabled=true", "Choose one"),
         ("gateway.autoscaling.minReplicas=11", "above its maxReplicas"),
         ("settings.FLUMEN_SECRET_KEY=key", "Use existingSecret"),
+        ("settings.FLUMEN_HISTORY=postgres://db/flumen", "Use history.urlSecret"),
+        ("history.urlSecret=s,networkPolicy.enabled=true", "reaches the history database"),
     ],
 )
 def test_the_chart_refuses_bad_values(values: str, complaint: str) -> None:

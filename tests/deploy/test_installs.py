@@ -72,7 +72,7 @@ def test_the_production_overlay_is_admitted(release: Release) -> None:
     ]
 
 
-def test_the_chart_with_every_option_runs_on_an_outside_redis(
+def test_the_chart_with_every_option_runs_on_an_outside_redis_and_postgres(
     release: Release, host: Host, tmp_path: Path
 ) -> None:
     certificate = """openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=redis -keyout key.pem
@@ -80,15 +80,19 @@ def test_the_chart_with_every_option_runs_on_an_outside_redis(
     redis = """redis-server --port 0 --tls-port 6380 --tls-cert-file cert.pem --tls-key-file key.pem
         --tls-auth-clients no --requirepass password"""
     run(*certificate.split(), cwd=tmp_path)
-    release.create_secret("redis-ca", {"ca.crt": (tmp_path / "cert.pem").read_text()})
+    for name in ("redis-ca", "database-ca"):
+        release.create_secret(name, {"ca.crt": (tmp_path / "cert.pem").read_text()})
+    url = "postgres://flumen:password@localhost/flumen"
+    release.create_secret("database", {"url": f"{url}?sslmode=verify-full"})
     secrets = {"FLUMEN_SECRET_KEY": new_secret_key(), "FLUMEN_REDIS_PASSWORD": "password"}
     release.create_secret("flumen", secrets)
     release.install("-f", "tests/deploy/values-all.yaml")
     host.load_chart(release)
-    with serving(tmp_path, *redis.split()):
+    with serving(tmp_path, *redis.split()), postgres("flumen", "password", "flumen", tmp_path):
         host.start("gateway", "worker")
         tenant = Tenant.create(host)
         tenant.place_order()
+        await_stored_runs(url, 1)
         accepted = tenant.start(tenant.deploy(), wait=False)
         assert accepted["statusUrl"].startswith("https://flows.example.com/")
 

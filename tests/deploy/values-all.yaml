@@ -11,6 +11,7 @@ settings:
 redis:
   url: rediss://localhost:6380
   caSecret: redis-ca
+history: { urlSecret: database, urlKey: url, caSecret: database-ca }
 gateway: &placement
   autoscaling: { enabled: true }
   disruptionBudget: { maxUnavailable: 25% }
@@ -34,7 +35,7 @@ ingress:
 networkPolicy:
   enabled: true
   gatewayFrom: [{ podSelector: {} }]
-  egress: [{ ports: [{ port: 6380 }] }]
+  egress: [{ ports: [{ port: 6380 }, { port: 5432 }] }]
   workerEgress: [{ ports: [{ port: 587 }] }]
 serviceMonitor:
   enabled: true

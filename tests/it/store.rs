@@ -3,7 +3,9 @@
 use flumen_engine::MemberOperation;
 use flumen_model::crypto::Keyring;
 use flumen_model::protocol::{ErrorCode, Permission, RequestId, StepErrorCode, TenantId};
-use flumen_store::{Acted, MemberChanges, Store, StoreSettings, TenantChanges, WriteOnce};
+use flumen_store::{
+    Acted, MemberChanges, Store, StoreSettings, TenantChanges, WriteOnce, WriteOrigin,
+};
 use flumen_tests::*;
 use futures::future::join_all;
 use rand::rngs::StdRng;
@@ -29,7 +31,10 @@ impl Shop {
 
     async fn enrol(&self, email: &str) {
         let changes = MemberChanges::default();
-        self.store.put_member(self.tenant, RequestId::mint(), email, changes).await.unwrap();
+        self.store
+            .put_member(self.tenant, RequestId::mint(), email, changes, &WriteOrigin::default())
+            .await
+            .unwrap();
     }
 
     async fn act(&self, action: &str, value: Value, effect: Option<WriteOnce>) -> Acted {
@@ -38,7 +43,11 @@ impl Shop {
         let options = json!({ "action": action, "member": member, "field": field, "value": value });
         let operation = MemberOperation::Field(serde_json::from_value(options).unwrap());
         match effect {
-            Some(once) => self.store.write_member(self.tenant, &operation, once).await.unwrap(),
+            Some(once) => self
+                .store
+                .write_member(self.tenant, &operation, once, &WriteOrigin::default())
+                .await
+                .unwrap(),
             None => self.store.read_member(self.tenant, &operation, None).await.unwrap(),
         }
     }
@@ -145,9 +154,15 @@ async fn a_repeated_put_does_not_undo_a_later_sum() {
     let (shop, request) = (Shop::open().await, RequestId::mint());
     let fields = serde_json::from_value(json!({ "total_xp": 100 })).unwrap();
     let changes = MemberChanges { email: None, fields };
-    shop.store.put_member(shop.tenant, request, ADA, changes.clone()).await.unwrap();
+    shop.store
+        .put_member(shop.tenant, request, ADA, changes.clone(), &WriteOrigin::default())
+        .await
+        .unwrap();
     shop.act("add", json!(10), fresh_effect()).await;
-    shop.store.put_member(shop.tenant, request, ADA, changes).await.unwrap();
+    shop.store
+        .put_member(shop.tenant, request, ADA, changes, &WriteOrigin::default())
+        .await
+        .unwrap();
     assert_eq!(shop.xp().await, 110);
 }
 
@@ -164,10 +179,13 @@ async fn equal_scores_share_a_rank_and_a_deleted_member_has_none() {
         let options =
             json!({ "leaderboardId": id, "action": "add", "member": member, "value": score });
         let operation = MemberOperation::Score(serde_json::from_value(options).unwrap());
-        let acted = store.write_member(tenant, &operation, fresh_effect().unwrap()).await.unwrap();
+        let acted = store
+            .write_member(tenant, &operation, fresh_effect().unwrap(), &WriteOrigin::default())
+            .await
+            .unwrap();
         assert_eq!(output(acted), json!({ "value": score, "rank": rank }));
     }
-    store.delete_member(tenant, "D@x").await.unwrap();
+    store.delete_member(tenant, "D@x", &WriteOrigin::default()).await.unwrap();
     let first = store.leaderboard(tenant, &id, 2, None).await.unwrap();
     let second = store.leaderboard(tenant, &id, 2, first.next_cursor.as_deref()).await.unwrap();
     let ranks: Vec<_> =
@@ -180,7 +198,16 @@ async fn deleting_a_tenant_leaves_none_of_its_data_and_all_of_anothers() {
     let shop = Shop::open().await;
     let (store, tenant) = (&shop.store, shop.tenant);
     let other = store.create_tenant("other", &TenantChanges::default()).await.unwrap().id;
-    store.put_member(other, RequestId::mint(), ADA, MemberChanges::default()).await.unwrap();
+    store
+        .put_member(
+            other,
+            RequestId::mint(),
+            ADA,
+            MemberChanges::default(),
+            &WriteOrigin::default(),
+        )
+        .await
+        .unwrap();
     let key = store.create_key(tenant, RequestId::mint(), "ci", &[Permission::Admin]).await;
     let token = key.unwrap().key.unwrap();
     assert!(store.authenticate(&token).await.unwrap().is_some());

@@ -5,6 +5,7 @@ mod budgets;
 mod dispatch;
 mod excerpt;
 mod health;
+mod history;
 mod metrics;
 mod outbound;
 mod preview;
@@ -115,6 +116,7 @@ pub async fn run(
     };
     tokio::select! {
         () = working => {}
+        () = history::run(&store) => {}
         () = out_of_time => tracing::warn!(held = capacity.held(), "left runs to their leases: Redis did not answer"),
     }
     timeout(HAND_BACK_TIME, health.stop()).await.ok();

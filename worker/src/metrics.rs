@@ -23,6 +23,7 @@ pub(crate) struct Metrics {
     pub commits_deferred: Counter,
     pub quota_exceeded: Counter,
     pub runs_dropped_for_room: Counter,
+    pub runs_archived: Counter,
     pub dispatch_restarts: Counter,
     pub exchange_seconds: Histogram,
     held: Gauge,
@@ -75,6 +76,11 @@ impl Metrics {
             runs_dropped_for_room: register(
                 "flumen_runs_dropped_for_quota",
                 "Runs that left the history early, to keep their tenant within its storage quota",
+                Counter::default(),
+            ),
+            runs_archived: register(
+                "flumen_history_runs_written",
+                "Runs that this worker wrote to the history database",
                 Counter::default(),
             ),
             dispatch_restarts: register(

@@ -10,6 +10,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::csv_export::FORMAT_DESCRIPTION;
 use super::openapi_parts::{idempotency_header, json_content, parameter};
 use super::other_routes;
 use crate::auth::join_permissions;
@@ -105,6 +106,13 @@ fn describe(operation: &Entry, tag: &str, generator: &mut SchemaGenerator) -> Va
     }
     if operation.effect != Effect::ReadOnly {
         parameters.push(idempotency_header());
+    }
+    if operation.csv_columns.is_some() {
+        let format =
+            json!({ "type": "string", "enum": ["json", "csv"], "description": FORMAT_DESCRIPTION });
+        arguments.insert("format".into(), format);
+        entry["responses"]["200"]["content"]["text/csv"] =
+            json!({ "schema": { "type": "string" } });
     }
     if operation.takes_body() {
         entry["requestBody"] = request_body(arguments, required);

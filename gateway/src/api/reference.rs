@@ -53,6 +53,11 @@ fn operation(operation: &Entry) -> Vec<String> {
         operation.description.into(),
     ];
     blocks.extend(table("Argument", operation.input_schema()));
+    blocks.extend(
+        operation
+            .csv_columns
+            .map(|_| "Over REST, `format=csv` streams every match as a file.".into()),
+    );
     blocks
 }
 

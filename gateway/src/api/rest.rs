@@ -6,6 +6,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use flumen_model::protocol::{Error, ErrorCode, Result};
 use serde_json::{Map, Value};
 
+use super::csv_export;
 use crate::auth::Caller;
 use crate::body::{self, Body, Syntax};
 use crate::memory::Owner;
@@ -55,9 +56,23 @@ async fn handle(
             add(&mut arguments, &name, &text)?;
         }
         let dispatcher = Dispatcher::new(&gateway, caller, Interface::Rest);
-        dispatcher.call_for_text(operation, arguments.into()).await
+        match csv_export::columns_if_asked(operation, &mut arguments)? {
+            Some(columns) => Ok(Reply::Export(dispatcher, columns, arguments)),
+            None => dispatcher.call_for_text(operation, arguments.into()).await.map(Reply::Json),
+        }
     });
-    Ok(HttpResponse::Ok().insert_header(ContentType::json()).body(reply.await?))
+    Ok(match reply.await? {
+        Reply::Json(text) => HttpResponse::Ok().insert_header(ContentType::json()).body(text),
+        Reply::Export(dispatcher, columns, arguments) => {
+            csv_export::respond(dispatcher, operation, columns, arguments).await?
+        }
+    })
+}
+
+enum Reply {
+    Json(Vec<u8>),
+    /// It is still to be read.
+    Export(Dispatcher, &'static [&'static str], Map<String, Value>),
 }
 
 fn arguments_outside_body(

@@ -3,9 +3,11 @@
 use flumen_model::protocol::{
     Error, ErrorCode, Result, Revision, RunId, StepId, WorkflowId, arguments,
 };
+use flumen_store::{PageRequest, TimeRange};
+use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::context::{Context, Interface};
@@ -101,6 +103,11 @@ macro_rules! wrapper {
 }
 
 wrapper!(OnWorkflow(WorkflowId), "workflowId": String, |id: String| parse_id("workflow", &id));
+wrapper!(
+    InWorkflow(Option<WorkflowId>),
+    "workflowId": Option<String>,
+    |id: Option<String>| id.map(|id| parse_id("workflow", &id)).transpose()
+);
 wrapper!(OnRun(RunId), "runId": String, |id: String| parse_id("run", &id));
 wrapper!(OnNode(StepId), "nodeId": StepId, as_given);
 wrapper!(WithId(String), "id": String, as_given);
@@ -152,9 +159,32 @@ impl<T> Paged<T> {
         self.1.0.as_deref()
     }
 
+    pub fn request(&self, context: &Context) -> PageRequest<'_> {
+        PageRequest { limit: self.limit(context), cursor: self.cursor() }
+    }
+
     pub fn filter(&self) -> &T {
         &self.1.1
     }
+}
+
+/// Reads `since` or `until`.
+pub(super) fn time<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Timestamp>, D::Error> {
+    Deserialize::deserialize(deserializer).map_err(|_| {
+        de::Error::custom("expected a date, a time and a zone, such as 2027-01-31T09:00:00Z")
+    })
+}
+
+pub(super) fn time_range(since: Option<Timestamp>, until: Option<Timestamp>) -> Result<TimeRange> {
+    if until.is_some() && since > until {
+        return Err(Error::invalid(
+            "until",
+            "`until` is before `since`, so nothing could match. Swap them.",
+        ));
+    }
+    Ok(TimeRange { since, until })
 }
 
 pub(crate) const IDEMPOTENCY_KEY: &str = "idempotencyKey";

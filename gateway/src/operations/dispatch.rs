@@ -6,6 +6,7 @@ use flumen_model::protocol::{Error, RequestId, Result, arguments};
 use serde_json::{Map, Value};
 
 use super::arguments::{Encode, IDEMPOTENCY_KEY, into_object};
+use super::audit::PendingEntry;
 use super::context::{Context, Interface};
 use super::idempotency::{self, Outcome};
 use super::operation::{AnyReply, Entry, Handler, LongReply, OnRepeat, Operation};
@@ -18,11 +19,22 @@ pub(crate) struct Dispatcher {
     gateway: State,
     principal: Principal,
     interface: Interface,
+    is_rate_limited: bool,
 }
 
 impl Dispatcher {
     pub fn new(gateway: &State, principal: impl Into<Principal>, interface: Interface) -> Self {
-        Self { gateway: gateway.clone(), principal: principal.into(), interface }
+        Self {
+            gateway: gateway.clone(),
+            principal: principal.into(),
+            interface,
+            is_rate_limited: true,
+        }
+    }
+
+    /// For the later pages of an export, which counts as one call.
+    pub fn without_rate_limit(self) -> Self {
+        Self { is_rate_limited: false, ..self }
     }
 
     /// Calls an operation as REST does, and gives the whole reply as JSON.
@@ -106,7 +118,9 @@ impl Dispatcher {
         };
         let caller = self.principal.require_tenant()?;
         caller.require_any(entry.permissions)?;
-        caller.check_rate_limit(&self.gateway).await?;
+        if self.is_rate_limited {
+            caller.check_rate_limit(&self.gateway).await?;
+        }
         let mut given = self.check_arguments(entry, given?)?;
         let context = Context {
             gateway: self.gateway.clone(),
@@ -115,12 +129,17 @@ impl Dispatcher {
             request_id: RequestId::mint(),
             idempotency_key: idempotency::take_key(&mut given)?,
         };
-        match (context.idempotency_key.clone(), entry.on_repeat) {
+        let audit_entry = PendingEntry::of(entry, &context, &given);
+        let outcome = match (context.idempotency_key.clone(), entry.on_repeat) {
             (Some(key), OnRepeat::SavedReply | OnRepeat::RedactedReply(_)) => {
                 idempotency::run_once(entry, handler, context, &key, given).await
             }
             _ => handler(context, given).await.map(Outcome::Ran),
+        }?;
+        if let (Some(audit_entry), Outcome::Ran(reply)) = (audit_entry, &outcome) {
+            audit_entry.record(&**reply).await?;
         }
+        Ok(outcome)
     }
 
     fn check_arguments(&self, entry: &Entry, mut given: Value) -> Result<Map<String, Value>> {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use actix_web::http::Method;
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Result, TenantId};
-use flumen_store::{Store, StoreHealth, WorkerInfo};
+use flumen_store::{HistoryStatus, Store, StoreHealth, WorkerInfo};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ const TENANTS_PER_READ: usize = 200;
 const LISTED_TENANTS: usize = 100;
 
 pub(crate) static GET_FLEET: LazyLock<Operation<NoArguments, Fleet>> = LazyLock::new(|| {
-    let description = "The workers and their load, the backlog, what each tenant holds, and Redis's health with any unsafe setting.";
+    let description = "The workers and their load, the backlog, what each tenant holds, the history's lag, and Redis's health with any unsafe setting.";
     Operation::for_operator("get_fleet", (Method::GET, paths::FLEET), get, description)
 });
 
@@ -29,6 +29,8 @@ pub struct Fleet {
     pub workers: Option<Vec<WorkerInfo>>,
     pub backlog: Option<Backlog>,
     pub redis: StoreHealth,
+    /// Null without a history database.
+    pub history: Option<HistoryStatus>,
     /// The tenants that hold the most, and any that is suspended.
     pub tenants: Option<Vec<TenantHoldings>>,
 }
@@ -62,8 +64,12 @@ async fn get(gateway: State, _: NoArguments) -> Result<Fleet> {
 
 impl Fleet {
     pub async fn read(store: &Store) -> Self {
-        let (workers, backlog, redis) =
-            tokio::join!(store.live_workers(), store.backlog(), store.health());
+        let (workers, backlog, redis, history) = tokio::join!(
+            store.live_workers(),
+            store.backlog(),
+            store.health(),
+            store.history_status()
+        );
         let backlog = backlog.ok().map(|backlog| Backlog {
             queued: backlog.queued,
             oldest_queued_ms: millis(backlog.oldest),
@@ -73,7 +79,7 @@ impl Fleet {
             Some(workers) => holdings(store, workers).await.ok(),
             None => None,
         };
-        Self { workers, backlog, redis, tenants }
+        Self { workers, backlog, redis, history, tenants }
     }
 }
 

@@ -115,9 +115,8 @@ async fn get_revision(
     context: Context,
     OnWorkflow(id, past): OnWorkflow<PastRevision>,
 ) -> Result<WorkflowView> {
-    // This read checks that the workflow is the tenant's, which `workflow_at` does not.
-    context.workflow(id).await?;
-    let kept = context.store().workflow_at(id, past.at_revision).await?;
+    let kept =
+        context.store().past_revision(&*context.workflow(id).await?, past.at_revision).await?;
     let missing =
         || Error::not_found(format_args!("revision {} of this workflow", past.at_revision));
     Ok(Redacted::new(kept.ok_or_else(missing)?).view(&context, Detail::Whole))

@@ -2,7 +2,7 @@
 
 use flumen_model::protocol::{Page, Permission, Result};
 use flumen_model::workflow::{Field, Object};
-use flumen_store::{Member, MemberChanges};
+use flumen_store::{Member, MemberChanges, WriteOrigin};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,11 +24,13 @@ operations! {
     pub(crate) PUT_MEMBER: OnMember<Changes> => Member =
         Operation::new("put_member", route!(PUT "/v1/members/{member}"), put,
             "Sets the given fields of a member. An email that is new creates one.")
+            .audited_if(|_| false)
             .rest_only(MEMBERS);
 
     pub(crate) DELETE_MEMBER: OnMember => Deleted =
         Operation::new("delete_member", route!(DELETE "/v1/members/{member}"), delete,
             "Deletes a member, with their fields and scores.")
+            .audited_if(|_| false)
             .rest_only(MEMBERS);
 
     LIST_FIELDS: Paged => Page<Field> =
@@ -63,11 +65,24 @@ pub(crate) struct Changes {
 async fn put(context: Context, OnMember(member, changes): OnMember<Changes>) -> Result<Member> {
     let changes =
         MemberChanges { email: changes.email, fields: changes.fields.unwrap_or_default() };
-    context.store().put_member(context.tenant(), context.request_id, &member, changes).await
+    context
+        .store()
+        .put_member(context.tenant(), context.request_id, &member, changes, &origin(&context))
+        .await
 }
 
 async fn delete(context: Context, OnMember(member, _): OnMember) -> Result<Deleted> {
-    context.store().delete_member(context.tenant(), &member).await.map(Deleted::after)
+    context
+        .store()
+        .delete_member(context.tenant(), &member, &origin(&context))
+        .await
+        .map(Deleted::after)
+}
+
+/// These writes are in the ledger, with their key, and so not in the audit log.
+fn origin(context: &Context) -> WriteOrigin {
+    let key = &context.caller.key;
+    WriteOrigin { key_id: Some(key.id), key_name: Some(key.name.clone()), ..WriteOrigin::default() }
 }
 
 async fn list_fields(context: Context, page: Paged) -> Result<Page<Field>> {

@@ -5,11 +5,13 @@
 
 pub mod agents;
 pub mod arguments;
+mod audit;
 pub mod catalog;
 pub mod context;
 pub mod dispatch;
 pub mod editing;
 pub mod fleet;
+pub mod history;
 mod idempotency;
 pub mod keys;
 mod leaderboards;

@@ -38,6 +38,10 @@ pub(crate) struct Entry {
     pub effect: Effect,
     pub description: &'static str,
     pub describe_result: fn(&mut SchemaGenerator) -> Schema,
+    /// A list that has these can be exported as CSV. A dot leads into an object.
+    pub csv_columns: Option<&'static [&'static str]>,
+    /// Whether a write with these arguments goes in the audit log.
+    pub(super) is_audited: fn(&Map<String, Value>) -> bool,
     own_schema: fn() -> Value,
     input_schema: OnceLock<Value>,
     pub(super) handler: Handler,
@@ -197,6 +201,8 @@ where
             effect,
             description,
             describe_result: SchemaGenerator::subschema_for::<Out>,
+            csv_columns: None,
+            is_audited: |_| true,
             own_schema: In::schema,
             input_schema: OnceLock::new(),
             handler,
@@ -235,7 +241,21 @@ impl<In, Out> Operation<In, Out> {
     /// Offers it over REST but not as a tool, to keys with any of `permissions`.
     pub(super) fn rest_only(mut self, permissions: &'static [Permission]) -> Self {
         self.entry.toolset = Toolset::RestOnly;
+        self.permitted_to(permissions)
+    }
+
+    pub(super) fn permitted_to(mut self, permissions: &'static [Permission]) -> Self {
         self.entry.permissions = permissions;
+        self
+    }
+
+    pub(super) fn exportable(mut self, columns: &'static [&'static str]) -> Self {
+        self.entry.csv_columns = Some(columns);
+        self
+    }
+
+    pub(super) fn audited_if(mut self, is_audited: fn(&Map<String, Value>) -> bool) -> Self {
+        self.entry.is_audited = is_audited;
         self
     }
 

@@ -22,7 +22,7 @@ operations! {
 
     pub(crate) GET_TIMELINE: OnWorkflow<Periods> => Timeline =
         Operation::new("get_timeline", route!(GET W "/timeline"), timeline,
-            "Counts the succeeded and failed runs in a workflow's history by when they arrived, oldest period first.")
+            "Counts the finished runs in a workflow's history by when they arrived, oldest period first.")
             .rest_only(&[Permission::WorkflowBuilder]);
 }
 

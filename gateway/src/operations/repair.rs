@@ -1,16 +1,32 @@
-//! Retrying failed runs, one or many.
+//! Seeing what has failed, and retrying or dismissing it.
 
-use flumen_model::protocol::{Action, Error, Reply, Result, Retried, RetryFrom, StepErrorCode};
-use flumen_store::{BulkRetried, BulkRetry, RetryMode};
+use flumen_model::protocol::{
+    Action, Error, Page, Permission, Reply, Result, Retried, RetryFrom, RunId, StepErrorCode,
+    StepId,
+};
+use flumen_store::{BulkRetried, BulkRetry, FailureGroup, RetryMode, RunFilter};
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 
-use super::arguments::{OnRun, OnWorkflow};
+use super::arguments::{OnRun, OnWorkflow, Paged, time, time_range};
 use super::context::{Context, unexpected_reply};
 use super::operation::{OnRepeat, Operation, operations, route};
 
 operations! {
+    pub(crate) LIST_FAILURES: OnWorkflow<Paged> => Page<FailureGroup> =
+        Operation::new("rai_list_failures", route!(GET W "/failures"), list_failures,
+            "Groups the failed runs that have not been retried or dismissed by step and error code, the largest \
+             group first. Next: rai_get_run with a `sampleRunId`, mend the cause, then rai_bulk_retry.")
+            .full_toolset_only();
+
+    pub(crate) DISMISS_FAILURES: OnWorkflow<Dismissal> => Dismissed =
+        Operation::new("dismiss_failures", route!(POST W "/failures/dismiss"), dismiss,
+            "Marks the unresolved failures that match as dealt with, or all of them if nothing is given. Bulk retry then \
+             leaves them alone. They stay in the history, and can still be retried one by one or corrected.")
+            .destructive()
+            .rest_only(&[Permission::WorkflowBuilder]);
+
     pub(crate) RETRY_RUN: OnWorkflow<OnRun<Retry>> => Retried =
         Operation::new("rai_retry_run", route!(POST W "/runs/{runId}/retry"), retry,
             "Queues a failed run again, live, on the current revision. From \"start\" every step runs again and CAN \
@@ -69,29 +85,73 @@ pub(crate) struct RetryFilter {
     pub force: Option<bool>,
 }
 
-fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
-    Deserialize::deserialize(deserializer).map_err(|_| {
-        de::Error::custom("expected a date, a time and a zone, such as 2027-01-31T09:00:00Z")
-    })
-}
-
 async fn retry_all(
     context: Context,
     OnWorkflow(id, selection): OnWorkflow<RetryFilter>,
 ) -> Result<BulkRetried> {
     let RetryFilter { since, until, batch_id, error_code, from, force } = selection;
-    if until.is_some() && since > until {
-        return Err(Error::invalid(
-            "until",
-            "`until` is before `since`, so no run could match. Swap them.",
-        ));
-    }
     let filter = BulkRetry {
-        since,
-        until,
+        accepted: time_range(since, until)?,
         batch_id,
         error_code,
         mode: RetryMode::new(from.unwrap_or(RetryFrom::FailedStep), force.unwrap_or_default()),
     };
     context.store().bulk_retry(&context.workflow(id).await?, &filter).await
+}
+
+async fn list_failures(
+    context: Context,
+    OnWorkflow(id, page): OnWorkflow<Paged>,
+) -> Result<Page<FailureGroup>> {
+    let first: usize = page.cursor().map_or(Ok(0), str::parse).map_err(|_| {
+        Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
+    })?;
+    let groups = context.store().failure_groups(&*context.workflow(id).await?).await?;
+    let next = first.saturating_add(page.limit(&context));
+    let next_cursor = (next < groups.len()).then(|| next.to_string());
+    Ok(Page { items: groups.into_iter().take(next).skip(first).collect(), next_cursor })
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Dismissal {
+    /// Only these runs. It goes with no other filter.
+    #[schemars(length(max = 1000))]
+    pub run_ids: Option<Vec<RunId>>,
+    /// Only runs that failed in this step.
+    pub node_id: Option<StepId>,
+    pub error_code: Option<StepErrorCode>,
+    pub batch_id: Option<String>,
+    /// Only runs accepted from this time.
+    #[serde(default, deserialize_with = "time")]
+    #[schemars(with = "Option<String>")]
+    pub since: Option<Timestamp>,
+    /// Only runs accepted up to this time.
+    #[serde(default, deserialize_with = "time")]
+    #[schemars(with = "Option<String>")]
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Dismissed {
+    pub dismissed: u64,
+}
+
+async fn dismiss(
+    context: Context,
+    OnWorkflow(id, mut which): OnWorkflow<Dismissal>,
+) -> Result<Dismissed> {
+    let (store, workflow) = (context.store(), context.workflow(id).await?);
+    let dismissed = match which.run_ids.take() {
+        Some(ids) if which == Dismissal::default() => store.dismiss_runs(&workflow, &ids).await?,
+        Some(_) => return Err(Error::invalid("runIds", "Give `runIds` or filters, but not both.")),
+        None => {
+            let Dismissal { node_id: failed_step, error_code, batch_id, since, until, .. } = which;
+            let accepted = time_range(since, until)?;
+            let filter =
+                RunFilter { failed_step, error_code, batch_id, accepted, ..RunFilter::default() };
+            store.dismiss_failures(&workflow, filter).await?
+        }
+    };
+    Ok(Dismissed { dismissed })
 }

@@ -3,13 +3,14 @@
 use flumen_model::protocol::{
     Error, Page, Permission, Result, Run, RunId, RunStatus, RunSummary, StepId, arguments,
 };
-use flumen_store::{Answered, BatchProgress, RunFilter, SignalTarget, Stats};
+use flumen_store::{Answered, BatchProgress, SignalTarget, Stats};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::arguments::{OnRun, OnWorkflow, Paged};
 use super::context::{Context, Interface};
+use super::history::{Filter, RUN_COLUMNS, find_runs};
 use super::operation::{LongReply, Operation, operations, route};
 use super::view::find_step;
 use crate::truncate;
@@ -21,7 +22,8 @@ operations! {
     pub(crate) LIST_RUNS: OnWorkflow<Paged<Filter>> => Page<RunSummary> =
         Operation::new("rai_list_runs", route!(GET W "/runs"), list,
             "Lists a workflow's runs, newest first, with status and error but no payloads. Tests have source \"test\". \
-             While `nextCursor` is not null, send it as `cursor` for more. Next: rai_get_run.");
+             While `nextCursor` is not null, send it as `cursor` for more. Next: rai_get_run.")
+            .exportable(RUN_COLUMNS);
 
     pub(crate) GET_RUN: OnWorkflow<OnRun<StepFilter>> => Run =
         Operation::new("rai_get_run", route!(GET W "/runs/{runId}"), get,
@@ -36,7 +38,7 @@ operations! {
 
     pub(crate) GET_STATS: OnWorkflow => Stats =
         Operation::new("rai_get_stats", route!(GET W "/stats"), stats,
-            "Counts a workflow's runs by status, with the longest wait in its queue and its recent latency.")
+            "Counts a workflow's runs by status, and its unresolved and repaired failures, with the longest wait in its queue and its recent latency.")
             .full_toolset_only();
 
     pub(crate) GET_BATCH: OnWorkflow<Batch> => BatchProgress =
@@ -58,21 +60,11 @@ operations! {
             .full_toolset_only();
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Filter {
-    pub status: Option<RunStatus>,
-    pub batch_id: Option<String>,
-}
-
 async fn list(
     context: Context,
     OnWorkflow(id, page): OnWorkflow<Paged<Filter>>,
 ) -> Result<Page<RunSummary>> {
-    let Filter { status, batch_id } = page.filter();
-    let filter = RunFilter { status: *status, batch_id: batch_id.clone() };
-    let workflow = context.workflow(id).await?;
-    context.store().list_runs(&workflow, &filter, page.limit(&context), page.cursor()).await
+    find_runs(&context, Some(id), page.filter(), page.request(&context)).await
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

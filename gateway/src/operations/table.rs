@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use super::operation::Entry;
 use super::{
-    catalog, editing, keys, leaderboards, lifecycle, members, overview, repair, runs, tenant,
-    testing, workflows,
+    catalog, editing, history, keys, leaderboards, lifecycle, members, overview, repair, runs,
+    tenant, testing, workflows,
 };
 
 /// The operations on one subject.
@@ -22,6 +22,7 @@ pub(crate) static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {
         ("Checking and testing", testing::entries()),
         ("Deploying", lifecycle::entries()),
         ("Runs", runs::entries()),
+        ("History", history::entries()),
         ("Overviews", overview::entries()),
         ("Repair", repair::entries()),
         ("Members and fields", members::entries()),

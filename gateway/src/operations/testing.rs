@@ -56,6 +56,7 @@ pub(super) async fn warnings(context: &Context, workflow: &Workflow) -> Result<V
         secret_names: &secret_names,
         sample: sample.as_ref(),
         syntax_checks: &workflow.syntax_checks,
+        history_limits: (!store.has_history()).then(|| store.limits()),
     };
     Ok(workflow::validate(&workflow.definition, &surroundings))
 }
@@ -109,5 +110,6 @@ async fn test(
 fn starts_test<In>(operation: Operation<In, Run>) -> Operation<In, Run> {
     operation
         .destructive()
+        .audited_if(|arguments| arguments.get("mode").is_none_or(|mode| mode != "dry-run"))
         .long_reply(LongReply::Truncate { hint: runs::TRUNCATION_HINT, unless: &[] })
 }

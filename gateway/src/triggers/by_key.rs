@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::start::{no_workflow, require_deployed, start};
 use super::status_url::StatusAuth;
-use super::webhook::{idempotency_key, options, query, wants_wait};
+use super::webhook::{idempotency_key, options, query, sent_value, wants_wait};
 use crate::auth::Caller;
 use crate::body::{self, Body, Syntax};
 use crate::memory::Owner;
@@ -66,6 +66,7 @@ pub(super) async fn receive(
                 trigger: payload.clone().into(),
                 source: RunSource::Api,
                 dedupe,
+                event_id: sent_value(key.as_deref()),
                 batch: None,
             })
         };

@@ -33,7 +33,7 @@ pub use execution::{Execution, Progress, RunSetup};
 pub use failure::{Delivery, Failure};
 pub use host::{Attempt, CodeOutcome, Effect, Host, JournalUpdate, StandIn, StepCall, Turn};
 pub use hosts::{DryRun, replay};
-pub use journal::{Entry, Handover, Journal, StepPage, timestamp};
+pub use journal::{Entry, Handover, Journal, StepPage, member_names, timestamp};
 pub use members::{MemberOperation, Reading, ValueChange};
 pub use output::Outcome;
 pub use plan::{Plan, PlanStep};

@@ -12,6 +12,10 @@
 //! | `keys:<tenant id>` | hash | key id → the token's SHA-256 |
 //! | `workers` | hash | process id → its last report, as JSON |
 //! | `worker-leases` | sorted set | process ids, by when they count as gone |
+//! | `unarchived` | sorted set | tenants whose logs have entries for the history database, by the oldest |
+//! | `logs-taken:<tenant id>` | string | for a while, that a worker is writing the tenant's logs there |
+//! | `logs-checked` | string | for some minutes, that all tenants' logs have been checked for those |
+//! | `deleted-tenants` | sorted set | tenants whose history is still to be deleted, by when they were |
 //! | `changed` | channel | a tenant, a key, the public URL or the set of workers has changed |
 //!
 //! | Under `{t:<tenant id>}` | Type | Holds |
@@ -26,6 +30,7 @@
 //! | `boards` | hash | leaderboard id → name |
 //! | `board:<id>:scores` | hash | member id → exact score |
 //! | `board:<id>:ranks` | sorted set | member ids, by score |
+//! | `ledger`, `audit` | stream | the newest entries, or those that the history database lacks |
 //! | `effect:<effect key>` | string | a step's write and its result, until a few leases after its commit |
 //!
 //! | Under any tag | Type | Holds |

@@ -1,11 +1,13 @@
 //! The only code that knows Redis keys and Lua.
 //!
 //! `link` carries scripts and hints to the right primary. On it stand the three kinds of hash tag:
-//! `partition` (workflows and runs), `tenant` (a tenant's own data) and `fleet`.
+//! `partition` (workflows and runs), `tenant` (a tenant's own data) and `fleet`. With a
+//! history database, the store also moves finished work there, and reads from both.
 
 mod batcher;
 mod cache;
 mod fleet;
+mod history;
 mod json_size;
 mod keys;
 mod link;
@@ -18,6 +20,7 @@ mod tenant;
 use std::sync::Arc;
 use std::time::Duration;
 
+use flumen_history::History;
 use redis::FromRedisValue;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,6 +31,10 @@ pub use fleet::{
     WorkerInfo, WorkerReport,
 };
 pub use flumen_engine::StepPage;
+pub use flumen_history::{
+    AuditEntry, AuditEvent, AuditQuery, FailureGroup, HistoryUrl, LedgerEntry, WriteOrigin,
+};
+pub use history::{HistoryLag, HistoryStatus};
 pub use json_size::{JsonInStrings, parsed_size};
 pub(crate) use keys::Tag;
 use link::Link;
@@ -36,15 +43,16 @@ pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::ListedWorkflow;
 pub use partition::{
     Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, ClaimRequest,
-    Claimed, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery, DueTick, Exchange,
+    Claimed, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery, DueTick, Erased, Exchange,
     ExchangeReply, Head, JOURNAL_MEMORY_FACTOR, Latency, LeaseId, LinkState, Listener, NewRun,
     Period, RetryMode, RevisionEntry, RunData, RunFilter, SignalTarget, SkippedRun, Stats,
     StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
 };
+pub use records::{PageRequest, TimeRange};
 pub use settings::StoreSettings;
 pub use tenant::{
-    Acted, Leaderboard, LeaderboardEntry, LeaderboardSummary, Member, MemberChanges, RequestState,
-    SecretName, WriteOnce,
+    Acted, Leaderboard, LeaderboardEntry, LeaderboardSummary, LedgerFilter, Member, MemberChanges,
+    RequestState, SecretName, WriteOnce,
 };
 
 use flumen_model::crypto::Keyring;
@@ -62,6 +70,7 @@ pub(crate) struct Inner {
     fleet: fleet::State,
     tenants: tenant::State,
     usage: quota::RecentUsage,
+    history: Option<History>,
     settings: StoreSettings,
     process: ProcessId,
     link: Arc<Link>,
@@ -86,6 +95,7 @@ impl Store {
             fleet,
             tenants: Default::default(),
             usage: Default::default(),
+            history: settings.history.as_ref().map(History::new),
             settings,
             process: ProcessId::mint(),
             link,

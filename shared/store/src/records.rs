@@ -1,7 +1,9 @@
 //! Reading, encoding and paging the small records of the fleet and of tenants.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
+use jiff::Timestamp;
 use redis::ToRedisArgs;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +19,28 @@ const MAX_PAGE_SIZE: usize = 1_000;
 const MAX_NAME_LENGTH: usize = 200;
 
 static READ_HASH: &Script = script!(Read, "read_hash");
+
+/// Which page of a list to read.
+#[derive(Clone, Copy)]
+pub struct PageRequest<'a> {
+    pub limit: usize,
+    pub cursor: Option<&'a str>,
+}
+
+/// Both ends are within it, to the millisecond.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TimeRange {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl TimeRange {
+    pub(crate) fn micros(self) -> RangeInclusive<u64> {
+        let since = self.since.map_or(0, Timestamp::as_microsecond);
+        let until = self.until.map_or(i64::MAX, |until| until.as_millisecond() * 1000 + 999);
+        since.max(0).unsigned_abs()..=until.max(0).unsigned_abs()
+    }
+}
 
 impl Store {
     pub(super) async fn whole_hash(&self, tag: Tag, key: &str) -> Result<BTreeMap<String, String>> {
@@ -95,4 +119,8 @@ pub(super) fn too_many(kind: &str) -> Error {
         &format!("on a tenant's {kind}"),
         MAX_RECORDS_PER_KIND,
     )
+}
+
+pub(super) fn bad_cursor() -> Error {
+    Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
 }

@@ -11,6 +11,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, Args, Command, FromArgMatches, value_parser};
 
 use super::RedisUrl;
+use flumen_history::HistoryUrl;
 use flumen_model::crypto::Keyring;
 use flumen_model::duration::Span;
 use flumen_model::limits::Limits;
@@ -36,6 +37,11 @@ pub struct StoreSettings {
     /// PEM certificates to trust for Redis's TLS, in place of the system's
     #[arg(long, env = "FLUMEN_REDIS_CA_FILE", value_name = "FILE")]
     pub redis_ca_file: Option<PathBuf>,
+    /// The database for finished runs, the ledger and the audit log: postgres://USER:PASSWORD@HOST/NAME
+    /// or sqlite:PATH. Without it, Redis keeps the newest of each
+    #[arg(long, env = "FLUMEN_HISTORY", value_name = "URL", hide_env_values = true)]
+    #[arg(value_parser = SecretParser::<HistoryUrl>(PhantomData))]
+    pub history: Option<HistoryUrl>,
     /// Encrypts credentials: 32 bytes in base64. To rotate, a comma-separated list, newest first
     #[arg(long, env = "FLUMEN_SECRET_KEY", value_name = "KEYS", hide_env_values = true)]
     #[arg(value_parser = SecretParser::<Keyring>(PhantomData))]

@@ -39,6 +39,9 @@ fn life() -> Vec<(&'static str, &'static str, Value, Value)> {
         ("rai_deploy_workflow", "POST /{workflowId}/deploy", json!({ "revision": 15 }), json!({ "/status": "deployed", "/warnings": [] })),
         ("rai_get_run", "GET /{workflowId}/runs/{runId}", json!({ "runId": "$failed", "nodeId": "halt" }), json!({ "/steps/0/status": "failed" })),
         ("rai_list_runs", "GET /{workflowId}/runs", json!({ "status": "failed" }), json!({ "/items/0/source": "api", "/items/1/source": "test" })),
+        ("rai_search_runs", "GET /v1/runs", json!({ "unresolved": true }), json!({ "/items/0/source": "api" })),
+        ("rai_list_failures", "GET /{workflowId}/failures", none(), json!({ "/items/0/nodeId": "halt", "/items/0/count": 1 })),
+        ("rai_list_ledger", "GET /v1/ledger", json!({ "field": "xp" }), json!({ "/items": [] })),
         ("rai_get_stats", "GET /{workflowId}/stats", none(), json!({ "/queued": 0, "/waiting": 0 })),
         ("rai_preview_edits", "POST /{workflowId}/preview", json!({ "edits": edits, "last": 5 }), json!({ "/replayed": 1 })),
         ("rai_signal_run", "POST /{workflowId}/runs/{runId}/signal", json!({ "runId": "$waiting", "signal": "go", "data": 1 }), json!({ "/signal": "go" })),
@@ -137,7 +140,8 @@ impl Builder {
 async fn rest(api: &Api, route: &str, mut arguments: Value) -> Reply {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let (method, path) = route.split_once(' ').unwrap();
-    let mut path = format!("{WORKFLOWS}{path}");
+    let mut path =
+        if path.starts_with("/v1/") { path.into() } else { format!("{WORKFLOWS}{path}") };
     let others = arguments.as_object_mut().unwrap();
     others.retain(|name, value| {
         let filled = path.replace(&format!("{{{name}}}"), &plain(value));

@@ -124,7 +124,7 @@ async fn deleting_a_workflow_removes_its_dedupe_entries() {
     ingest_numbered(&flow, 2_000).await;
     fleet.api.delete(&flow.path("")).await.ok();
     until("its keys to go", async || key_count(&fleet).await <= fleet.redis.servers.len()).await;
-    assert_eq!(stored_bytes(&fleet.api).await, 0);
+    assert_only_the_audit_log_is_stored(&fleet.api).await;
 }
 
 #[tokio::test]
@@ -141,5 +141,10 @@ async fn deleting_a_workflow_removes_its_runs_wherever_they_are() {
     fleet.api.delete(&flow.path("")).await.ok();
     flow.get(&format!("/runs/{running}")).await.refused(404, "NOT_FOUND");
     until("its keys to go", async || key_count(&fleet).await <= fleet.redis.servers.len()).await;
-    assert_eq!(stored_bytes(&fleet.api).await, 0);
+    assert_only_the_audit_log_is_stored(&fleet.api).await;
+}
+
+async fn assert_only_the_audit_log_is_stored(api: &Api) {
+    const ENTRY_BYTES: u64 = 300;
+    assert_eq!(stored_bytes(api).await, api.list("/v1/audit").await.len() as u64 * ENTRY_BYTES);
 }

@@ -1,6 +1,7 @@
 //! What becomes of a run once it is accepted.
 
 mod approvals;
+mod archive;
 mod dry_runs;
 mod edited;
 mod flow_control;

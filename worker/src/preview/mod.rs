@@ -12,7 +12,7 @@ use flumen_model::protocol::{
     Action, ErrorCode, Preview, Reply, Result, RunSource, RunStatus, RunSummary,
 };
 use flumen_model::workflow::{Edit, Workflow};
-use flumen_store::{Delivery, RunFilter, Store};
+use flumen_store::{Delivery, PageRequest, RunFilter, Store};
 use futures::StreamExt;
 use tokio::time::{Instant, sleep};
 
@@ -80,7 +80,7 @@ async fn replay(
 ) -> Result<(RunSummary, Comparison)> {
     let store = &services.store;
     let (past, _memory) = store.stored_run(plan.workflow.tenant, run.id).await?;
-    let workflow = store.workflow_at(run.workflow_id, run.revision).await?;
+    let workflow = store.past_revision(&plan.workflow, run.revision).await?;
     let before = (past.data.journal.clone(), past.outcome.clone());
     let branches = Branches {
         before: workflow.as_ref().map(|old| &old.definition),
@@ -89,7 +89,7 @@ async fn replay(
     let began_ms = run.created_at.as_millisecond().unsigned_abs();
     let account = Account::new(&services.budgets, plan.workflow.tenant, u64::MAX);
     let clock = Clock { redis_ms: began_ms, at: Instant::now() };
-    let host = LiveHost::new(services, plan, clock, None, &account);
+    let host = LiveHost::new(services, plan, clock, None, &account, past.write_origin());
     let (setup, journal) = plan.set_up(store, past, began_ms).await?;
     // A replay decides every branch afresh, whatever an earlier run of its chain had paid.
     let setup = RunSetup { is_forced: true, ..setup };
@@ -101,15 +101,15 @@ async fn replay(
 async fn past_runs(store: &Store, workflow: &Workflow, last: usize) -> Result<Vec<RunSummary>> {
     let mut runs = Vec::new();
     for status in [RunStatus::Succeeded, RunStatus::Failed] {
-        let filter = RunFilter { status: Some(status), batch_id: None };
+        let filter =
+            RunFilter { workflow: Some(workflow.id), status: Some(status), ..RunFilter::default() };
         let (enough, mut cursor) = (runs.len() + last, None);
         for _ in 0..MOST_PAGES {
-            let page = store.list_runs(workflow, &filter, PAGE, cursor.as_deref()).await?;
-            runs.extend(
-                page.items
-                    .into_iter()
-                    .filter(|run| run.source != RunSource::Test && run.retried_by.is_none()),
-            );
+            let page = PageRequest { limit: PAGE, cursor: cursor.as_deref() };
+            let page = store.list_runs(workflow.tenant, &filter, page).await?;
+            runs.extend(page.items.into_iter().filter(|run| {
+                run.source != RunSource::Test && run.retried_by.is_none() && !run.erased
+            }));
             cursor = page.next_cursor;
             if cursor.is_none() || runs.len() >= enough {
                 break;

@@ -97,10 +97,11 @@ async fn take_turn(
     }
     let (read, started_ms) = (run.data.read, run.started_at_ms().unwrap_or(clock.redis_ms));
     let may_be_kept = is_large && run.summary.mode == Mode::Live && run.head.handovers.is_empty();
+    let origin = run.write_origin();
     let (setup, journal) = loaded.set_up(store, run, clock.redis_ms).await?;
     let setup = RunSetup { stored_bytes, ..setup };
 
-    let live = LiveHost::new(services, loaded, clock, Some(lease), account);
+    let live = LiveHost::new(services, loaded, clock, Some(lease), account, origin);
     let dry_run = (setup.mode == Mode::DryRun).then(|| Box::new(DryRun::new(&live, &journal)));
     let host = dry_run.as_deref().map_or(&live as &dyn Host, |dry_run| dry_run);
     let execution = Execution::new(&loaded.plan, &setup, journal, host)?;

@@ -12,7 +12,7 @@ use flumen_model::duration::millis;
 use flumen_model::payload::Payload;
 use flumen_model::protocol::{Error, ErrorCode, StepErrorCode, StepStatus};
 use flumen_model::workflow::StepType;
-use flumen_store::{Acted, WriteOnce};
+use flumen_store::{Acted, WriteOnce, WriteOrigin};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -40,6 +40,7 @@ pub(crate) struct LiveHost<'a> {
     /// A preview has none, and never commits.
     lease: Option<&'a Lease>,
     account: &'a Account<'a>,
+    origin: WriteOrigin,
     /// When the lease ends by Redis's clock, as of the last commit.
     lease_ends_ms: AtomicU64,
 }
@@ -51,8 +52,9 @@ impl<'a> LiveHost<'a> {
         clock: Clock,
         lease: Option<&'a Lease>,
         account: &'a Account<'a>,
+        origin: WriteOrigin,
     ) -> Self {
-        Self { services, plan, clock, lease, account, lease_ends_ms: AtomicU64::new(0) }
+        Self { services, plan, clock, lease, account, origin, lease_ends_ms: AtomicU64::new(0) }
     }
 
     fn unless_draining<'w>(
@@ -68,7 +70,7 @@ impl<'a> LiveHost<'a> {
         loop {
             let not_after_ms = self.lease_ends_ms.load(Ordering::Relaxed);
             let once = WriteOnce { key: key.clone(), not_after_ms };
-            match store.write_member(tenant, &operation, once).await {
+            match store.write_member(tenant, &operation, once, &self.origin).await {
                 Ok(Acted::Done(reading)) => return Ok(operation.output(reading).into()),
                 Ok(Acted::Failed(error)) => return Err(Failure::from(error).retryable_if(true)),
                 Ok(Acted::TooLate) | Err(Error { code: ErrorCode::Unavailable, .. }) => {

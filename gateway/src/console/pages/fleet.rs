@@ -14,7 +14,7 @@ use crate::operations::arguments::NoArguments;
 use crate::operations::fleet::{Fleet, GET_FLEET, TenantHoldings};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
-    let Fleet { workers, backlog, redis, tenants } =
+    let Fleet { workers, backlog, redis, history, tenants } =
         request.call(&GET_FLEET, || Ok(NoArguments {})).await?;
     let or_unknown = |value: Option<String>| value.unwrap_or_else(|| "–".into());
     let content = html! {
@@ -25,6 +25,10 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
                 (tile("Ready to start", or_unknown(backlog.as_ref().map(|backlog| count(backlog.queued)))))
                 (tile("Longest wait", or_unknown(backlog.as_ref().map(|backlog| duration(backlog.oldest_queued_ms)))))
                 (tile("Redis", if redis.connected { "Connected" } else { "Unreachable" }))
+                @if let Some(history) = &history { (tile("History behind by", or_unknown(history.lag_ms.map(duration)))) }
+            }
+            @if let Some(error) = history.and_then(|history| history.error) {
+                p.notice.warning { "The history database is not being written: " (error) "." }
             }
             @for warning in &redis.warnings { p.notice.warning { (warning) } }
             @if let Some(workers) = &workers { div.card { (worker_table(workers)) } }

@@ -14,9 +14,10 @@ use crate::console::components::widgets::{choices, empty, failure_rate, pager, s
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::request::{PageRequest, redirect};
 use crate::operations::arguments::NoArguments;
+use crate::operations::history::Filter;
 use crate::operations::overview::{GET_TIMELINE, Periods};
 use crate::operations::repair::{BULK_RETRY, RetryFilter};
-use crate::operations::runs::{Batch, Filter, GET_BATCH, GET_STATS, LIST_RUNS};
+use crate::operations::runs::{Batch, GET_BATCH, GET_STATS, LIST_RUNS};
 
 const STATUSES: [(&str, &str); 7] = [
     ("", "All"),
@@ -37,8 +38,11 @@ pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     };
     let periods = Periods { period_seconds: Some(seconds), count: Some(periods) };
     let list = || {
-        let filter =
-            Filter { status: request.argument("status")?, batch_id: request.argument("batchId")? };
+        let filter = Filter {
+            status: request.argument("status")?,
+            batch_id: request.argument("batchId")?,
+            ..Filter::default()
+        };
         request.on_workflow(request.paged(None, filter))
     };
     let (workflow, stats, timeline, page, batch) = tokio::try_join!(

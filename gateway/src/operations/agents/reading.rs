@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flumen_model::protocol::{Result, RunStatus, StepId};
 use flumen_model::workflow::{Workflow, catalog, node_not_in_workflow};
-use flumen_store::RunFilter;
+use flumen_store::{PageRequest, RunFilter};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -84,10 +84,11 @@ pub(super) async fn describe_workflow(context: Context, given: OneWorkflow) -> R
 pub(super) async fn list_runs(context: Context, given: ListRuns) -> Result<Value> {
     let id = parse_id("workflow", &given.workflow_id)?;
     let workflow = context.store().workflow(context.tenant(), id).await?;
-    let filter = RunFilter { status: given.status, batch_id: None };
+    let filter =
+        RunFilter { workflow: Some(workflow.id), status: given.status, ..RunFilter::default() };
     let Paging { limit, cursor } = given.paging;
-    let limit = limit.unwrap_or(ITEMS_PER_PAGE);
-    let page = context.store().list_runs(&workflow, &filter, limit, cursor.as_deref()).await?;
+    let page = PageRequest { limit: limit.unwrap_or(ITEMS_PER_PAGE), cursor: cursor.as_deref() };
+    let page = context.store().list_runs(context.tenant(), &filter, page).await?;
     Ok(json!(page.map(|run| {
         let mut entry = json!(run);
         truncate::value(&mut entry["error"], 400);

@@ -63,7 +63,13 @@ async fn run(
         }
         require_runnable(workflow)?;
         let dedupe = Some(Dedupe::WhileRunning { key: key.clone() });
-        Ok(NewRun { trigger: trigger(workflow)?, source: RunSource::Agent, dedupe, batch: None })
+        Ok(NewRun {
+            trigger: trigger(workflow)?,
+            source: RunSource::Agent,
+            dedupe,
+            event_id: None,
+            batch: None,
+        })
     };
     let started = start(&context.gateway, id, true, |workflow| ready(check(&workflow))).await?;
     let run_id = started.run_id;

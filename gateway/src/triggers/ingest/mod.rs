@@ -27,11 +27,11 @@ use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
 use flumen_model::protocol::{Error, Permission, Result, arguments};
 use flumen_model::workflow::{DedupeBy, EventIngestOptions};
-use flumen_store::{BatchProgress, RetryMode};
+use flumen_store::{AuditEvent, BatchProgress, RetryMode};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::batch::{Batch, wanted_fields};
 use self::survey::{Decoded, Survey};
@@ -99,7 +99,27 @@ pub(super) async fn receive(
         if redo.is_some() {
             check_redo(&batch, gateway.store.batch(&workflow, &batch.id).await?, &options)?;
         }
+        let batch_id = batch.id.clone();
         let receipt = writer::store_batch(&gateway, workflow, batch, options, redo).await?;
+        if let Some(redone) = receipt.redone {
+            let details = [
+                ("batchId", json!(batch_id)),
+                ("redone", json!(redone)),
+                ("force", json!(force == Some(true))),
+            ];
+            let event = AuditEvent {
+                action: "redo_failed".into(),
+                key_id: Some(caller.key.id),
+                key_name: caller.key.name.clone(),
+                workflow_id: Some(id),
+                run_id: None,
+                details: details
+                    .into_iter()
+                    .map(|(name, value)| (name.to_owned(), value))
+                    .collect(),
+            };
+            gateway.store.audit(caller.tenant.id, &event).await;
+        }
         serde_json::to_vec(&receipt).map_err(Error::internal)
     });
     Ok(HttpResponse::Accepted().insert_header(ContentType::json()).body(storing.await?))

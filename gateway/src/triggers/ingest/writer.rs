@@ -26,7 +26,7 @@ pub(super) struct Receipt {
     duplicates: usize,
     /// Those of `accepted` that resume a failed run.
     #[serde(skip_serializing_if = "Option::is_none")]
-    redone: Option<usize>,
+    pub redone: Option<usize>,
     rejected: Vec<Rejection>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
@@ -135,6 +135,7 @@ impl BatchWriter<'_> {
             trigger: parts.into_iter().collect(),
             source: RunSource::EventIngest,
             dedupe: Some(Dedupe::Window { key, window: self.window }),
+            event_id: None,
             batch: Some(BatchRecord { batch_id, record_id }),
         }
     }

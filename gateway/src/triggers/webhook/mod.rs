@@ -83,6 +83,11 @@ pub(super) fn idempotency_key(request: &impl Headers) -> Option<String> {
     (!key.is_empty()).then(|| format!("header {}", key.escape_ascii()))
 }
 
+/// A dedupe key without its first word, which says where the value was found.
+pub(super) fn sent_value(key: Option<&str>) -> Option<String> {
+    Some(key?.split_once(' ')?.1.to_owned())
+}
+
 pub(super) fn query(request: &HttpRequest) -> Result<Object> {
     content::form(request.query_string().as_bytes(), encoding_rs::UTF_8)
 }
@@ -146,9 +151,10 @@ impl Delivery {
         let event =
             options.dedupe_path.as_ref().map(|path| event_id(path, &trigger)).transpose()?;
         let window = options.dedupe_window.0;
-        let dedupe = (event.flatten().or_else(|| idempotency_key(headers)))
-            .map(|key| Dedupe::Window { key, window });
-        Ok(NewRun { trigger, source: RunSource::Webhook, dedupe, batch: None })
+        let key = event.flatten().or_else(|| idempotency_key(headers));
+        let (event_id, dedupe) =
+            (sent_value(key.as_deref()), key.map(|key| Dedupe::Window { key, window }));
+        Ok(NewRun { trigger, source: RunSource::Webhook, dedupe, event_id, batch: None })
     }
 }
 

@@ -4,6 +4,7 @@
 mod effect;
 mod entry;
 mod format_1;
+mod member_names;
 mod number_set;
 mod passes;
 mod view;
@@ -16,6 +17,7 @@ pub(crate) use self::effect::{EffectState, EffectStatus};
 pub use self::entry::Entry;
 pub(crate) use self::entry::{BranchMark, EditNotes};
 pub use self::format_1::Handover;
+pub use self::member_names::member_names;
 pub(crate) use self::number_set::NumberSet;
 pub(crate) use self::passes::{FORGET_AFTER_BYTES, Passes};
 pub use self::view::{StepPage, timestamp};

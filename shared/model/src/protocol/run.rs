@@ -176,6 +176,17 @@ pub struct RunSummary {
     pub record_id: Option<String>,
     pub retry_of: Option<RunId>,
     pub retried_by: Option<RunId>,
+    /// The status of its newest retry, while that is kept.
+    #[serde(default)]
+    pub retry_status: Option<RunStatus>,
+    /// It failed, and has not been retried, dismissed or erased.
+    #[serde(default)]
+    pub unresolved: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dismissed: bool,
+    /// Its payloads and search keys have been removed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erased: bool,
     #[schemars(with = "String")]
     pub created_at: Timestamp,
     #[schemars(with = "Option<String>")]

@@ -142,7 +142,10 @@ impl Definition {
         let operands =
             self.comparisons().flat_map(|each| [&each.left].into_iter().chain(&each.right));
         let operands = operands.filter_map(|operand| Template::parse(operand).ok());
-        options.chain(operands).chain(self.settings.concurrency_key().ok().flatten())
+        let search_keys = self.settings.search_key_templates().unwrap_or_default();
+        (options.chain(operands))
+            .chain(self.settings.concurrency_key().ok().flatten())
+            .chain(search_keys.into_iter().map(|(_, key)| key))
     }
 
     /// Every step in reading order with its place in the definition, such as `steps[1].steps[0]`.

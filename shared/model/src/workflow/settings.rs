@@ -1,5 +1,7 @@
 //! How a workflow's runs are admitted, paced and kept.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,7 @@ use crate::duration::Span;
 use crate::protocol::{Error, Result, StepId};
 
 const LONGEST_RETENTION: Span = Span::days(365);
+const MAX_SEARCH_KEYS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -34,6 +37,9 @@ pub struct Settings {
     /// For a whole run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
+    /// Values to find a run by, such as {"order": "{{trigger.body.id}}"}.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub search_keys: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,15 +76,31 @@ impl Settings {
             .transpose()
     }
 
+    /// The search keys, which refer to the trigger alone, each with its path in the settings.
+    pub fn search_key_templates(&self) -> Result<Vec<(String, Template)>> {
+        let parse = |(name, text): (&String, &String)| {
+            let path = format!("searchKeys.{name}");
+            let template = Template::parse(&text.as_str().into());
+            Ok((path.clone(), template.map_err(|error| error.within(&path))?))
+        };
+        self.search_keys.iter().map(parse).collect()
+    }
+
     /// Checks what the schema cannot say.
     pub(super) fn check(&self) -> Result<()> {
-        if self.concurrency_key()?.is_some_and(|key| key.roots().any(|root| *root != Root::Trigger))
-        {
-            return Err(Error::invalid(
-                "concurrency.key",
-                "The key is worked out before the run starts, so it can refer only to the trigger, \
-                 as in {{trigger.body.account}}.",
-            ));
+        if self.search_keys.len() > MAX_SEARCH_KEYS {
+            let message = format!("A workflow has at most {MAX_SEARCH_KEYS} search keys.");
+            return Err(Error::invalid("searchKeys", message));
+        }
+        let concurrency_key = self.concurrency_key()?.map(|key| ("concurrency.key".into(), key));
+        for (path, key) in concurrency_key.into_iter().chain(self.search_key_templates()?) {
+            if key.roots().any(|root| *root != Root::Trigger) {
+                return Err(Error::invalid(
+                    path,
+                    "The key is worked out before the run starts, so it can refer only to the \
+                     trigger, as in {{trigger.body.account}}.",
+                ));
+            }
         }
         require_positive("rate.per", self.rate.map(|rate| rate.per))?;
         require_positive("timeout", self.timeout)?;

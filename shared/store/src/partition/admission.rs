@@ -120,7 +120,7 @@ impl Lanes {
     }
 }
 
-struct TriggerOnly<'a>(&'a Value);
+pub(super) struct TriggerOnly<'a>(pub &'a Value);
 
 impl Scope for TriggerOnly<'_> {
     fn lookup(&self, root: &Root) -> Result<Cow<'_, Value>, Absent> {

@@ -73,7 +73,7 @@ impl Store {
     pub async fn send_command(&self, command: Command) -> Result<Reply> {
         let (id, workflow) = (command.id, command.workflow);
         let mut waiter = self.listen_for_reply(id).await;
-        let allowed = DEADLINE + self.time_to_read_run(&command.action).await?;
+        let allowed = DEADLINE + self.time_to_read_run(&command).await?;
         let (now_ms, kept) = self.read_reply(workflow, id).await?;
         if let Some(reply) = kept {
             return reply;
@@ -119,10 +119,13 @@ impl Store {
     }
 
     /// A retry's worker must read all of the run first, which takes a while if that is large.
-    async fn time_to_read_run(&self, action: &Action) -> Result<Duration> {
-        let Action::Retry { run, .. } = action else { return Ok(Duration::ZERO) };
+    async fn time_to_read_run(&self, command: &Command) -> Result<Duration> {
+        let Action::Retry { run, .. } = &command.action else { return Ok(Duration::ZERO) };
         let (script, args) = (script!(Read, "partition/read_run_size"), args![run.to_string()]);
-        let bytes: u64 = self.call(script, run.partition().into(), &args).await?;
+        let mut bytes: u64 = self.call(script, run.partition().into(), &args).await?;
+        if let Some(history) = self.history().filter(|_| bytes == 0) {
+            bytes = history.run(command.tenant, *run).await?.map_or(0, |body| body.parts_bytes);
+        }
         Ok(Duration::from_secs(bytes / SLOWEST_BYTES_PER_SECOND))
     }
 

@@ -112,6 +112,23 @@ impl Store {
         Ok(Page { items, next_cursor: Some(after) })
     }
 
+    pub(super) async fn workflow_ids(&self, tenant: TenantId) -> Result<Vec<WorkflowId>> {
+        let (mut ids, mut after) = (Vec::new(), "0".to_owned());
+        loop {
+            let script = script!(Read, "partition/directory/list_workflows");
+            let entries: Vec<(String, String)> =
+                self.call(script, Tag::Tenant(tenant), &args![&after, MAX_EXAMINED]).await?;
+            let is_last = entries.len() < MAX_EXAMINED;
+            for (id, position) in entries {
+                ids.push(parse(&id)?);
+                after = position;
+            }
+            if is_last {
+                return Ok(ids);
+            }
+        }
+    }
+
     pub(super) async fn add_to_directory(&self, workflow: &Workflow) -> Result<()> {
         let args = args![workflow.id.to_string()];
         self.call(

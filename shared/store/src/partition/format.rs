@@ -20,7 +20,12 @@ pub(super) fn of_definition(definition: &Definition) -> u32 {
             || step.retry.as_ref().is_some_and(|retry| !retry.on.is_empty())
             || step.options.contains_key("prompt")
     };
-    newest_if(definition.walk().any(is_new) || definition.refers_to(&Root::IdempotencyKey))
+    let has_search_keys = !definition.settings.search_keys.is_empty();
+    newest_if(
+        has_search_keys
+            || definition.walk().any(is_new)
+            || definition.refers_to(&Root::IdempotencyKey),
+    )
 }
 
 pub(super) fn of_mocks(mocks: &Mocks) -> u32 {

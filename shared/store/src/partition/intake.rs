@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::admission::{AdmissionLimits, Lanes};
 use super::retries::{RetryOutcome, RetryRequest};
 use super::run_meta::RunMeta;
+use super::search_values::{SearchKeys, searchable};
 use super::{Head, PerPartition, RetryMode, Ticket, encode, parse};
 use crate::{Args, Batcher, Store, script};
 use flumen_model::crypto::fingerprint;
@@ -23,6 +24,8 @@ pub struct NewRun {
     pub trigger: Value,
     pub source: RunSource,
     pub dedupe: Option<Dedupe>,
+    /// What the sender calls the event. It can be searched for.
+    pub event_id: Option<String>,
     pub batch: Option<BatchRecord>,
 }
 
@@ -98,7 +101,8 @@ impl Store {
             }
             limits => limits?,
         };
-        let mut event = Event::new(workflow, limits, &Lanes::of(workflow)?, &run);
+        let mut event =
+            Event::new(workflow, limits, &Lanes::of(workflow)?, &SearchKeys::of(workflow)?, &run);
         event.shared.meta.watcher = watch.then(|| self.process());
         let waiter = if watch { Some(self.listen_for(event.id).await) } else { None };
         let ticket = Ticket { waiter, ..self.ticket(workflow, event.id) };
@@ -119,13 +123,18 @@ impl Store {
             }
             limits => limits?,
         };
-        let lanes = Lanes::of(workflow)?;
-        let mut events: Vec<_> =
-            runs.iter().map(|run| Event::new(workflow, limits, &lanes, run)).collect();
+        let (lanes, search_keys) = (Lanes::of(workflow)?, SearchKeys::of(workflow)?);
+        let mut events: Vec<_> = runs
+            .iter()
+            .map(|run| Event::new(workflow, limits, &lanes, &search_keys, run))
+            .collect();
         events.iter_mut().for_each(|event| event.shared.finds_failed = redo.is_some());
         let keys: Vec<_> =
             events.iter().map(|event| (event.id, event.fingerprint.clone())).collect();
-        let outcomes = join_all(events.into_iter().map(|event| self.submit(event))).await;
+        let mut outcomes = join_all(events.into_iter().map(|event| self.submit(event))).await;
+        if redo.is_some() && self.has_history() {
+            self.find_archived_failures(workflow, &mut outcomes).await?;
+        }
 
         let (mut admissions, mut redone_at, mut requests) = (Vec::new(), Vec::new(), Vec::new());
         for ((outcome, (id, fingerprint)), run) in outcomes.into_iter().zip(keys).zip(runs) {
@@ -151,6 +160,26 @@ impl Store {
             };
         }
         Ok(admissions)
+    }
+
+    /// The script takes an event for a plain duplicate if its failed run has left Redis.
+    async fn find_archived_failures(
+        &self,
+        workflow: &Workflow,
+        outcomes: &mut [Result<EventOutcome>],
+    ) -> Result<()> {
+        let first_run = |outcome: &Result<EventOutcome>| match outcome {
+            Ok(EventOutcome::Other(Admission::Duplicate(run))) => Some(*run),
+            _ => None,
+        };
+        let first_runs: Vec<_> = outcomes.iter().filter_map(first_run).collect();
+        let failures = self.newest_failures(workflow, &first_runs).await?;
+        for outcome in outcomes {
+            if let Some(failed) = first_run(outcome).and_then(|first| failures.get(&first)) {
+                *outcome = Ok(EventOutcome::Failed(*failed));
+            }
+        }
+        Ok(())
     }
 
     fn ticket(&self, workflow: &Workflow, id: RunId) -> Ticket {
@@ -221,8 +250,15 @@ fn admit(outcome: Result<EventOutcome>, ticket: Ticket) -> Result<Admission> {
 }
 
 impl Event {
-    fn new(workflow: &Workflow, limits: AdmissionLimits, lanes: &Lanes, run: &NewRun) -> Self {
-        let mut head = Head::new(run.source);
+    fn new(
+        workflow: &Workflow,
+        limits: AdmissionLimits,
+        lanes: &Lanes,
+        search_keys: &SearchKeys,
+        run: &NewRun,
+    ) -> Self {
+        let mut head =
+            Head { search_keys: search_keys.values(&run.trigger), ..Head::new(run.source) };
         let meta = RunMeta { lane: lanes.lane(&run.trigger), ..RunMeta::new(workflow) };
         let mut shared = GroupArgs { limits, meta, window_ms: None, finds_failed: false };
         if let Some(BatchRecord { batch_id, record_id }) = &run.batch {
@@ -235,6 +271,7 @@ impl Event {
         let fingerprint = match &run.dedupe {
             Some(Dedupe::Window { key, window }) => {
                 shared.window_ms = Some(millis(*window).max(1));
+                head.dedupe = run.event_id.as_deref().and_then(searchable);
                 seen("event", key)
             }
             Some(Dedupe::WhileRunning { key }) => {

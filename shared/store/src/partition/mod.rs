@@ -8,6 +8,7 @@ mod directory;
 mod exchange;
 mod fair_cache;
 mod format;
+mod history;
 mod intake;
 mod large_runs;
 mod outcome;
@@ -19,6 +20,7 @@ mod run_hash;
 mod run_meta;
 mod run_reader;
 mod runs;
+mod search_values;
 mod signals;
 mod stats;
 mod timers;
@@ -32,6 +34,7 @@ pub use commands::Delivery;
 pub use commit::{Commit, LeaseId, Transition, Writer};
 pub use exchange::{ClaimRequest, Claimed, CommitOutcome, Exchange, ExchangeReply};
 pub(crate) use format::{FIRST_FORMAT, NEWEST_FORMAT};
+pub use history::{Erased, RunFilter};
 pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
 pub use large_runs::JOURNAL_MEMORY_FACTOR;
 pub use results::Ticket;
@@ -39,16 +42,15 @@ pub use retries::{BulkRetried, BulkRetry, SkippedRun};
 pub use retry_preparation::RetryMode;
 pub use run_data::RunData;
 pub use run_hash::{Head, StoredRun, TestSetup};
-pub use runs::RunFilter;
 pub use signals::{Answered, LinkState, SignalTarget};
 pub use stats::{Backlog, BatchProgress, Counts, Latency, Period, Stats};
 pub use timers::{DueTick, SweepReply};
 pub use waiters::Listener;
 pub use workflows::ListedWorkflow;
 
-use super::records::{decode, encode, unreadable};
+use super::records::{bad_cursor, decode, encode, unreadable};
 use super::{Store, Tag};
-use flumen_model::protocol::{Error, Partition, Result};
+use flumen_model::protocol::{Partition, Result};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -57,6 +59,7 @@ pub(crate) struct State {
     intake: intake::Batchers,
     results: results::Inbox,
     replies: commands::Inbox,
+    stored_revisions: history::StoredRevisions,
 }
 
 impl Store {
@@ -95,8 +98,6 @@ fn position(cursor: Option<&str>, start: &str) -> Result<String> {
     match cursor.map(str::parse::<u64>) {
         None => Ok(start.to_owned()),
         Some(Ok(position)) => Ok(position.to_string()),
-        Some(Err(_)) => {
-            Err(Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor."))
-        }
+        Some(Err(_)) => Err(bad_cursor()),
     }
 }

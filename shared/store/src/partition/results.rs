@@ -7,6 +7,7 @@ use serde::de::IntoDeserializer;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use super::run_reader::RunReader;
 use super::waiters::{Listener, Waiter, Waiters};
 use super::{PerPartition, outcome, parse, unreadable};
 use crate::{Store, args, script};
@@ -98,10 +99,18 @@ impl Store {
         let args = args![tenant.to_string(), id.to_string(), watcher];
         let found: Option<(String, String, Option<String>, Option<String>)> =
             self.call(script!(Hint, "partition/read_result"), id.partition().into(), &args).await?;
-        let (status, workflow, result, spilled) =
-            found.ok_or_else(|| Error::not_found(format_args!("run {id}")))?;
+        let Some((status, workflow, result, spilled)) = found else {
+            return Box::pin(self.read_archived_result(tenant, id)).await;
+        };
         let outcome = outcome::read(result.as_deref(), spilled)?;
         Ok(result_of(id, parse(&workflow)?, read_status(&status)?, outcome))
+    }
+
+    async fn read_archived_result(&self, tenant: TenantId, id: RunId) -> Result<RunResult> {
+        let reading = RunReader::new(self, Some(tenant), id).begin(None).await?;
+        let page = reading.ok_or_else(|| Error::not_found(format_args!("run {id}")))?.page;
+        let (info, outcome) = (page.info(id)?, outcome::read(page.result.as_deref(), page.output)?);
+        Ok(result_of(id, info.workflow, info.status, outcome))
     }
 
     pub(super) async fn listen_for(&self, id: RunId) -> Waiter<RunId, FinishNotice> {

@@ -7,25 +7,22 @@ use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{Error, ErrorCode, Reply, Result, Retried, RunId, StepErrorCode};
 use flumen_model::workflow::Workflow;
 use futures::StreamExt;
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::admission::AdmissionLimits;
 use super::retry_preparation::{MAX_CALL_BYTES, PreparedRetry, RetryPreparer};
-use super::run_meta::RunMeta;
 use super::run_reader::RunReader;
 use super::{Committed, Delivery, RetryMode, parse};
-use crate::{Args, Store, args, script};
+use crate::{Args, Store, TimeRange, script};
 
 const READS_AT_ONCE: usize = 8;
 const MAX_SKIPPED_EXAMPLES: usize = 5;
 
-/// Which failed runs to retry. The times bound when a run was accepted.
+/// Which failed runs to retry.
 pub struct BulkRetry {
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
+    pub accepted: TimeRange,
     pub batch_id: Option<String>,
     pub error_code: Option<StepErrorCode>,
     pub mode: RetryMode,
@@ -91,6 +88,7 @@ impl Store {
             Some(reading) => preparer.prepare(reading, None).await?,
             None => None,
         };
+        self.hold_runs(workflow, &[failed]).await?;
         let key = idempotency_key
             .map(|key| fingerprint(&[&workflow.id.to_string(), &failed.to_string(), "retry", key]));
         let mut args = self.command_args(delivery, &retried(id, false));
@@ -141,26 +139,13 @@ impl Store {
         filter: &BulkRetry,
     ) -> Result<BulkRetried> {
         let partition = workflow.id.partition();
-        let batch = filter.batch_id.as_deref().map(RunMeta::batch_fingerprint).unwrap_or_default();
-        let error_code = filter.error_code.map(|code| code.to_string()).unwrap_or_default();
-        let mut after = filter.since.map_or(0, |since| since.as_microsecond() - 1).to_string();
-        let until = filter.until.map(|until| (until.as_millisecond() * 1000 + 999).to_string());
-        let mut last = until.unwrap_or("+inf".into());
+        let mut orders = filter.accepted.micros();
         let (mut workflow, mut report) = (Arc::clone(workflow), BulkRetried::default());
-        while !after.is_empty() {
-            let args = args![workflow.id.to_string(), &after, &last, &batch, &error_code];
-            let found: Vec<String>;
-            (after, last, found) = self
-                .call(script!(Read, "partition/find_retryable"), partition.into(), &args)
-                .await?;
-            let request = |failed: &String| {
-                Ok(RetryRequest {
-                    failed: parse(failed)?,
-                    id: RunId::mint(partition),
-                    correction: None,
-                })
-            };
-            let mut requests: Vec<_> = found.iter().map(request).collect::<Result<_>>()?;
+        while !orders.is_empty() {
+            let found = self.next_to_retry(&workflow, filter, &mut orders).await?;
+            let request =
+                |failed| RetryRequest { failed, id: RunId::mint(partition), correction: None };
+            let mut requests: Vec<_> = found.into_iter().map(request).collect();
             while !requests.is_empty() {
                 let outcomes = self.retry_all(&workflow, &requests, filter.mode).await?;
                 requests = report.add(requests, outcomes)?;
@@ -205,6 +190,9 @@ impl Store {
                 }
             }
             if !prepared.is_empty() && (bytes >= MAX_CALL_BYTES || index + 1 == requests.len()) {
+                let failed: Vec<_> =
+                    prepared.iter().map(|(index, _)| requests[*index].failed).collect();
+                self.hold_runs(workflow, &failed).await?;
                 let queued = self.queue_retries(&limits, requests, &prepared).await?;
                 for ((index, _), outcome) in prepared.drain(..).zip(queued) {
                     outcomes[index] = outcome;

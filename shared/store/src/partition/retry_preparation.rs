@@ -9,7 +9,7 @@ use flumen_engine::answers::Signal;
 use flumen_engine::{Plan, Resumption, resume};
 use flumen_model::crypto::fingerprint;
 use flumen_model::protocol::{
-    Error, ErrorCode, RequestId, Result, RetryFrom, Revision, RunId, RunSource,
+    Error, ErrorCode, RequestId, Result, RetryFrom, Revision, RunSource, RunStatus, RunSummary,
 };
 use flumen_model::workflow::Workflow;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ use super::admission::Lanes;
 use super::run_data::Keep;
 use super::run_meta::RunMeta;
 use super::run_reader::Reading;
+use super::search_values::SearchKeys;
 use super::{Head, RunData, StoredRun, encode, format};
 use crate::quota::RETRY_AFTER;
 use crate::{Args, Store, args, script};
@@ -94,6 +95,7 @@ pub(super) struct RetryPreparer<'a> {
     workflow: &'a Workflow,
     mode: RetryMode,
     lanes: Lanes,
+    search_keys: SearchKeys,
     /// `None` for a revision that is no longer kept.
     plans: HashMap<Revision, Option<Arc<Plan>>>,
     staged: Vec<RequestId>,
@@ -103,7 +105,8 @@ impl<'a> RetryPreparer<'a> {
     pub fn new(store: &'a Store, workflow: &'a Workflow, mode: RetryMode) -> Result<Self> {
         let plan = Arc::new(Plan::compile(&workflow.definition)?);
         let (lanes, plans) = (Lanes::of(workflow)?, [(workflow.revision, Some(plan))].into());
-        Ok(Self { store, workflow, mode, lanes, plans, staged: Vec::new() })
+        let search_keys = SearchKeys::of(workflow)?;
+        Ok(Self { store, workflow, mode, lanes, search_keys, plans, staged: Vec::new() })
     }
 
     /// `trigger`, if given, replaces the failed run's. It gives `None` unless the run is this
@@ -130,11 +133,17 @@ impl<'a> RetryPreparer<'a> {
         };
         let Some(failed) = failed.filter(is_retryable) else { return Ok(None) };
         let StoredRun { summary, head: failed_head, data, read_at_ms, .. } = failed;
+        if summary.erased {
+            let message = "This run's data has been erased, so it cannot be retried.";
+            return Ok(Some(Err(Error::new(ErrorCode::RunNotRetryable, message))));
+        }
         let RunData { trigger: old_trigger, journal, mut signals, .. } = data;
         let is_corrected = trigger.is_some_and(|trigger| *trigger != *old_trigger);
-        let mut head = Head::retrying(summary.id, &failed_head);
+        let mut head = Head::retrying(&summary, &failed_head);
+        head.search_keys = self.search_keys.values(trigger.unwrap_or_else(|| &old_trigger));
         let meta = RunMeta {
             lane: self.lanes.lane(trigger.unwrap_or_else(|| &old_trigger)),
+            repairs: head.failed_before,
             batch: head.batch_id.as_deref().map(RunMeta::batch_fingerprint),
             ..RunMeta::new(self.workflow)
         };
@@ -198,7 +207,7 @@ impl<'a> RetryPreparer<'a> {
         let plan = match self.plans.entry(revision) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(vacant) => {
-                let old = self.store.workflow_at(self.workflow.id, revision).await?;
+                let old = self.store.past_revision(self.workflow, revision).await?;
                 vacant.insert(
                     old.map(|old| Plan::compile(&old.definition)).transpose()?.map(Arc::new),
                 )
@@ -245,11 +254,15 @@ impl Drop for RetryPreparer<'_> {
 }
 
 impl Head {
-    fn retrying(failed: RunId, failed_head: &Self) -> Self {
+    fn retrying(failed: &RunSummary, failed_head: &Self) -> Self {
+        let failures =
+            failed_head.failed_before.unwrap_or(0) + u32::from(failed.status == RunStatus::Failed);
         Self {
+            failed_before: (failures > 0).then_some(failures),
+            dedupe: failed_head.dedupe.clone(),
             batch_id: failed_head.batch_id.clone(),
             record_id: failed_head.record_id.clone(),
-            retry_of: Some(failed),
+            retry_of: Some(failed.id),
             traceparent: None,
             ..Self::new(RunSource::Retry)
         }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use flumen_engine::{Handover, Outcome, StepPage, answers, timestamp};
+use flumen_history::{RunRecord, WriteOrigin};
 use flumen_model::protocol::{
-    Mocks, Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepId, WorkflowId,
+    Mocks, Mode, Result, Revision, Run, RunId, RunSource, RunStatus, RunSummary, StepError, StepId,
+    WorkflowId,
 };
 use flumen_telemetry as telemetry;
 use serde::{Deserialize, Serialize};
@@ -39,6 +41,15 @@ pub struct Head {
     pub traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<TestSetup>,
+    /// The event's id or idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) dedupe: Option<String>,
+    /// The values of `settings.searchKeys`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) search_keys: Vec<String>,
+    /// How many of the runs that it retries, directly or not, had failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) failed_before: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,17 +73,25 @@ impl Head {
             handovers: Vec::new(),
             traceparent: telemetry::current_traceparent(),
             test: None,
+            dedupe: None,
+            search_keys: Vec::new(),
+            failed_before: None,
         }
     }
 }
 
 /// The `state` field, which most runs lack. Scripts keep more in it than is read here.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct State {
-    retried_by: Option<RunId>,
-    #[serde(default)]
-    exact_signals: usize,
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct State {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_by: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_at: Option<u64>,
+    pub superseded: bool,
+    pub dismissed: bool,
+    pub erased: bool,
+    pub exact_signals: usize,
 }
 
 /// The parts of a run's summary that come from its metadata and from the sorted set it is in.
@@ -86,24 +105,26 @@ pub(super) struct RunInfo {
 }
 
 /// A run's hash or a page of it, split into its parts but not yet parsed.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Fields {
     pub meta: String,
     pub head: String,
     pub trigger: Option<String>,
-    result: Option<String>,
-    output: Option<String>,
-    end: Option<String>,
-    state: Option<String>,
+    pub result: Option<String>,
+    pub output: Option<String>,
+    pub end: Option<String>,
+    pub state: Option<String>,
     pub chunks: BTreeMap<usize, String>,
     pub signals: BTreeMap<usize, String>,
+    /// The run's payloads are in the history database.
+    pub is_stub: bool,
     /// A script that reads a run adds these.
-    status: String,
-    order: String,
-    now: Option<String>,
-    has_sender_sent: bool,
+    pub status: String,
+    pub order: String,
+    pub now: Option<String>,
+    pub has_sender_sent: bool,
     /// If the run has more than is here, its size and its number of chunks.
-    partial: Option<(usize, usize)>,
+    pub partial: Option<(usize, usize)>,
 }
 
 impl Fields {
@@ -124,6 +145,7 @@ impl Fields {
                 "status" => fields.status = value,
                 "order" => fields.order = value,
                 "now" => fields.now = Some(value),
+                "archived" => fields.is_stub = true,
                 "sent" => fields.has_sender_sent = true,
                 "partial" => {
                     let mut numbers = value.split(' ').flat_map(str::parse);
@@ -160,14 +182,24 @@ impl Fields {
         Ok(RunInfo { id, workflow, revision, status, order })
     }
 
-    pub fn into_summary(self, id: RunId) -> Result<RunSummary> {
-        let (info, head) = (self.info(id)?, decode(&self.head)?);
-        Ok(self.into_run(info, head, RunData::default())?.summary)
+    /// The run without its payloads.
+    pub fn to_record(&self, id: RunId, head: &Head) -> Result<RunRecord> {
+        let info = self.info(id)?;
+        let failure = self.result.as_deref().filter(|_| info.status == RunStatus::Failed);
+        self.record(info, head, &self.read_state()?, outcome::read(failure, None)?.error)
     }
 
-    pub fn into_run(self, info: RunInfo, head: Head, data: RunData) -> Result<StoredRun> {
-        let state: State = self.state.as_deref().map(decode).transpose()?.unwrap_or_default();
-        let outcome = outcome::read(self.result.as_deref(), self.output)?;
+    fn read_state(&self) -> Result<State> {
+        Ok(self.state.as_deref().map(decode).transpose()?.unwrap_or_default())
+    }
+
+    fn record(
+        &self,
+        info: RunInfo,
+        head: &Head,
+        state: &State,
+        error: Option<StepError>,
+    ) -> Result<RunRecord> {
         let created_at_ms = info.order / 1000;
         let finished_at = self.end.as_deref().and_then(|end| end.split(' ').nth(1));
         let finished_at_ms = finished_at.map(parse::<u64>).transpose()?;
@@ -178,16 +210,27 @@ impl Fields {
             status: info.status,
             mode: head.test.as_ref().map_or(Mode::Live, |test| test.mode),
             source: head.source,
-            error: outcome.error.clone(),
+            error,
             batch_id: head.batch_id.clone(),
             record_id: head.record_id.clone(),
             retry_of: head.retry_of,
             retried_by: state.retried_by,
+            retry_status: None,
+            unresolved: false,
+            dismissed: state.dismissed,
+            erased: state.erased,
             created_at: timestamp(created_at_ms),
             finished_at: finished_at_ms.map(|at| timestamp(at.max(created_at_ms))),
         };
+        let (retried_at_ms, is_superseded) = (state.retried_at, state.superseded);
+        Ok(RunRecord { summary, order: info.order, retried_at_ms, is_superseded }.with_resolution())
+    }
+
+    pub fn into_run(mut self, info: RunInfo, head: Head, data: RunData) -> Result<StoredRun> {
+        let state = self.read_state()?;
+        let outcome = outcome::read(self.result.as_deref(), self.output.take())?;
         Ok(StoredRun {
-            summary,
+            summary: self.record(info, &head, &state, outcome.error.clone())?.summary,
             head,
             data,
             outcome,
@@ -213,6 +256,17 @@ pub struct StoredRun {
 }
 
 impl StoredRun {
+    /// What the ledger says of the run's writes.
+    pub fn write_origin(&self) -> WriteOrigin {
+        WriteOrigin {
+            workflow_id: Some(self.summary.workflow_id),
+            run_id: Some(self.summary.id),
+            batch_id: self.head.batch_id.clone(),
+            record_id: self.head.record_id.clone(),
+            ..WriteOrigin::default()
+        }
+    }
+
     /// When its first step began, leaving out those of a run that it resumes.
     pub fn started_at_ms(&self) -> Option<u64> {
         // Runs that arrive together are numbered up to a millisecond into the future.

@@ -27,6 +27,9 @@ pub(super) struct RunMeta {
     pub flight: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
+    /// How many failed runs it repairs if it succeeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repairs: Option<u32>,
 }
 
 impl RunMeta {
@@ -35,9 +38,14 @@ impl RunMeta {
     }
 
     pub fn new(workflow: &Workflow) -> Self {
+        Self::on_revision(workflow.id, workflow.revision)
+    }
+
+    pub fn on_revision(workflow: WorkflowId, revision: Revision) -> Self {
         Self {
-            workflow: workflow.id,
-            revision: workflow.revision,
+            workflow,
+            revision,
+            repairs: None,
             lane: None,
             batch: None,
             watcher: None,

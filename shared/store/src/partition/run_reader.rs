@@ -1,7 +1,9 @@
-//! Reading a run a page at a time, so that no call to Redis is long however large the run is.
+//! Reading a run a page at a time, so that no call is long however large the run is. It reads from
+//! Redis or from the history database, and follows a run that moves meanwhile.
 
 use flumen_model::protocol::{Result, RunId, TenantId};
 
+use super::history::ArchivedRun;
 use super::run_data::{Keep, RunData};
 use super::run_hash::Fields;
 use super::{Head, StoredRun, decode};
@@ -21,7 +23,11 @@ pub(super) struct RunReader<'a> {
 pub(super) struct Reading<'a> {
     reader: RunReader<'a>,
     pub page: Fields,
+    /// It gives the later pages, once the run has left Redis.
+    archived: Option<Box<ArchivedRun>>,
     data: RunData,
+    chunks_read: usize,
+    signals_read: usize,
 }
 
 impl<'a> RunReader<'a> {
@@ -37,21 +43,26 @@ impl<'a> RunReader<'a> {
     pub async fn begin(self, earlier: Option<RunData>) -> Result<Option<Reading<'a>>> {
         if let Some(data) = earlier {
             let (chunk, signal) = (data.read.chunks.count.max(1), data.read.signals.count.max(1));
-            let Some(mut page) = self.page(chunk, signal, false).await? else { return Ok(None) };
-            if data.is_continued_by(&mut page) {
-                return Ok(Some(Reading { reader: self, page, data }));
+            let mut page = self.page_in_redis(chunk, signal, false).await?;
+            if page.has_payloads() && data.is_continued_by(&mut page) {
+                return Ok(Some(Reading::new(self, page, None, data)));
             }
         }
-        let page = self.page(1, 1, self.sender.is_none()).await?;
-        Ok(page.map(|page| Reading { reader: self, page, data: RunData::default() }))
+        let page = self.page_in_redis(1, 1, self.sender.is_none()).await?;
+        if page.has_payloads() {
+            return Ok(Some(Reading::new(self, page, None, RunData::default())));
+        }
+        let found = self.find_archived(page).await?;
+        Ok(found.map(|(page, rest)| Reading::new(self, page, Some(rest), RunData::default())))
     }
 
-    async fn page(
+    /// The page is empty but for the time if Redis does not have the run.
+    pub async fn page_in_redis(
         &self,
         chunk: usize,
         signal: usize,
         with_trigger: bool,
-    ) -> Result<Option<Fields>> {
+    ) -> Result<Fields> {
         let (id, tenant) = (self.id, self.tenant.map(|id| id.to_string()).unwrap_or_default());
         let args = args![
             tenant,
@@ -63,11 +74,34 @@ impl<'a> RunReader<'a> {
         ];
         let script = script!(Read, "partition/read_run");
         let flat: Vec<String> = self.store.call(script, id.partition().into(), &args).await?;
-        Ok((!flat.is_empty()).then(|| Fields::from_pairs(flat)))
+        Ok(Fields::from_pairs(flat))
+    }
+
+    async fn find_archived(&self, in_redis: Fields) -> Result<Option<(Fields, Box<ArchivedRun>)>> {
+        let found = Box::pin(ArchivedRun::find(self.store, self.tenant, self.id, in_redis)).await?;
+        Ok(found.map(|(page, rest)| (page, Box::new(rest))))
     }
 }
 
-impl Reading<'_> {
+impl Fields {
+    pub(super) fn has_payloads(&self) -> bool {
+        !self.meta.is_empty() && !self.is_stub
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn new(
+        reader: RunReader<'a>,
+        page: Fields,
+        archived: Option<Box<ArchivedRun>>,
+        data: RunData,
+    ) -> Self {
+        let (chunks_read, signals_read) = (data.read.chunks.count, data.read.signals.count);
+        let mut reading = Self { reader, page, archived, data, chunks_read, signals_read };
+        reading.note_page();
+        reading
+    }
+
     /// The run with its trigger alone.
     pub fn without_journal(mut self) -> Result<StoredRun> {
         (self.page.chunks, self.page.signals) = Default::default();
@@ -77,18 +111,49 @@ impl Reading<'_> {
     }
 
     /// The run's status comes with the last page, so it agrees with the journal.
-    pub async fn finish(self, mut keep: Keep<'_>) -> Result<Option<StoredRun>> {
-        let Self { reader, mut page, mut data } = self;
-        let head: Head = decode(&page.head)?;
+    pub async fn finish(mut self, mut keep: Keep<'_>) -> Result<Option<StoredRun>> {
+        let head: Head = decode(&self.page.head)?;
         loop {
-            data.add(&mut page, &head.handovers, &mut keep)?;
-            if !page.is_partial() {
-                let info = page.info(reader.id)?;
-                return page.into_run(info, head, data).map(Some);
+            self.data.add(&mut self.page, &head.handovers, &mut keep)?;
+            if !self.page.is_partial() {
+                let info = self.page.info(self.reader.id)?;
+                return self.page.into_run(info, head, self.data).map(Some);
             }
-            let (chunk, signal) = (data.read.chunks.count + 1, data.read.signals.count + 1);
-            let Some(next) = reader.page(chunk, signal, false).await? else { return Ok(None) };
-            page = next;
+            if !self.turn_page().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Call it only on a partial page. Returns false if the run has gone.
+    pub async fn turn_page(&mut self) -> Result<bool> {
+        let next = match &mut self.archived {
+            Some(archived) => archived.next_page(self.reader.store).await?,
+            None => self.next_page_wherever().await?,
+        };
+        let Some(page) = next else { return Ok(false) };
+        self.page = page;
+        self.note_page();
+        Ok(true)
+    }
+
+    async fn next_page_wherever(&mut self) -> Result<Option<Fields>> {
+        let page =
+            self.reader.page_in_redis(self.chunks_read + 1, self.signals_read + 1, false).await?;
+        if page.has_payloads() {
+            return Ok(Some(page));
+        }
+        let (page, archived) = self.reader.find_archived(page).await?.unzip();
+        self.archived = archived;
+        Ok(page)
+    }
+
+    /// The database's pages begin at the start, so this drops what Redis has given already.
+    fn note_page(&mut self) {
+        let Fields { chunks, signals, .. } = &mut self.page;
+        for (parts, read) in [(chunks, &mut self.chunks_read), (signals, &mut self.signals_read)] {
+            parts.retain(|number, _| number > read);
+            *read = parts.last_key_value().map_or(*read, |(last, _)| *last);
         }
     }
 }

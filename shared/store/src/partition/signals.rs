@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use flumen_engine::Plan;
 use flumen_engine::answers::{self, Acceptance, Match, Signal, Target};
+use flumen_history::AuditEvent;
 use flumen_model::crypto::fingerprint;
 use flumen_model::limits;
 use flumen_model::protocol::{
     Error, ErrorCode, OpenWait, RequestId, Result, RunId, StepId, TenantId,
 };
 use flumen_model::workflow::Workflow;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
 
 use super::large_runs::Purpose;
@@ -195,6 +196,10 @@ impl Store {
             };
             if is_done {
                 let workflow = self.reload_workflow(run.summary.workflow_id).await?;
+                if let Some((workflow, data)) = workflow.as_ref().zip(data) {
+                    let event = link_answered(run, &acceptance, data);
+                    self.audit(workflow.tenant, &event).await;
+                }
                 let workflow_name =
                     workflow.map(|it| it.definition.name.clone()).unwrap_or_default();
                 return Ok(LinkState { workflow_name, wait: acceptance.open_wait });
@@ -283,6 +288,22 @@ fn already_answered(answer: Value) -> Error {
     };
     let message = format!("Already {how}. The first answer stands, so this one was not saved.");
     Error { answer: Some(Box::new(answer)), ..Error::new(ErrorCode::AlreadyAnswered, message) }
+}
+
+fn link_answered(run: &StoredRun, acceptance: &Acceptance, data: &Value) -> AuditEvent {
+    let wait = acceptance
+        .open_wait
+        .iter()
+        .flat_map(|wait| [("nodeId", json!(wait.node_id)), ("loopPath", json!(wait.loop_path))]);
+    let approved = data["approved"].as_bool().map(|approved| ("approved", approved.into()));
+    AuditEvent {
+        action: "signal_run".into(),
+        key_id: None,
+        key_name: "Approval link".into(),
+        workflow_id: Some(run.summary.workflow_id),
+        run_id: Some(run.summary.id),
+        details: wait.chain(approved).map(|(name, value)| (name.to_owned(), value)).collect(),
+    }
 }
 
 fn too_busy() -> Error {

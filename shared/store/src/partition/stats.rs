@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::{Args, Store, args, script};
 use flumen_engine::timestamp;
@@ -14,6 +15,8 @@ use flumen_model::crypto::fingerprint;
 use flumen_model::duration::millis;
 use flumen_model::protocol::Result;
 use flumen_model::workflow::Workflow;
+
+const LONGEST_WAIT_FOR_HISTORY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
@@ -35,9 +38,7 @@ impl Counts {
     }
 
     fn read(counts: &HashMap<String, i64>) -> Self {
-        let count = |status: &str| {
-            counts.get(status).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0)
-        };
+        let count = |status| count_of(counts, status);
         Self {
             queued: count("queued"),
             running: count("running"),
@@ -49,12 +50,23 @@ impl Counts {
     }
 }
 
+fn count_of(counts: &HashMap<String, i64>, name: &str) -> u64 {
+    counts.get(name).and_then(|count| u64::try_from(*count).ok()).unwrap_or(0)
+}
+
 /// Finished runs are counted since the workflow was made, tests aside.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stats {
     #[serde(flatten)]
     pub counts: Counts,
+    /// The kept failures that have not been retried or dismissed. Null while the history database
+    /// is unavailable.
+    #[serde(default)]
+    pub unresolved: Option<u64>,
+    /// The failures after which a retry has succeeded.
+    #[serde(default)]
+    pub repaired: u64,
     /// How long the oldest run that has not started has waited.
     pub oldest_wait_ms: u64,
     /// From acceptance to the end, over the last 200 succeeded runs.
@@ -76,6 +88,7 @@ pub struct Period {
     pub start: Timestamp,
     pub succeeded: u64,
     pub failed: u64,
+    pub cancelled: u64,
 }
 
 /// Each record counts once, by its newest run.
@@ -99,8 +112,20 @@ pub struct Backlog {
 impl Store {
     pub async fn stats(&self, workflow: &Workflow) -> Result<Stats> {
         let (tag, args) = (workflow.id.partition().into(), args![workflow.id.to_string()]);
-        let (counts, oldest_wait_ms, mut latencies): (_, i64, Vec<u64>) =
+        let (totals, oldest_wait_ms, mut latencies): (HashMap<String, i64>, i64, Vec<u64>) =
             self.call(script!(Read, "partition/read_stats"), tag, &args).await?;
+        let counts = Counts::read(&totals);
+        let mut unresolved = Some(count_of(&totals, "unresolved"));
+        if self.has_history() {
+            let adding = self.add_archived_stats(
+                workflow,
+                &counts,
+                count_of(&totals, "unresolved"),
+                &mut latencies,
+            );
+            // The other counts matter most during an outage, so they do not wait for its end.
+            unresolved = timeout(LONGEST_WAIT_FOR_HISTORY, adding).await.ok().and_then(Result::ok);
+        }
         latencies.sort_unstable();
         let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
         let latency = (!latencies.is_empty()).then(|| Latency {
@@ -109,7 +134,9 @@ impl Store {
             p99_ms: percentile(99),
         });
         Ok(Stats {
-            counts: Counts::read(&counts),
+            unresolved,
+            repaired: count_of(&totals, "repaired").min(counts.failed),
+            counts,
             oldest_wait_ms: oldest_wait_ms.max(0).unsigned_abs(),
             latency,
         })
@@ -123,13 +150,18 @@ impl Store {
         count: u8,
     ) -> Result<Vec<Period>> {
         let args = args![workflow.id.to_string(), millis(period).max(1), count];
-        let periods: Vec<(u64, u64, u64)> = self
+        let counts: Vec<(u64, u64, u64, u64)> = self
             .call(script!(Read, "partition/read_timeline"), workflow.id.partition().into(), &args)
             .await?;
-        Ok(periods
-            .into_iter()
-            .map(|(start, succeeded, failed)| Period { start: timestamp(start), succeeded, failed })
-            .collect())
+        let read = |(start, succeeded, failed, cancelled)| Period {
+            start: timestamp(start),
+            succeeded,
+            failed,
+            cancelled,
+        };
+        let mut periods: Vec<_> = counts.into_iter().map(read).collect();
+        self.add_archived_periods(workflow, period, &mut periods).await?;
+        Ok(periods)
     }
 
     pub async fn batch(

@@ -46,6 +46,7 @@ impl Store {
         let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
         let mut args = args![requeue_expired, outcome::store(crashed).0, code.to_string()];
         args.push(self.limits().keep_succeeded_runs).push(self.limits().keep_failed_runs);
+        args.push(self.has_history());
         let script = script!(Hint, "partition/sweep");
         let reply: (u64, u64, bool, bool, Vec<String>, Vec<String>, u64) =
             self.call(script, partition.into(), &args).await?;
@@ -71,10 +72,13 @@ impl Store {
     /// Has the histories trimmed again, unless that was last done under this process's limits.
     pub async fn recheck_histories(&self, partition: Partition) -> Result<()> {
         let limits = self.limits();
-        let limits = format!("{} {}", limits.keep_succeeded_runs, limits.keep_failed_runs);
+        let has_history = self.has_history();
+        let limits =
+            format!("{} {} {has_history}", limits.keep_succeeded_runs, limits.keep_failed_runs);
         let (script, mut cursor) = (script!(Hint, "partition/recheck_histories"), 0_u64);
         loop {
-            cursor = self.call(script, partition.into(), &args![&limits, cursor]).await?;
+            cursor =
+                self.call(script, partition.into(), &args![&limits, cursor, has_history]).await?;
             if cursor == 0 {
                 return Ok(());
             }

@@ -12,6 +12,7 @@ use super::fair_cache::{FairCache, Weighed};
 use super::{NEWEST_FORMAT, decode, encode, format, parse};
 use crate::{Args, JsonInStrings, Store, args, parsed_size, script};
 use flumen_budget::Budget;
+use flumen_history::StoredRevision;
 use flumen_model::protocol::{
     Error, Partition, RequestId, Result, Revision, TenantId, Uid, WorkflowId,
 };
@@ -179,6 +180,51 @@ impl Store {
         revision: Revision,
     ) -> Result<Option<Arc<Workflow>>> {
         Ok(self.load(id, revision).await?.map(|found| found.value))
+    }
+
+    /// A revision that a kept run was made on. Once Redis has dropped it, it lacks its credentials.
+    pub async fn past_revision(
+        &self,
+        current: &Workflow,
+        revision: Revision,
+    ) -> Result<Option<Arc<Workflow>>> {
+        let (id, kept) = (current.id, self.workflow_at(current.id, revision).await?);
+        let Some(history) =
+            self.history().filter(|_| kept.is_none() && revision < current.revision)
+        else {
+            return Ok(kept);
+        };
+        let _turn = self.inner.partitions.workflows.loads.acquire(current.tenant, 1).await;
+        let Some(stored) = history.revision_document(current.tenant, id, revision).await? else {
+            return Ok(None);
+        };
+        let store = self.clone();
+        let opening =
+            self.runtime().spawn_blocking(move || store.open_document(id, revision, &stored));
+        Ok(Some(Arc::new(opening.await.map_err(Error::internal)??)))
+    }
+
+    /// A revision as the history database keeps it, which is without its credentials.
+    pub(super) async fn revision_to_archive(
+        &self,
+        id: WorkflowId,
+        revision: Revision,
+    ) -> Result<Option<StoredRevision>> {
+        let Some((_, Some(stored))) = self.read_document((0, id, revision), None).await? else {
+            return Ok(None);
+        };
+        let stripping = self.runtime().spawn_blocking(move || {
+            let document = Document { credentials: None, ..decode(&stored)? };
+            let (tenant, name) = (document.tenant, document.definition.name.clone());
+            Ok(Some(StoredRevision {
+                tenant,
+                workflow: id,
+                revision,
+                name,
+                document: encode(&document),
+            }))
+        });
+        stripping.await.map_err(Error::internal)?
     }
 
     pub(super) async fn listed_workflow_at(

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use super::amount::{Amount, out_of_range};
 use super::fields::{describe_unknown, from_stored, to_stored};
 use super::leaderboards::parse_id;
+use super::ledger::encode_origin;
 use super::members::normalized;
 use crate::link::Link;
 use crate::records::unreadable;
 use crate::{Batcher, Script, Store, Tag, args, script};
 use flumen_engine::{MemberOperation, Reading, ValueChange};
+use flumen_history::WriteOrigin;
 use flumen_model::duration::millis;
 use flumen_model::protocol::arguments::quote;
 use flumen_model::protocol::{Result, StepError, StepErrorCode, TenantId};
@@ -59,6 +61,9 @@ pub(super) struct Item {
     board: String,
     read_key: String,
     value: String,
+    /// Only a write has these two.
+    origin: String,
+    log_limit: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -66,6 +71,8 @@ enum Verb {
     #[default]
     Read,
     Add,
+    /// Its value is negated already.
+    Subtract,
     Set,
     Release,
 }
@@ -77,8 +84,13 @@ impl Store {
         tenant: TenantId,
         operation: &MemberOperation,
         once: WriteOnce,
+        origin: &WriteOrigin,
     ) -> Result<Acted> {
-        self.act(tenant, operation, |item| Item { effect: Some(once), ..item }).await
+        let (origin, log_limit) = (encode_origin(origin), self.log_limit(tenant).await?);
+        let adapt = |item| Item { effect: Some(once), origin, log_limit, ..item };
+        let acted = self.act(tenant, operation, adapt).await?;
+        self.note_log(tenant).await;
+        Ok(acted)
     }
 
     /// Reads what the operation names, even if it is a write. With `assumed_score`, the rank is the
@@ -118,7 +130,7 @@ impl Store {
         };
         let subject = [item.board.as_str(), &item.read_key].concat();
         let change = match item.verb {
-            Verb::Add => Some(ValueChange::Add(item.value.clone())),
+            Verb::Add | Verb::Subtract => Some(ValueChange::Add(item.value.clone())),
             Verb::Set => Some(ValueChange::Set(from_stored(&item.value)?)),
             Verb::Read | Verb::Release => None,
         };
@@ -184,17 +196,28 @@ async fn send(
     committed_ms: u64,
     items: Vec<Item>,
 ) -> Result<Vec<String>> {
-    let mut args = args![millis(UNCOMMITTED_EFFECT), committed_ms];
+    let log_limit = items.iter().map(|item| &item.log_limit).find(|limit| !limit.is_empty());
+    let mut args =
+        args![millis(UNCOMMITTED_EFFECT), committed_ms, log_limit.map_or("", String::as_str)];
     for item in &items {
         let verb = match item.verb {
             Verb::Read => "read",
             Verb::Add => "add",
+            Verb::Subtract => "subtract",
             Verb::Set => "set",
             Verb::Release => "release",
         };
         let effect =
             item.effect.as_ref().map_or(("", 0), |effect| (&effect.key, effect.not_after_ms));
-        args.push((verb, effect, &item.member, &item.board, &item.read_key, &item.value));
+        args.push((
+            verb,
+            effect,
+            &item.member,
+            &item.board,
+            &item.read_key,
+            &item.value,
+            &item.origin,
+        ));
     }
     let only_reads = items.iter().all(|item| item.verb == Verb::Read);
     link.call(if only_reads { READ_ONLY } else { READ_WRITE }, Tag::Tenant(tenant), &args).await
@@ -230,7 +253,7 @@ fn member_change(
             return Err(StepError::new(StepErrorCode::TypeMismatch, message));
         }
         MemberAction::Add => (Verb::Add, Amount::read(value)?.into()),
-        MemberAction::Subtract => (Verb::Add, Amount::read(value)?.negated().into()),
+        MemberAction::Subtract => (Verb::Subtract, Amount::read(value)?.negated().into()),
     })
 }
 

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fields::{describe_unknown, from_stored, has_key, to_stored};
+use super::ledger::encode_origin;
 use crate::quota::quota_reached;
 use crate::records::{page, page_size, unreadable};
 use crate::{Script, Store, Tag, args, script};
+use flumen_history::WriteOrigin;
 use flumen_model::protocol::{
     Error, ErrorCode, MemberId, Page, RequestId, Result, StepErrorCode, TenantId,
 };
@@ -71,6 +73,7 @@ impl Store {
         request: RequestId,
         email_or_id: &str,
         changes: MemberChanges,
+        origin: &WriteOrigin,
     ) -> Result<Member> {
         let reference = normalized(email_or_id);
         let by_email = reference.parse::<MemberId>().is_err().then_some(reference.as_str());
@@ -78,6 +81,7 @@ impl Store {
         let room = self.room_for_own_data(tenant).await?;
         let mut args =
             args![request.to_string(), &reference, email.unwrap_or_default(), room.argument()];
+        args.push(self.log_limit(tenant).await?).push(encode_origin(origin));
 
         let has_all =
             |fields: &[Field]| changes.fields.keys().all(|key| find(fields, key).is_some());
@@ -89,6 +93,7 @@ impl Store {
         }
         let (outcome, record): (String, Option<Record>) =
             self.call(PUT, Tag::Tenant(tenant), &args).await?;
+        self.note_log(tenant).await;
         match record {
             Some(record) => Member::from_record(record),
             None if outcome == "emailTaken" => {
@@ -99,9 +104,16 @@ impl Store {
         }
     }
 
-    pub async fn delete_member(&self, tenant: TenantId, email_or_id: &str) -> Result<()> {
-        let args = args![RequestId::mint().to_string(), normalized(email_or_id)];
+    pub async fn delete_member(
+        &self,
+        tenant: TenantId,
+        email_or_id: &str,
+        origin: &WriteOrigin,
+    ) -> Result<()> {
+        let mut args = args![RequestId::mint().to_string(), normalized(email_or_id)];
+        args.push(self.log_limit(tenant).await?).push(encode_origin(origin));
         let existed = self.call(DELETE, Tag::Tenant(tenant), &args).await?;
+        self.note_log(tenant).await;
         if existed { Ok(()) } else { Err(no_such_member()) }
     }
 }

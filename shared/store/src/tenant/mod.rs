@@ -1,19 +1,24 @@
-//! A tenant's own data: members, fields, leaderboards, secrets, requests and its rate limit.
+//! A tenant's own data: members, fields, leaderboards, secrets, logs, requests and its rate limit.
 
 mod actions;
 mod amount;
+mod audit;
 mod fields;
 mod leaderboards;
+mod ledger;
+mod logs;
 mod members;
 mod requests;
 mod secrets;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use quick_cache::sync::Cache;
 
 pub use self::actions::{Acted, WriteOnce};
 pub use self::leaderboards::{Leaderboard, LeaderboardEntry, LeaderboardSummary};
+pub use self::ledger::LedgerFilter;
 pub use self::members::{Member, MemberChanges};
 pub use self::requests::RequestState;
 pub use self::secrets::SecretName;
@@ -33,11 +38,17 @@ pub(super) struct State {
     /// Fields are never changed or removed, so these can only be incomplete.
     fields: Cache<TenantId, Arc<[Field]>>,
     actions: Cache<TenantId, actions::Queue>,
+    /// When this process last told the workers of new entries in a tenant's logs.
+    logs_noted_at: Cache<TenantId, Instant>,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { fields: Cache::new(CACHED_TENANTS), actions: Cache::new(CACHED_TENANTS) }
+        Self {
+            fields: Cache::new(CACHED_TENANTS),
+            actions: Cache::new(CACHED_TENANTS),
+            logs_noted_at: Cache::new(CACHED_TENANTS),
+        }
     }
 }
 

@@ -161,9 +161,11 @@ impl JsonSchema for UpdateSettings {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let mut schema = Settings::json_schema(generator);
-        // The one setting that is not optional. A null that its schema forbade would be dropped.
-        if let Some(types) = schema.pointer_mut("/properties/exposeToAgents/type") {
-            *types = serde_json::json!(["boolean", "null"]);
+        // These are not optional in a definition. A null that their schema forbade would be dropped.
+        for place in ["exposeToAgents", "searchKeys", "searchKeys/additionalProperties"] {
+            if let Some(types) = schema.pointer_mut(&format!("/properties/{place}/type")) {
+                *types = serde_json::json!([types.take(), "null"]);
+            }
         }
         schema
     }

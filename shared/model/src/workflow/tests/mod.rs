@@ -129,6 +129,7 @@ fn warnings_of(definition: &Definition, sample: Option<&Value>) -> Vec<Warning> 
             secret_names: &["API_KEY".to_owned()],
             sample,
             syntax_checks: &SyntaxChecks::new(),
+            history_limits: None,
         },
     )
 }

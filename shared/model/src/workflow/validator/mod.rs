@@ -18,6 +18,7 @@ use super::{
     Clause, Definition, Field, Group, Operator, Root, SigningSecret, Step, StepType, SyntaxChecks,
     Template,
 };
+use crate::limits::Limits;
 use crate::protocol::StepId;
 use crate::protocol::arguments::{did_you_mean, list, quote};
 use shape::Shape;
@@ -32,6 +33,8 @@ pub struct Surroundings<'a> {
     /// The trigger's newest real output.
     pub sample: Option<&'a Value>,
     pub syntax_checks: &'a SyntaxChecks,
+    /// The limits on kept runs. They do not apply when there is a history database.
+    pub history_limits: Option<&'a Limits>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +62,7 @@ pub enum WarningCode {
     RetryRepeatsSideEffects,
     RouterOperatorUnsafe,
     CodeSyntaxError,
+    RetentionLimited,
 }
 
 impl std::fmt::Display for WarningCode {
@@ -87,6 +91,7 @@ pub fn validate(definition: &Definition, surroundings: &Surroundings<'_>) -> Vec
         raised: 0,
     };
     validator.trigger();
+    validator.settings();
     validator.steps(&definition.steps, "steps");
     validator.warnings
 }
@@ -160,8 +165,26 @@ impl<'a> Validator<'a> {
             ),
             Some(SigningSecret::Literal(_)) | None => {}
         }
-        if let Ok(Some(key)) = self.definition.settings.concurrency_key() {
+    }
+
+    fn settings(&mut self) {
+        let settings = &self.definition.settings;
+        if let Ok(Some(key)) = settings.concurrency_key() {
             self.template(&key, "settings.concurrency.key");
+        }
+        for (path, key) in settings.search_key_templates().unwrap_or_default() {
+            self.template(&key, &format!("settings.{path}"));
+        }
+        if let Some(limits) = self.surroundings.history_limits
+            && let Some(kept_for) = settings.retention.and_then(|retention| retention.succeeded)
+            && kept_for.0 > limits.keep_result_for.0
+        {
+            let message = format!(
+                "Only the newest {} succeeded runs are kept, even within {kept_for}, because there \
+                 is no history database. The operator can set FLUMEN_HISTORY.",
+                limits.keep_succeeded_runs
+            );
+            self.warn(WarningCode::RetentionLimited, "settings.retention.succeeded", message);
         }
     }
 

@@ -1,7 +1,7 @@
 -- Revokes all of a tenant's keys, and then removes the tenant itself if asked.
 -- Arguments: id, 1 to remove the tenant too.
 -- Result: none.
--- include: announce, revoke
+-- include: clock, numbers, announce, revoke
 
 local id = ARGV[1]
 for _, key in ipairs(redis.call('HKEYS', PREFIX .. 'keys:' .. id)) do revoke(id, key) end
@@ -11,5 +11,6 @@ if name and ARGV[2] == '1' then
   redis.call('DEL', PREFIX .. 'tenant:' .. id)
   redis.call('HDEL', PREFIX .. 'tenant-ids', name)
   redis.call('ZREM', PREFIX .. 'tenant-names', name)
+  redis.call('ZADD', PREFIX .. 'deleted-tenants', digits(NOW), id)
   announce()
 end

@@ -1,7 +1,7 @@
 -- Hides a workflow and its runs at once. A timer removes them a few hundred at a time.
 -- Arguments after the command's: workflow, its revision.
 -- Result: {'answered', reply}, {'late'} or {'stale'}.
--- include: command, clock, keys, workflows, changes
+-- include: command, clock, keys, workflows, changes, archive
 
 local workflow = load_workflow(ARGV[5])
 if not workflow or workflow.revision ~= tonumber(ARGV[6]) then return { 'stale' } end
@@ -10,4 +10,5 @@ local tombstone = { tenant = workflow.tenant, revision = workflow.revision, dele
 redis.call('HSET', workflow.key, 'control', cjson.encode(tombstone))
 redis.call('ZREM', SCHEDULES, workflow.id)
 set_timer('purge:' .. workflow.id, NOW)
+if is_archiving() then mark_unarchived(workflow.id, NOW) end
 return answer()

@@ -1,10 +1,10 @@
 -- A run's status and result. While it has not ended, the given process is told when it does.
 -- Arguments: tenant, run, a process or ''.
--- Result: {status, workflow, result or nil, spilled output or nil}, or nil.
+-- Result: {status, workflow, result or nil, spilled output or nil}, or nil if it is missing or is a stub.
 -- include: keys, runs
 
 local run, watcher = load_tenants_run(ARGV[1], ARGV[2]), ARGV[3]
-if not run then return false end
+if not run or redis.call('HEXISTS', run.key, 'archived') == 1 then return false end
 if watcher ~= '' and watcher ~= run.meta.watcher and not FINAL[run.stage] then
   local watchers = redis.call('HGET', WATCHERS, run.id) or ''
   if not string.find(watchers, watcher, 1, true) then

@@ -1,13 +1,13 @@
 -- Reads a page of a run: its small fields, and as many of its chunks and signals as fit.
 -- Arguments: the tenant or '' for any, run, the first chunk, the first signal, whether to send the trigger, and a
 --   sender of signals or ''.
--- Result: fields and values, or nothing. They have 'now', and 'sent' if that sender has signalled. The last page has
---   the result, and the others have 'partial' with the run's size.
+-- Result: fields and values. They have 'now', and only that if there is no such run; and 'sent' if that sender has
+--   signalled. The last page has the result, and the others have 'partial' with the run's size.
 -- include: clock, numbers, runs, size
 
 local MAX_BYTES, MAX_PARTS = 1024 * 1024, 500
 local run = load_run(ARGV[2])
-if not run or (ARGV[1] ~= '' and run.workflow.tenant ~= ARGV[1]) then return {} end
+if not run or (ARGV[1] ~= '' and run.workflow.tenant ~= ARGV[1]) then return { 'now', digits(NOW) } end
 
 local fields, bytes = with_status_and_order(run, { 'now', digits(NOW) }), 0
 
@@ -27,7 +27,7 @@ local function send_numbered(prefix, first)
   return false
 end
 
-for _, field in ipairs({ 'route', 'head', 'end', 'state' }) do send(field) end
+for _, field in ipairs({ 'route', 'head', 'end', 'state', 'archived' }) do send(field) end
 if ARGV[5] == '1' then send('trigger') end
 if ARGV[6] ~= '' then send('once:' .. ARGV[6], 'sent') end
 local has_all_chunks = send_numbered('', tonumber(ARGV[3]))

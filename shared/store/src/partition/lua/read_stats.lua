@@ -1,7 +1,7 @@
 -- Reads a workflow's run counts and latencies.
 -- Arguments: workflow.
--- Result: {{status, count, ...}, how long the oldest run that is unstarted or was taken back has waited,
---   {latency of a recent run, ...}}, in ms.
+-- Result: {{status or 'repaired' or 'unresolved', count, ...}, how long the oldest run that is unstarted or was taken
+--   back has waited, {latency of a recent run, ...}}, in ms.
 -- include: clock, numbers, keys, workflows, runs, crashes
 
 local LATENCY_SAMPLES = 200
@@ -14,6 +14,8 @@ for stage, status in pairs(STATUS_OF) do
   if not FINAL[stage] then count = redis.call('ZCARD', stage_key(workflow, stage)) end
   totals[status] = (totals[status] or 0) + count
 end
+totals.repaired = redis.call('HGET', workflow.key, 'repaired') or 0
+totals.unresolved = redis.call('ZCARD', stage_key(workflow, 'failed')) - redis.call('ZCARD', retried_key(workflow))
 local counts = {}
 for status, count in pairs(totals) do counts[#counts + 1], counts[#counts + 2] = status, count end
 

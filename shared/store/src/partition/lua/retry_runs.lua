@@ -10,7 +10,9 @@ local function queue(old_id, id, fingerprint, retry)
   local old = load_run(old_id)
   if old and old.state.retriedBy == id then return 'queued' end
   if not workflow or not retry.is_whole then return 'stale' end
-  if not old or not awaits_retry(old) then return 'gone' end
+  -- Only a corrected record brings back a failure that has been dismissed.
+  local is_wanted = fingerprint == '' and is_unresolved or awaits_retry
+  if not old or not is_wanted(old) then return 'gone' end
   local refused = refusal_reason(workflow, retry.bytes, true)
   if refused then return refused end
   queue_retry(old, id, retry)

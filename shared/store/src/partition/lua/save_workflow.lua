@@ -3,7 +3,7 @@
 --   for none), whether to forget the sample, whether the edit frees resources, and the three values that
 --   `update_tenant` takes.
 -- Result: {'answered', reply}, {'late'}, {'stale'} or {'quota'}.
--- include: command, clock, keys, workflows, tenants, runs, changes, format
+-- include: command, clock, keys, workflows, tenants, runs, changes, format, archive
 
 local REVISIONS_KEPT = 100
 local MAX_PRUNED = 10
@@ -15,11 +15,13 @@ local revision = after.revision
 if (before and before.revision or 0) ~= revision - 1 or (before and before.deleted) then return { 'stale' } end
 local tenant = update_tenant(after.tenant, ARGV[12], ARGV[13], ARGV[14])
 
--- A later run never has an earlier revision, so it is enough to check the first run in each stage.
+-- A later run never has an earlier revision, so it is enough to check the first run in each stage. A finished
+-- run needs its revision until both are in the history database.
 local function oldest_revision_in_use()
   local oldest = math.huge
-  for _, stage in ipairs(UNFINISHED_STAGES) do
-    local first = redis.call('ZRANGE', stage_key(before, stage), 0, 0)[1]
+  for stage in pairs(STATUS_OF) do
+    local is_needed = not FINAL[stage] or is_archived(before, stage)
+    local first = is_needed and redis.call('ZRANGE', stage_key(before, stage), 0, 0)[1]
     local run = first and load_run(first)
     if run then oldest = math.min(oldest, run.meta.revision) end
   end
@@ -70,7 +72,7 @@ elseif next_tick ~= 'keep' then
   redis.call('ZADD', SCHEDULES, next_tick, id)
 end
 if ARGV[10] == '1' then
-  redis.call('HDEL', workflow.key, 'sample', 'sampleRun', 'testSample')
+  redis.call('HDEL', workflow.key, 'sample', 'sampleOf', 'sampleRun', 'testSample')
   charge_for_samples(workflow)
 end
 

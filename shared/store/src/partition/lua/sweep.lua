@@ -1,9 +1,9 @@
 -- Fires due timers and requeues runs whose lease has expired, a bounded number of each.
--- Arguments: whether to requeue expired leases, the result and error code for a run that keeps crashing workers, and
---   how many succeeded and how many failed runs a workflow keeps.
+-- Arguments: whether to requeue expired leases, the result and error code for a run that keeps crashing workers,
+--   how many succeeded and how many failed runs a workflow keeps, and whether there is a history database.
 -- Result: {now, when the next timer or later tick is due or 0, whether runs are claimable, whether there are suspects,
 --   {workflow, due tick, ...}, {tenant whose usage the other partitions should be told, ...}, runs dropped for room}.
--- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, history, purge, crashes
+-- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, archive, history, purge, crashes
 
 local BUDGET = 400
 local MAX_TICKS = 64
@@ -91,6 +91,7 @@ function TIMER_HANDLERS.lanes(subject)
   return BUDGET
 end
 
+if ARGV[6] == '1' then keep_archiving() end
 local budget = BUDGET
 for _, timer in ipairs(due(TIMERS, BUDGET)) do
   if budget <= 0 then break end

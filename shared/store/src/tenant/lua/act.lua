@@ -1,18 +1,19 @@
 -- Carries out a batch of member and leaderboard steps. A write leaves its result under its effect
 -- key, so it happens once however often it is sent.
--- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, then seven for each
---   item: action ('read', 'add', 'set' or 'release'), effect key or '', the time after which it
---   must not be written, email or id, leaderboard id or '', read key or '', value. A read of a score
---   may have a value too, and then gives the rank that this score would have.
+-- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, the most entries of the ledger to keep or
+--   '', then eight for each item: action ('read', 'add', 'subtract', 'set' or 'release'), effect key or '', the time
+--   after which it must not be written, email or id, leaderboard id or '', read key or '', value, and its origin for
+--   the ledger. The value to subtract is negated already. A read of a score may have a value too, and then gives the
+--   rank that this score would have.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
--- include: clock, member, rank, sum, usage
+-- include: clock, member, rank, sum, logs, usage
 
 local grown = 0
 
 local function bare(outcome) return outcome .. '  0 ' end
 
-local function act(action, effect, not_after, reference, board, field, value)
+local function act(action, effect, not_after, reference, board, field, value, origin)
   local marker = effect ~= '' and PREFIX .. 'effect:' .. effect
   if action == 'release' then
     redis.call('PEXPIRE', marker, ARGV[2])
@@ -31,13 +32,13 @@ local function act(action, effect, not_after, reference, board, field, value)
 
   local key = PREFIX .. (on_board and 'board:' .. board .. ':scores' or 'member:' .. id)
   if on_board then field = id end
+  local stored = redis.call('HGET', key, field)
   if action == 'read' then
-    local stored = redis.call('HGET', key, field)
     local ranked = value ~= '' and value or stored
     return 'done ' .. id .. ' ' .. (on_board and ranked and rank_of(board, ranked) or '0') .. ' ' .. (stored or '')
   end
-  if action == 'add' then
-    value = sum(redis.call('HGET', key, field) or '0', value)
+  if action ~= 'set' then
+    value = sum(stored or '0', value)
     if not value then return bare('outOfRange') end
   end
 
@@ -49,14 +50,17 @@ local function act(action, effect, not_after, reference, board, field, value)
     redis.call('ZADD', PREFIX .. 'board:' .. board .. ':ranks', value, id)
     rank = rank_of(board, value)
   end
+  local write = { member = id, field = not on_board and field, board = board, action = action }
+  write.before, write.after = stored, value
+  record_write(ARGV[3], origin, write)
   local result = id .. ' ' .. rank .. ' ' .. value
   if marker then redis.call('SET', marker, result, 'PX', ARGV[1]) end
   return 'done ' .. result
 end
 
 local results = {}
-for first = 3, #ARGV, 7 do
-  results[#results + 1] = act(unpack(ARGV, first, first + 6))
+for first = 4, #ARGV, 8 do
+  results[#results + 1] = act(unpack(ARGV, first, first + 7))
 end
 charge(grown)
 return results

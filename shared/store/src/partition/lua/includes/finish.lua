@@ -45,6 +45,7 @@ local function finish(run, status, result, spilled_output, details, ...)
     count_in_batch(meta, status, 1)
   end
   if not meta.test then increment(workflow.key, status, 1) end
+  if meta.repairs and status == 'succeeded' then increment(workflow.key, 'repaired', meta.repairs) end
   move(run, status)
   add(ended_key(workflow, status), NOW_DIGITS, run.id)
   if meta.test and status == 'failed' then add(retried_key(workflow), NOW_DIGITS, run.id) end

@@ -1,6 +1,7 @@
 -- Removing finished runs, for their age, their number or their tenant's quota. They go in the order in which they
--- ended. A failure that has not been repaired goes only for its age.
--- include: clock, numbers, keys, workflows, tenants, runs, changes, finish
+-- ended. A failure that has not been repaired goes only for its age. With a history database, they go once
+-- they are written there.
+-- include: clock, numbers, keys, workflows, tenants, runs, changes, finish, archive
 
 -- A caller that waits for a run reads a large result just after it is told.
 local WATCHED_RESULT_KEPT_FOR = 2000
@@ -11,14 +12,20 @@ local function charged_for(payload_bytes, state)
   return RUN_OVERHEAD + payload_bytes + (state and cjson.decode(state).signalBytes or 0)
 end
 
-local function keep_sample(workflow, key)
-  redis.call('HSET', workflow.key, 'sample', redis.call('HGET', key, 'trigger'))
+local function keep_sample(workflow, id)
+  redis.call('HSET', workflow.key, 'sample', redis.call('HGET', RUN .. id, 'trigger'), 'sampleOf', id)
   redis.call('HDEL', workflow.key, 'sampleRun')
   charge_for_samples(workflow)
 end
 
 local function first_ids(key, before, most)
   return most > 0 and redis.call('ZRANGEBYSCORE', key, '-inf', digits(before), 'LIMIT', 0, most) or {}
+end
+
+local function unlist(workflow, stage, ids, count)
+  local sets = { stage_key(workflow, stage), ended_key(workflow, stage) }
+  if stage == 'failed' then sets[3] = retried_key(workflow) end
+  for _, key in ipairs(sets) do redis.call('ZREM', key, unpack(ids, 1, count)) end
 end
 
 -- Takes runs out of the history, and returns how many. They stay readable by id until `keepResultFor` after they
@@ -38,7 +45,7 @@ local function discard(workflow, stage, ids, for_room)
       local readable_for = for_room and (meta.watcher and WATCHED_RESULT_KEPT_FOR or 0) or workflow.keepResultFor
       local is_recent = finished_at + readable_for > NOW
       if is_recent and for_room then break end
-      if id == sample_run then keep_sample(workflow, key) end
+      if id == sample_run then keep_sample(workflow, id) end
       if meta.batch_key then remove(meta.batch_key .. ':runs', id) end
       if is_recent then
         redis.call('PEXPIREAT', key, digits(finished_at + readable_for))
@@ -53,9 +60,7 @@ local function discard(workflow, stage, ids, for_room)
   if count == 0 then return 0 end
   if #gone > 0 then redis.call('UNLINK', unpack(gone)) end
   if expiring_bytes > 0 then refund_later(tenant.id, expiring_bytes, workflow.keepResultFor) end
-  local sets = { stage_key(workflow, stage), ended_key(workflow, stage) }
-  if stage == 'failed' then sets[3] = retried_key(workflow) end
-  for _, key in ipairs(sets) do redis.call('ZREM', key, unpack(ids, 1, count)) end
+  unlist(workflow, stage, ids, count)
   return count
 end
 
@@ -69,7 +74,7 @@ local function repaired_failures(workflow, before, most)
     local newest = run and newest_retry(run)
     if newest and not FINAL[newest.stage] then
       redis.call('ZADD', key, digits(NOW + LOOK_AGAIN_AT_OPEN_RETRY), id)
-    elseif newest and awaits_retry(newest) then
+    elseif newest and is_unresolved(newest) then
       redis.call('ZADD', key, digits(NOW + LOOK_AGAIN_AT_FAILED_RETRY), id)
     else
       repaired[#repaired + 1] = id
@@ -99,10 +104,14 @@ local function list_by_end(workflow, stage, budget)
 end
 
 -- Returns how many runs it handled, and when there will be more.
-local function trim_stage(workflow, stage, most_kept, kept_for, budget)
+local function trim_stage(workflow, stage, most_kept, budget)
   if budget <= 0 or list_by_end(workflow, stage, budget) then return budget, NOW end
-  local ended = ended_key(workflow, stage)
-  local done = discard(workflow, stage, first_ids(ended, NOW - kept_for, budget))
+  local ended, lifetime = ended_key(workflow, stage), kept_for(workflow, stage)
+  if is_archived(workflow, stage) then
+    -- The timer is kept in case the database is turned off.
+    return 0, redis.call('EXISTS', ended) == 1 and NOW + ARCHIVING_LAPSES_AFTER or math.huge
+  end
+  local done = discard(workflow, stage, first_ids(ended, NOW - lifetime, budget))
   local surplus, next_due = redis.call('ZCARD', stage_key(workflow, stage)) - most_kept, math.huge
   if surplus > 0 then
     -- A recent run must stay readable anyway, and deleting it later is cheaper than giving it an expiry now.
@@ -115,7 +124,7 @@ local function trim_stage(workflow, stage, most_kept, kept_for, budget)
       next_due = math.max((lowest_score(candidates) or math.huge) + workflow.keepResultFor, NOW + HISTORY_DELAY)
     end
   end
-  return done, done >= budget and NOW or math.min(next_due, (lowest_score(ended) or math.huge) + kept_for)
+  return done, done >= budget and NOW or math.min(next_due, (lowest_score(ended) or math.huge) + lifetime)
 end
 
 local function note_oldest_droppable(workflow)
@@ -130,12 +139,11 @@ end
 local function trim_history(workflow, most_kept, budget)
   local done, next_due = 0, math.huge
   for _, stage in ipairs({ 'succeeded', 'failed', 'cancelled' }) do
-    local kept_for = stage == 'succeeded' and workflow.keepSucceededFor or workflow.keepFailedFor
-    local count, due = trim_stage(workflow, stage, most_kept[stage], kept_for, budget - done)
+    local count, due = trim_stage(workflow, stage, most_kept[stage], budget - done)
     done, next_due = done + count, math.min(next_due, due)
   end
   if next_due < math.huge then set_timer('history:' .. workflow.id, next_due) end
-  note_oldest_droppable(workflow)
+  if is_archiving() then mark_unarchived(workflow.id, NOW) else note_oldest_droppable(workflow) end
   return done
 end
 
@@ -143,6 +151,7 @@ end
 -- how many of them it dropped.
 local function drop_for_room(tenant, budget)
   local done, dropped = 0, 0
+  if is_archiving() then return done, dropped end
   for _, id in ipairs(redis.call('ZRANGE', history_key(tenant.id), 0, WORKFLOWS_PER_DROP - 1)) do
     if tenant.used <= tenant.trim or done >= budget then break end
     local workflow = load_workflow(id)

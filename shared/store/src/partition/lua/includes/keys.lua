@@ -10,17 +10,19 @@ local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is d
 local SCHEDULES = PREFIX .. 'schedules' -- sorted set: workflows, by their next tick
 local PENDING_REFUNDS = PREFIX .. 'lapsing' -- hash: 'TENANT:TIME' to bytes in keys that expire by then
 local RETENTION = PREFIX .. 'retention' -- string: the limits on history under which its timers were set
+local ARCHIVING = PREFIX .. 'archiving' -- string, expiring: workers that have a history database keep it set
+local UNARCHIVED = PREFIX .. 'unarchived' -- sorted set: workflows with something to write there, by when it may be
 
 local WORK_CHANNEL = PREFIX .. 'work'
 
--- hash: `control` (JSON), `order` (of the newest run), a count for each final status, and the sample:
--- `sampleRun` or, once that run is trimmed, `sample`; until there is either, `testSample`. `documentBytes` and
--- `sampleBytes` are what its tenant is charged for it.
+-- hash: `control` (JSON), `order` (of the newest run), counts for each final status and `repaired`, and the sample:
+-- `sampleRun` or, once that run has gone, `sample` and `sampleOf`; until there is either, `testSample`.
+-- `documentBytes` and `sampleBytes` are what its tenant is charged for it.
 -- Beside it, each behind a colon:
 --   revisions, log     hash of documents and sorted set of descriptions, by revision
 --   STAGE              sorted set of the runs in that stage, by order
---   STAGE:ended        sorted set of the runs in a final stage, by when they ended
---   failed:retried     sorted set of the failed runs that may no longer be needed, by when to look at them
+--   STAGE:ended        sorted set of the runs in a final stage, by when they ended, or see `archive.lua`
+--   failed:retried     sorted set of the failed runs that are not unresolved, by when to look at them
 --   seen, seen:TIME    sorted set of times; list of the fingerprints whose dedupe keys expire by then
 --   lanes, lane:KEY    hash of how many runs hold each concurrency key; sorted set of those waiting for it
 --   starts             sorted set of the starts within the rate limit's window
@@ -34,7 +36,9 @@ local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 --   route              the run's metadata as JSON; the text is the same for runs that arrive together
 --   head, trigger, 1 to N (the journal's chunks), result, output (if spilled)     opaque
 --   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
---   state              JSON that most runs lack: counts of signals and of expired leases, and links to a retry
+--   state              JSON that most runs lack: counts of signals and of expired leases, links to a retry, `dismissed`
+--                      and `erased`
+--   archived           the run is a stub, and its payloads are in the history database
 --   signal:N, once:NAME     each signal, and each request or link that has sent one
 --   wait:ADDRESS       each open wait that a signal was sent to
 --   size:              'BYTES CHUNKS' of the first chunks of a long journal

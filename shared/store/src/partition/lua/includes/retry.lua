@@ -1,5 +1,5 @@
 -- Queueing a retry. Its hash comes ready made from `retry_preparation.rs`.
--- include: clock, numbers, keys, workflows, runs, changes, admit, format
+-- include: clock, numbers, keys, workflows, runs, changes, admit, format, archive
 
 -- Reads a retry from the arguments at `at`: its metadata, the format that it needs, its size, the name and number of
 -- its staged fields or '' and 0, and a count of the field names and values that follow. Also returns the index of the
@@ -28,13 +28,17 @@ local function supersede(run)
   if run.stage == 'failed' then add(retried_key(run.workflow), digits(NOW), run.id) end
   run.state.superseded = true
   save_state(run)
+  hold(run)
 end
 
 local function queue_retry(old, id, retry)
   local newest = newest_retry(old)
   old.state.retriedBy, old.state.retriedAt = id, NOW
   supersede(newest)
-  if newest ~= old then save_state(old) end
+  if newest ~= old then
+    save_state(old)
+    hold(old)
+  end
 
   if retry.staged then
     redis.call('RENAME', retry.staged, RUN .. id)

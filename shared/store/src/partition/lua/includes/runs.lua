@@ -44,8 +44,11 @@ end
 local function is_in_history(run) return redis.call('ZSCORE', stage_key(run.workflow, run.stage), run.id) end
 
 local function awaits_retry(run)
-  return run.stage == 'failed' and not run.meta.test and not run.state.superseded and is_in_history(run)
+  local state = run.state
+  return run.stage == 'failed' and not (run.meta.test or state.superseded or state.erased) and is_in_history(run)
 end
+
+local function is_unresolved(run) return not run.state.dismissed and awaits_retry(run) end
 
 -- Appends the run's status and order, which are not in its hash, to a list of its fields and values.
 local function with_status_and_order(run, fields)
@@ -53,6 +56,16 @@ local function with_status_and_order(run, fields)
   fields[count + 1], fields[count + 2] = 'status', STATUS_OF[run.stage]
   fields[count + 3], fields[count + 4] = 'order', run.order
   return fields
+end
+
+-- Returns a run's fields and values without its payloads, and their size.
+local function summarize(run)
+  local fields, bytes = {}, 0
+  for _, field in ipairs({ 'route', 'head', 'end', 'state', run.stage == 'failed' and 'result' or nil }) do
+    local value = redis.call('HGET', run.key, field)
+    if value then fields[#fields + 1], fields[#fields + 2], bytes = field, value, bytes + #value end
+  end
+  return with_status_and_order(run, fields), bytes
 end
 
 local function load_tenants_run(tenant, id)

@@ -35,3 +35,7 @@ local function ended_key(workflow, stage) return stage_key(workflow, stage .. ':
 local function retried_key(workflow) return stage_key(workflow, 'failed:retried') end
 
 local function batch_key(workflow, batch) return workflow.key .. ':batch:' .. batch end
+
+local function kept_for(workflow, stage)
+  return stage == 'succeeded' and workflow.keepSucceededFor or workflow.keepFailedFor
+end

@@ -1,8 +1,8 @@
 -- What a tenant is charged for the data under its own hash tag.
 --
 -- The hash has `bytes`, and for keys that expire a field for each time by which they do. Members are charged by their
--- number, and their fields as they are written.
--- include: clock, numbers
+-- number, as are the logs' entries, and members' fields as they are written.
+-- include: clock, numbers, logs
 
 local USAGE = PREFIX .. 'usage'
 local MEMBER_BYTES, FIELD_BYTES, SCORE_BYTES, REQUEST_BYTES = 450, 20, 250, 600
@@ -27,6 +27,7 @@ end
 
 local function used_bytes()
   local fields, bytes = redis.call('HGETALL', USAGE), redis.call('HLEN', PREFIX .. 'member-ids') * MEMBER_BYTES
+  bytes = bytes + (redis.call('XLEN', LEDGER) + redis.call('XLEN', AUDIT)) * LOG_ENTRY_BYTES
   for index = 1, #fields, 2 do
     if not has_expired(fields[index]) then bytes = bytes + math.max(tonumber(fields[index + 1]), 0) end
   end
