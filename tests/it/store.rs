@@ -45,7 +45,7 @@ impl Shop {
         match effect {
             Some(once) => self
                 .store
-                .write_member(self.tenant, &operation, once, &WriteOrigin::default())
+                .write_member(self.tenant, &operation, once, &WriteOrigin::default(), false)
                 .await
                 .unwrap(),
             None => self.store.read_member(self.tenant, &operation, None).await.unwrap(),
@@ -180,7 +180,13 @@ async fn equal_scores_share_a_rank_and_a_deleted_member_has_none() {
             json!({ "leaderboardId": id, "action": "add", "member": member, "value": score });
         let operation = MemberOperation::Score(serde_json::from_value(options).unwrap());
         let acted = store
-            .write_member(tenant, &operation, fresh_effect().unwrap(), &WriteOrigin::default())
+            .write_member(
+                tenant,
+                &operation,
+                fresh_effect().unwrap(),
+                &WriteOrigin::default(),
+                false,
+            )
             .await
             .unwrap();
         assert_eq!(output(acted), json!({ "value": score, "rank": rank }));

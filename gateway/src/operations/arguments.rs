@@ -168,23 +168,25 @@ impl<T> Paged<T> {
     }
 }
 
-/// Reads `since` or `until`.
-pub(super) fn time<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Timestamp>, D::Error> {
-    Deserialize::deserialize(deserializer).map_err(|_| {
-        de::Error::custom("expected a date, a time and a zone, such as 2027-01-31T09:00:00Z")
-    })
+/// The argument `since` or `until`.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, JsonSchema)]
+#[schemars(inline, description = "")]
+pub(crate) struct Time(#[schemars(with = "String")] Timestamp);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Timestamp::deserialize(deserializer).map(Self).map_err(|_| {
+            de::Error::custom("expected a date, a time and a zone, such as 2027-01-31T09:00:00Z")
+        })
+    }
 }
 
-pub(super) fn time_range(since: Option<Timestamp>, until: Option<Timestamp>) -> Result<TimeRange> {
+pub(super) fn time_range(since: Option<Time>, until: Option<Time>) -> Result<TimeRange> {
     if until.is_some() && since > until {
-        return Err(Error::invalid(
-            "until",
-            "`until` is before `since`, so nothing could match. Swap them.",
-        ));
+        let message = "`until` is before `since`, so nothing could match. Swap them.";
+        return Err(Error::invalid("until", message));
     }
-    Ok(TimeRange { since, until })
+    Ok(TimeRange { since: since.map(|time| time.0), until: until.map(|time| time.0) })
 }
 
 pub(crate) const IDEMPOTENCY_KEY: &str = "idempotencyKey";

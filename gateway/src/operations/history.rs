@@ -6,11 +6,10 @@ use flumen_model::protocol::{
 use flumen_store::{
     AuditEntry, AuditQuery, Erased, LedgerEntry, LedgerFilter, PageRequest, RunFilter,
 };
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{InWorkflow, Paged, time, time_range};
+use super::arguments::{InWorkflow, Paged, Time, time_range};
 use super::context::Context;
 use super::operation::{ADMIN, Operation, operations, route};
 use crate::request::parse_id;
@@ -96,12 +95,8 @@ pub(crate) struct Filter {
     /// Failed, and not retried or dismissed.
     pub unresolved: Option<bool>,
     /// Accepted from, as 2027-01-31T09:00:00Z.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub since: Option<Timestamp>,
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub until: Option<Timestamp>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
 }
 
 async fn search(
@@ -143,12 +138,8 @@ pub(crate) struct Writes {
     field: Option<String>,
     batch_id: Option<String>,
     /// Only writes from this time, such as 2027-01-31T09:00:00Z.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    since: Option<Timestamp>,
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    until: Option<Timestamp>,
+    since: Option<Time>,
+    until: Option<Time>,
 }
 
 /// The workflow is not looked up, because the ledger outlives it.
@@ -170,12 +161,8 @@ pub(crate) struct Actions {
     action: Option<String>,
     key_id: Option<String>,
     /// Only actions from this time, such as 2027-01-31T09:00:00Z.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    since: Option<Timestamp>,
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    until: Option<Timestamp>,
+    since: Option<Time>,
+    until: Option<Time>,
 }
 
 async fn audit(

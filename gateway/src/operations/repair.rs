@@ -5,11 +5,10 @@ use flumen_model::protocol::{
     StepId,
 };
 use flumen_store::{BulkRetried, BulkRetry, FailureGroup, RetryMode, RunFilter};
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OnRun, OnWorkflow, Paged, time, time_range};
+use super::arguments::{OnRun, OnWorkflow, Paged, Time, time_range};
 use super::context::{Context, unexpected_reply};
 use super::operation::{OnRepeat, Operation, operations, route};
 
@@ -70,13 +69,9 @@ async fn retry(
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RetryFilter {
     /// Only runs accepted from this time, such as 2027-01-31T09:00:00Z.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub since: Option<Timestamp>,
+    pub since: Option<Time>,
     /// Only runs accepted up to this time.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub until: Option<Timestamp>,
+    pub until: Option<Time>,
     pub batch_id: Option<String>,
     pub error_code: Option<StepErrorCode>,
     /// By default `failed-step`.
@@ -123,13 +118,9 @@ pub(crate) struct Dismissal {
     pub error_code: Option<StepErrorCode>,
     pub batch_id: Option<String>,
     /// Only runs accepted from this time.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub since: Option<Timestamp>,
+    pub since: Option<Time>,
     /// Only runs accepted up to this time.
-    #[serde(default, deserialize_with = "time")]
-    #[schemars(with = "Option<String>")]
-    pub until: Option<Timestamp>,
+    pub until: Option<Time>,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -104,7 +104,11 @@ pub enum StandIn {
 pub enum Effect {
     Http(Box<HttpOptions>),
     Email(EmailOptions),
-    Member(MemberOperation),
+    Member {
+        operation: MemberOperation,
+        /// The value may then go to the member, and to no log.
+        holds_credential: bool,
+    },
 }
 
 pub struct Attempt {

@@ -1,6 +1,6 @@
 //! The ledger: every write to a member's field or score.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use flumen_model::protocol::{KeyId, LeaderboardId, MemberId, Result, RunId, TenantId, WorkflowId};
 use jiff::Timestamp;
@@ -33,7 +33,7 @@ pub struct LedgerEntry {
     /// By how much the balance changed, whatever the action. Null unless the field is a number.
     #[schemars(with = "Option<f64>")]
     pub amount: Option<Box<RawValue>>,
-    /// The balance after. Null if it is unset, or is a text of over 250 bytes.
+    /// The balance after. Null if it is unset, or is a text of over 250 bytes or with a credential.
     #[schemars(with = "Value")]
     pub value: Option<Box<RawValue>>,
     #[serde(flatten)]
@@ -73,13 +73,17 @@ pub struct LedgerQuery {
 
 impl History {
     pub async fn add_to_ledger(&self, tenant: TenantId, entries: &[LedgerEntry]) -> Result<()> {
-        let emails: BTreeSet<_> =
-            entries.iter().filter_map(|it| Some((it.email.as_deref()?, it.member_id))).collect();
-        let emails = emails.into_iter().map(|(email, id)| params![tenant, email, id]).collect();
         let rows = entries.iter().map(|entry| entry.to_row(tenant)).collect();
         self.write(async |connection| {
             let columns = format!("{COLUMNS}, tenant_id, at_us, batch_key");
-            connection.insert("flumen_ledger", &columns, rows, "ON CONFLICT DO NOTHING").await?;
+            // Entries that are written a second time must not bring back an erased email.
+            let new_only = "ON CONFLICT DO NOTHING RETURNING position";
+            let added = connection.insert("flumen_ledger", &columns, rows, new_only).await?;
+            let added: HashSet<_> = read_all(added, Row::number)?.into_iter().collect();
+            let added = entries.iter().filter(|entry| added.contains(&entry.position.0));
+            let emails: BTreeSet<_> =
+                added.filter_map(|it| Some((it.email.as_deref()?, it.member_id))).collect();
+            let emails = emails.into_iter().map(|(email, id)| params![tenant, email, id]).collect();
             let columns = "tenant_id, email, member_id";
             connection
                 .insert("flumen_member_emails", columns, emails, "ON CONFLICT DO NOTHING")

@@ -65,12 +65,18 @@ impl<'a> LiveHost<'a> {
     }
 
     /// A write whose answer was lost is sent again under a renewed lease, and finds its own result.
-    async fn write(&self, operation: MemberOperation, key: String) -> Result<Payload, Failure> {
+    async fn write(
+        &self,
+        operation: MemberOperation,
+        holds_credential: bool,
+        key: String,
+    ) -> Result<Payload, Failure> {
         let (store, tenant) = (&self.services.store, self.plan.workflow.tenant);
         loop {
             let not_after_ms = self.lease_ends_ms.load(Ordering::Relaxed);
             let once = WriteOnce { key: key.clone(), not_after_ms };
-            match store.write_member(tenant, &operation, once, &self.origin).await {
+            match store.write_member(tenant, &operation, once, &self.origin, holds_credential).await
+            {
                 Ok(Acted::Done(reading)) => return Ok(operation.output(reading).into()),
                 Ok(Acted::Failed(error)) => return Err(Failure::from(error).retryable_if(true)),
                 Ok(Acted::TooLate) | Err(Error { code: ErrorCode::Unavailable, .. }) => {
@@ -120,7 +126,7 @@ impl Host for LiveHost<'_> {
         match effect {
             Effect::Http(_) => Some(self.unless_draining(self.account.take_http_call())),
             Effect::Email(_) => Some(self.unless_draining(self.account.take_mail_connection())),
-            Effect::Member(_) => None,
+            Effect::Member { .. } => None,
         }
     }
 
@@ -129,7 +135,9 @@ impl Host for LiveHost<'_> {
         match effect {
             Effect::Http(options) => outbound.http(*options, attempt, self.account).boxed(),
             Effect::Email(options) => outbound.email(options, attempt).boxed(),
-            Effect::Member(operation) => self.write(operation, attempt.key).boxed(),
+            Effect::Member { operation, holds_credential } => {
+                self.write(operation, holds_credential, attempt.key).boxed()
+            }
         }
     }
 

@@ -36,7 +36,7 @@ impl StepRun<'_> {
         self.rendered = Some(self.execution.memory.count_rendered(self.input_bytes));
         self.execution.report_memory();
         let key = self.entry.address().effect_key(setup.effect_root, before.generation);
-        self.finished_write = matches!(effect, Effect::Member(_)).then(|| key.clone());
+        self.finished_write = matches!(effect, Effect::Member { .. }).then(|| key.clone());
         let mut failure =
             match host.perform(effect, Attempt { key, timeout: self.step.timeout }).await {
                 Ok(output) => return Ok(output),

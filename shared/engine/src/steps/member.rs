@@ -8,9 +8,12 @@ use crate::step_run::{Fault, StepRun};
 use crate::{Effect, MemberOperation};
 
 pub(super) async fn perform(run: &mut StepRun<'_>, options: Value) -> Result<Payload, Fault> {
+    let text = Some(&options["value"]).filter(|value| value.is_string());
+    let holds_credential =
+        text.is_some_and(|text| run.execution.recorder.lock().scrubber.find_in(text).is_some());
     let operation = MemberOperation::decode(run.step.step_type, options)?;
     if run.step.has_side_effect {
-        return run.perform_effect(Effect::Member(operation)).await;
+        return run.perform_effect(Effect::Member { operation, holds_credential }).await;
     }
     run.ask_host()?;
     if let Some(mock) = skipped_write(run) {

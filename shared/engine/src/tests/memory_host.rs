@@ -158,7 +158,9 @@ impl Host for MemoryHost {
     fn perform(&self, effect: Effect, attempt: Attempt) -> BoxFuture<'_, Result<Payload, Failure>> {
         let body = match effect {
             Effect::Http(options) => options.json.unwrap(),
-            Effect::Member(MemberOperation::Field(options)) => json!({ "label": options.field }),
+            Effect::Member { operation: MemberOperation::Field(options), .. } => {
+                json!({ "label": options.field })
+            }
             _ => panic!("the tests have no such effect"),
         };
         let answer = self.0.lock().receive(

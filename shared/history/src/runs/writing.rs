@@ -10,7 +10,7 @@ use super::removing::erase_runs;
 use super::{CountChanges, RunRecord, delete_runs};
 use crate::connection::Connection;
 use crate::search_key::search_key;
-use crate::sql::{Param, Row, SqlResult, params, read_all, sql};
+use crate::sql::{Param, SqlResult, params, read_all, sql};
 use crate::{Compressed, History, Retention};
 
 /// A workflow whose runs are written, or whose retention has changed.
@@ -145,27 +145,28 @@ async fn update(
         return Ok(());
     }
     let ids = Param::runs(runs.iter().map(|run| &run.record.summary.id));
-    let rows = connection
-        .run(sql!("SELECT id, finished_us, is_erased FROM flumen_runs WHERE id ?", ids))
-        .await?;
-    let read = |row: &mut Row| Ok((RunId(row.take()?), (row.number()?, row.take::<bool>()?)));
-    let stored: HashMap<_, _> = read_all(rows, read)?.into_iter().collect();
+    let rows =
+        connection.run(sql!(format!("SELECT {COLUMNS} FROM flumen_runs WHERE id ?"), ids)).await?;
+    let stored: HashMap<_, _> =
+        read_all(rows, RunRecord::read)?.into_iter().map(|it| (it.summary.id, it)).collect();
     let (mut ended_again, mut erased, mut marks) = (Vec::new(), Vec::new(), Vec::new());
     for run in runs {
-        let (record, summary) = (&run.record, &run.record.summary);
-        let Some(&(finished_us, is_erased)) = stored.get(&summary.id) else { continue };
-        if is_erased || summary.erased {
-            erased.push(summary.id);
-        } else if run.content.is_some() && record.finished_us() > finished_us {
-            // Redis has lost its last writes, and the run has ended a second time.
+        let (id, mut marked) = (run.record.summary.id, &run.record);
+        let Some(stored) = stored.get(&id) else { continue };
+        if stored.summary.erased || run.record.summary.erased {
+            erased.push(id);
+        } else if run.content.is_some() && run.record.finished_us() > stored.finished_us() {
+            // Redis has lost its last writes, and the run has ended a second time. Its new row gets
+            // the marks of the old one.
             ended_again.push(run);
+            marked = stored;
         }
-        let retried_us = record.retried_at_ms.map(|ms| ms * 1000);
+        let (summary, retried_us) = (&marked.summary, marked.retried_at_ms.map(|ms| ms * 1000));
         marks.push(params![
-            summary.id,
+            id,
             summary.retried_by,
             retried_us,
-            record.is_superseded,
+            marked.is_superseded,
             summary.dismissed
         ]);
     }

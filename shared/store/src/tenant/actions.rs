@@ -74,20 +74,26 @@ enum Verb {
     /// Its value is negated already.
     Subtract,
     Set,
+    SetSecret,
     Release,
 }
 
 impl Store {
-    /// Carries out a write.
+    /// Carries out a write. The ledger leaves out a text that holds a credential.
     pub async fn write_member(
         &self,
         tenant: TenantId,
         operation: &MemberOperation,
         once: WriteOnce,
         origin: &WriteOrigin,
+        holds_credential: bool,
     ) -> Result<Acted> {
         let (origin, log_limit) = (encode_origin(origin), self.log_limit(tenant).await?);
-        let adapt = |item| Item { effect: Some(once), origin, log_limit, ..item };
+        let adapt = |item: Item| {
+            let is_secret = holds_credential && item.value.starts_with('"');
+            let verb = if is_secret { Verb::SetSecret } else { item.verb };
+            Item { verb, effect: Some(once), origin, log_limit, ..item }
+        };
         let acted = self.act(tenant, operation, adapt).await?;
         self.note_log(tenant).await;
         Ok(acted)
@@ -131,7 +137,7 @@ impl Store {
         let subject = [item.board.as_str(), &item.read_key].concat();
         let change = match item.verb {
             Verb::Add | Verb::Subtract => Some(ValueChange::Add(item.value.clone())),
-            Verb::Set => Some(ValueChange::Set(from_stored(&item.value)?)),
+            Verb::Set | Verb::SetSecret => Some(ValueChange::Set(from_stored(&item.value)?)),
             Verb::Read | Verb::Release => None,
         };
         let (MemberRef::Email(reference) | MemberRef::Id(reference)) = member;
@@ -205,6 +211,7 @@ async fn send(
             Verb::Add => "add",
             Verb::Subtract => "subtract",
             Verb::Set => "set",
+            Verb::SetSecret => "setSecret",
             Verb::Release => "release",
         };
         let effect =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bigdecimal::BigDecimal;
 use flumen_history::{History, LedgerEntry, LedgerQuery, LogPosition, LogRange, WriteOrigin};
-use flumen_model::protocol::{ErrorCode, MemberId, Page, Result, TenantId, WorkflowId};
+use flumen_model::protocol::{Page, Result, TenantId, WorkflowId};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::fields::has_key;
 use super::logs::LogEntry;
 use super::members::normalized;
 use crate::records::{decode, encode, unreadable};
-use crate::{Member, PageRequest, Store, Tag, TimeRange, args, script};
+use crate::{PageRequest, Store, Tag, TimeRange, args, script};
 
 #[derive(Default)]
 pub struct LedgerFilter {
@@ -45,7 +45,7 @@ impl Store {
         let member = member.as_deref().map(normalized);
         let mut members = None;
         if let Some(name) = &member {
-            let named = self.member_names(tenant, name).await?.into_iter().map(|(id, _)| id);
+            let named = self.members_named(tenant, name).await?.into_keys();
             members = Some(Vec::from_iter(named.chain(name.parse().ok()).collect::<BTreeSet<_>>()));
         }
         if let Some(key) = &mut field
@@ -69,75 +69,36 @@ impl Store {
         self.read_log(tenant, (times, page), is_wanted, read_archived).await
     }
 
-    /// Each member who has or had this email or id, with each email that is known for them.
-    pub(crate) async fn member_names(
-        &self,
-        tenant: TenantId,
-        name: &str,
-    ) -> Result<BTreeSet<(MemberId, String)>> {
-        let mut names = BTreeSet::new();
-        if !name.contains('@') && name.parse::<MemberId>().is_err() {
-            return Ok(names);
-        }
-        let present = self.member_if_any(tenant, name).await?;
-        if let Some(history) = self.history() {
-            names.extend(history.member_emails(tenant, name).await?);
-            if let Some(member) =
-                present.as_ref().filter(|it| names.iter().all(|(id, _)| *id != it.id))
-            {
-                names.extend(history.member_emails(tenant, &member.id.to_string()).await?);
-            }
-        }
-        // The ledger lacks a new address until the member is next paid.
-        let ids: BTreeSet<_> = names.iter().map(|(id, _)| *id).collect();
-        for id in
-            ids.into_iter().filter(|id| present.as_ref().is_none_or(|member| member.id != *id))
-        {
-            names.extend(
-                self.member_if_any(tenant, &id.to_string()).await?.map(|it| (it.id, it.email)),
-            );
-        }
-        names.extend(present.map(|member| (member.id, member.email)));
-        Ok(names)
-    }
-
-    async fn member_if_any(&self, tenant: TenantId, name: &str) -> Result<Option<Member>> {
-        match self.member(tenant, name).await {
-            Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-            member => member.map(Some),
-        }
-    }
-
-    /// Removes the names of the deleted members who had this email or id.
-    pub(crate) async fn erase_deleted_members(&self, tenant: TenantId, name: &str) -> Result<()> {
-        let name = normalized(name);
-        let Some(history) = self.history() else {
-            return self.drop_deleted_members(tenant, &name).await;
-        };
+    /// Moves all of the tenant's entries to the database, if there is one.
+    pub(crate) async fn archive_ledger(&self, tenant: TenantId) -> Result<()> {
         while self.archive_entries::<LedgerEntry>(tenant, Duration::ZERO).await? {}
-        let ids: BTreeSet<_> =
-            self.member_names(tenant, &name).await?.into_iter().map(|(id, _)| id).collect();
-        for id in self.deleted_among(tenant, ids).await? {
-            history.erase_member(tenant, id).await?;
-        }
         Ok(())
     }
 
-    /// A stream's entries cannot be changed, so without a database they go whole.
-    async fn drop_deleted_members(&self, tenant: TenantId, name: &str) -> Result<()> {
+    /// Without a database, that is all of the ledger.
+    pub(super) async fn ledger_in_redis(&self, tenant: TenantId) -> Result<Vec<LedgerEntry>> {
         let (mut range, mut entries) = (LogRange::new(None, None), Vec::new());
         loop {
             let page: Vec<LedgerEntry> = self.newest_entries(tenant, range).await?;
-            let Some(last) = page.last() else { break };
+            let Some(last) = page.last() else { return Ok(entries) };
             range.before = last.position;
             entries.extend(page);
         }
-        let is_named = |entry: &&LedgerEntry| {
-            entry.email.as_deref() == Some(name) || name.parse() == Ok(entry.member_id)
-        };
-        let named = entries.iter().filter(is_named).map(|entry| entry.member_id).collect();
-        let deleted = self.deleted_among(tenant, named).await?;
-        entries.retain(|entry| deleted.contains(&entry.member_id));
+    }
+
+    /// Removes the names of the deleted members who had this email or id. Call `archive_ledger` first.
+    pub(crate) async fn erase_deleted_members(&self, tenant: TenantId, name: &str) -> Result<()> {
+        let mut deleted = self.members_named(tenant, name).await?;
+        deleted.retain(|_, names| names.present_email.is_none());
+        if let Some(history) = self.history() {
+            for id in deleted.into_keys() {
+                history.erase_member(tenant, id).await?;
+            }
+            return Ok(());
+        }
+        // A stream's entries cannot be changed, so they go whole.
+        let mut entries = self.ledger_in_redis(tenant).await?;
+        entries.retain(|entry| deleted.contains_key(&entry.member_id));
         for entries in entries.chunks(1_000) {
             let positions: Vec<_> =
                 entries.iter().map(|entry| entry.position.to_string()).collect();
@@ -145,20 +106,6 @@ impl Store {
             self.call::<()>(script!(Finish, "tenant/trim_log"), Tag::Tenant(tenant), &args).await?;
         }
         Ok(())
-    }
-
-    async fn deleted_among(
-        &self,
-        tenant: TenantId,
-        ids: BTreeSet<MemberId>,
-    ) -> Result<Vec<MemberId>> {
-        let mut deleted = Vec::new();
-        for id in ids {
-            if self.member_if_any(tenant, &id.to_string()).await?.is_none() {
-                deleted.push(id);
-            }
-        }
-        Ok(deleted)
     }
 }
 

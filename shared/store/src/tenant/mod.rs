@@ -7,6 +7,7 @@ mod fields;
 mod leaderboards;
 mod ledger;
 mod logs;
+mod member_names;
 mod members;
 mod requests;
 mod secrets;

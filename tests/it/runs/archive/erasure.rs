@@ -2,7 +2,67 @@
 
 use super::*;
 
-on_each_database!(also_in_redis: erasure_leaves_a_run_without_its_payloads_or_names);
+on_each_database!(also_in_redis:
+    erasure_leaves_a_run_without_its_payloads_or_names,
+    erasure_follows_a_members_names_and_spares_others_who_had_them,
+);
+
+async fn erasure_follows_a_members_names_and_spares_others_who_had_them(fleet: FleetBuilder) {
+    const MOVED: &str = "moved@example.com";
+    let fleet = fleet.start().await;
+    let api = &fleet.api;
+    let mut by_id = add_xp("pay", "", json!(1));
+    by_id["options"]["member"] = json!({ "id": "{{trigger.body.id}}" });
+    let by_id = api.deploy_steps(json!([by_id])).await;
+    let by_email =
+        api.deploy_steps(json!([add_xp("pay", "{{trigger.body.email}}", json!(1))])).await;
+    let pay_twice = async |email: &str| {
+        let member = api.put(&format!("/v1/members/{email}"), json!({})).await.ok();
+        let body = json!({ "id": member["id"], "email": email });
+        [
+            by_id.run_with(body.clone()).await["id"].take(),
+            by_email.run_with(body).await["id"].take(),
+        ]
+    };
+    let erase = async |email: &str| {
+        api.delete(&format!("/v1/members/{email}")).await.ok();
+        api.post("/v1/runs/erase", json!({ "q": email })).await.ok()["erased"].take()
+    };
+    let is_erased = async |[one, other]: &[Value; 2]| {
+        [by_id.run(text(one)).await, by_email.run(text(other)).await]
+            .map(|run| run["erased"] == true)
+    };
+
+    // Ada and Bob each give up an address, which a new member takes.
+    let mut runs = Vec::new();
+    for email in [ADA, BOB] {
+        let moved = format!("{}{MOVED}", &email[..3]);
+        put_member(api, email, 0).await;
+        api.put(&format!("/v1/members/{email}"), json!({ "email": moved })).await.ok();
+        runs.push([pay_twice(&moved).await, pay_twice(email).await]);
+    }
+    assert_eq!(erase(&format!("ada{MOVED}")).await, 2);
+    assert_eq!(erase(BOB).await, 2);
+    let expected = [[true, false], [false, true]];
+    for (runs, expected) in runs.iter().flatten().zip(expected.into_iter().flatten()) {
+        assert_eq!(is_erased(runs).await, [expected; 2]);
+    }
+}
+
+#[tokio::test]
+async fn erasure_drops_a_sample_that_has_outlasted_its_run() {
+    let fleet = sqlite().env("FLUMEN_KEEP_RESULT_FOR", "1s").start().await;
+    let flow = deploy_payout(&fleet.api).await;
+    flow.patch("/settings", json!({ "retention": { "failed": "2s" } })).await.ok();
+    pay(&flow, "", &["Bob@Example.com"]).await;
+    eventually("the run to expire", async || flow.runs().await.is_empty().then_some(())).await;
+    let erase = async |q: &str| {
+        fleet.api.post("/v1/runs/erase", json!({ "q": q })).await.ok();
+        flow.post("/test", json!({ "mode": "dry-run" })).await.text.contains("Bob@Example.com")
+    };
+    assert!(erase(ADA).await, "another person's sample stays");
+    assert!(!erase(BOB).await);
+}
 
 async fn erasure_leaves_a_run_without_its_payloads_or_names(fleet: FleetBuilder) {
     let fleet = fleet.start().await;

@@ -120,3 +120,26 @@ async fn the_audit_log_names_the_key_and_no_secret(fleet: FleetBuilder) {
         archived(&fleet).await;
     }
 }
+
+#[tokio::test]
+async fn the_ledger_leaves_out_a_text_that_holds_a_secret() {
+    let fleet = sqlite().start().await;
+    let api = &fleet.api;
+    api.put("/v1/secrets/CODE", json!({ "value": "s3cret-voucher" })).await.ok();
+    let field = json!({ "readKey": "note", "writeKey": "note", "type": "text" });
+    api.post("/v1/fields", field).await.ok();
+    put_member(api, ADA, 0).await;
+    let set = |id: &str, value: &str| {
+        let options =
+            json!({ "action": "set", "field": "note", "member": { "email": ADA }, "value": value });
+        json!({ "id": id, "type": "platform-action", "options": options })
+    };
+    let steps = json!([set("plain", "gold"), set("secret", "Use {{secrets.CODE}}")]);
+    assert_eq!(api.deploy_steps(steps).await.run_with(json!({})).await["status"], "succeeded");
+    archived(&fleet).await;
+    let entries = api.list("/v1/ledger?field=note").await;
+    assert_eq!(column(&entries, "value"), json!([null, "gold"]));
+    assert_eq!(column(&entries, "action"), json!(["set", "set"]));
+    let member = api.get(&format!("/v1/members/{ADA}")).await.ok();
+    assert_eq!(member["fields"]["note"], "Use s3cret-voucher");
+}

@@ -94,3 +94,17 @@ async fn dismissed_failures_are_left_out_of_a_bulk_retry(fleet: FleetBuilder) {
     assert_eq!(flow.post("/retries", json!({})).await.ok()["queued"], 0);
     assert_eq!(resume(&flow, &runs[1]).await["status"], "succeeded");
 }
+
+#[tokio::test]
+async fn a_failure_says_that_its_retry_succeeded_after_the_retry_has_expired() {
+    let fleet = sqlite().env("FLUMEN_KEEP_RESULT_FOR", "1s").start().await;
+    let flow = deploy_payout(&fleet.api).await;
+    flow.patch("/settings", json!({ "retention": { "succeeded": "2s" } })).await.ok();
+    pay(&flow, "", &[BOB]).await;
+    put_member(&fleet.api, BOB, 0).await;
+    resume(&flow, &flow.runs().await[0]).await;
+    let left = eventually("the retry to expire", async || {
+        Some(flow.runs().await).filter(|runs| runs.len() == 1)
+    });
+    assert_eq!(column(&left.await, "retryStatus"), json!(["succeeded"]));
+}

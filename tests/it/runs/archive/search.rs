@@ -52,11 +52,9 @@ async fn a_run_is_found_by_each_of_its_names(fleet: FleetBuilder) {
     let none = flow.patch("/settings", json!({ "searchKeys": null })).await.ok();
     assert_eq!(none["settings"]["searchKeys"], Value::Null);
 
-    if fleet.database.is_some() {
-        api.put(&format!("/v1/members/{ADA}"), json!({ "email": "new@example.com" })).await.ok();
-        archived(&fleet).await;
-        assert_eq!(column(&search(api, "new@example.com").await, "id"), json!([id]));
-    }
+    api.put(&format!("/v1/members/{ADA}"), json!({ "email": "new@example.com" })).await.ok();
+    archived(&fleet).await;
+    assert_eq!(column(&search(api, "new@example.com").await, "id"), json!([id]));
 }
 
 async fn filters_narrow_a_list_and_an_export(fleet: FleetBuilder) {

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use flumen_history::RunRecord;
+use flumen_history::{RunQuery, RunRecord};
 use flumen_model::protocol::{Result, TenantId, WorkflowId};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::RunFilter;
 use super::stubs::{RUNS_PER_CALL, stub_of};
@@ -21,6 +22,8 @@ pub struct Erased {
 
 impl Store {
     pub async fn erase_runs(&self, tenant: TenantId, search: &str) -> Result<Erased> {
+        // Only the database is asked for a deleted member's other names.
+        self.archive_ledger(tenant).await?;
         let filter = RunFilter { search: Some(search.into()), ..RunFilter::default() };
         let query = self.query_for(tenant, &filter).await?;
         let (mut report, mut before) = (Erased::default(), None);
@@ -43,11 +46,29 @@ impl Store {
                 break;
             }
         }
+        self.erase_samples(&query).await?;
         // The ledger links a deleted member's names, and a second call would need them.
         if report.unfinished == 0 {
             self.erase_deleted_members(tenant, search).await?;
         }
         Ok(report)
+    }
+
+    /// A workflow's sample can outlast the run that it came from.
+    async fn erase_samples(&self, query: &RunQuery) -> Result<()> {
+        let Some(search) = &query.search else { return Ok(()) };
+        let in_json = |name: &String| {
+            let quoted = Value::from(name.as_str()).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        let names: Vec<_> =
+            search.member_aliases.iter().chain([&search.term]).map(in_json).collect();
+        for id in self.workflow_ids(query.tenant).await? {
+            let (script, args) =
+                (script!(Finish, "partition/erase_sample"), args![id.to_string(), &names]);
+            self.call::<()>(script, id.partition().into(), &args).await?;
+        }
+        Ok(())
     }
 
     async fn erase(&self, workflow: WorkflowId, records: Vec<RunRecord>) -> Result<()> {

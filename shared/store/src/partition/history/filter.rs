@@ -62,12 +62,7 @@ impl Store {
         if term.is_empty() {
             return Err(Error::invalid("q", "Give an id, an email or another value to look for."));
         }
-        let names = self.member_names(tenant, &term).await?.into_iter();
-        let mut member_aliases: Vec<_> =
-            names.flat_map(|(id, email)| [id.to_string(), email]).collect();
-        member_aliases.sort();
-        member_aliases.dedup();
-        member_aliases.retain(|alias| *alias != term);
+        let member_aliases = self.member_aliases(tenant, &term).await?;
         let is_short_id =
             term.len() == SHORT_ID_DIGITS && term.bytes().all(|byte| byte.is_ascii_hexdigit());
         let ids = match u128::from_str_radix(&term, 16) {

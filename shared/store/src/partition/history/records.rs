@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use flumen_history::RunRecord;
-use flumen_model::protocol::{ErrorCode, Partition, Result, RunId, RunSummary, TenantId};
+use flumen_model::protocol::{
+    ErrorCode, Partition, Result, RunId, RunStatus, RunSummary, TenantId,
+};
 use flumen_model::workflow::Workflow;
 
 use super::stubs::RUNS_PER_CALL;
@@ -78,6 +80,8 @@ impl Store {
         tenant: TenantId,
         runs: &mut [RunSummary],
     ) -> Result<()> {
+        // A retry that failed or was cancelled is kept as long as its run is, and from a later time.
+        let if_expired = self.has_history().then_some(RunStatus::Succeeded);
         let mut chains: Vec<_> =
             runs.iter_mut().filter_map(|run| Some((run.retried_by?, run))).collect();
         while !chains.is_empty() {
@@ -90,7 +94,7 @@ impl Store {
                 let retry = retries.get(next).map(|record| &record.summary);
                 match retry.and_then(|retry| retry.retried_by) {
                     Some(later) => *next = later,
-                    None => run.retry_status = retry.map(|retry| retry.status),
+                    None => run.retry_status = retry.map(|retry| retry.status).or(if_expired),
                 }
                 retry.is_some_and(|retry| retry.retried_by.is_some())
             });

@@ -24,7 +24,7 @@ if not is_retryable then return { 'unfailed', STATUS_OF[old.stage] } end
 if resume == '1' and state.superseded then return { 'superseded', state.retriedBy and newest_retry(old).id or '' } end
 if not ARGV[retry_at] then return { 'unprepared' } end
 local retry = read_retry(retry_at)
-if not retry.is_whole then return { 'stale' } end
+if not retry.is_whole or state.erased then return { 'stale' } end
 local refused = refusal_reason(workflow, retry.bytes, true)
 if refused then return { refused } end
 

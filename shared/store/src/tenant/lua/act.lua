@@ -1,10 +1,10 @@
 -- Carries out a batch of member and leaderboard steps. A write leaves its result under its effect
 -- key, so it happens once however often it is sent.
 -- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, the most entries of the ledger to keep or
---   '', then eight for each item: action ('read', 'add', 'subtract', 'set' or 'release'), effect key or '', the time
---   after which it must not be written, email or id, leaderboard id or '', read key or '', value, and its origin for
---   the ledger. The value to subtract is negated already. A read of a score may have a value too, and then gives the
---   rank that this score would have.
+--   '', then eight for each item: action ('read', 'add', 'subtract', 'set', 'setSecret' or 'release'), effect key or
+--   '', the time after which it must not be written, email or id, leaderboard id or '', read key or '', value, and its
+--   origin for the ledger. The value to subtract is negated already. A read of a score may have a value too, and then
+--   gives the rank that this score would have. 'setSecret' keeps its value out of the ledger.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
 --   'noMember', 'noBoard', 'outOfRange' or 'tooLate'.
 -- include: clock, member, rank, sum, logs, usage
@@ -37,7 +37,7 @@ local function act(action, effect, not_after, reference, board, field, value, or
     local ranked = value ~= '' and value or stored
     return 'done ' .. id .. ' ' .. (on_board and ranked and rank_of(board, ranked) or '0') .. ' ' .. (stored or '')
   end
-  if action ~= 'set' then
+  if action == 'add' or action == 'subtract' then
     value = sum(stored or '0', value)
     if not value then return bare('outOfRange') end
   end
@@ -52,6 +52,7 @@ local function act(action, effect, not_after, reference, board, field, value, or
   end
   local write = { member = id, field = not on_board and field, board = board, action = action }
   write.before, write.after = stored, value
+  if action == 'setSecret' then write.action, write.after = 'set', 'null' end
   record_write(ARGV[3], origin, write)
   local result = id .. ' ' .. rank .. ' ' .. value
   if marker then redis.call('SET', marker, result, 'PX', ARGV[1]) end
