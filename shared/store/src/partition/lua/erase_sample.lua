@@ -1,7 +1,7 @@
 -- Drops a workflow's copies of a sample payload if they hold any of some texts.
 -- Arguments: workflow, then the texts in lower case.
 -- Result: none.
--- include: keys, workflows, changes
+-- include: workflows, changes
 
 local workflow = load_workflow(ARGV[1])
 if not workflow then return end
