@@ -148,7 +148,8 @@ async fn only_a_small_answer_to_an_open_wait_gets_past_the_quota() {
     .await;
     flow.reached(&id, &["waiting"]).await;
     flow.post(&route, json!({ "signal": "go" })).await.ok();
-    assert_eq!(flow.finished(&id).await["status"], "succeeded");
+    // Over the quota, a run leaves the history as soon as it has succeeded. Its count stays.
+    until("the run to succeed", async || flow.get("/stats").await.ok()["succeeded"] == 1).await;
 }
 
 #[tokio::test]
