@@ -143,8 +143,12 @@ impl FleetBuilder {
         Self { workers, ..self }
     }
 
-    /// Keeps history in a new database. `.env("FLUMEN_HISTORY", "")` keeps it in Redis, whatever
-    /// `FLUMEN_TEST_HISTORY` says.
+    /// Keeps history in Redis alone, whatever `FLUMEN_TEST_HISTORY` says.
+    pub fn without_database(self) -> Self {
+        self.env("FLUMEN_HISTORY", "")
+    }
+
+    /// Keeps history in a new database.
     pub fn history(self, kind: DatabaseKind) -> Self {
         Self { history: Some(kind), ..self }
     }

@@ -20,7 +20,8 @@ async fn key_count(fleet: &Fleet) -> usize {
 
 #[tokio::test]
 async fn keys_and_bytes_fall_back_each_time_retention_passes() {
-    let fleet = Fleet::builder().env("FLUMEN_KEEP_RESULT_FOR", "100ms").start().await;
+    let fleet =
+        Fleet::builder().without_database().env("FLUMEN_KEEP_RESULT_FOR", "100ms").start().await;
     let settings = json!({ "retention": { "succeeded": "200ms", "failed": "200ms" }, "concurrency": { "limit": 2 } });
     let trigger =
         json!({ "type": "webhook", "options": { "dedupePath": "body.n", "dedupeWindow": "1s" } });
@@ -74,7 +75,8 @@ async fn a_run_that_has_left_the_history_keeps_its_result_and_its_batch_count() 
 
 #[tokio::test]
 async fn the_history_keeps_the_runs_that_ended_last_up_to_the_workers_present_limit() {
-    let mut fleet = Fleet::builder().env("FLUMEN_KEEP_RESULT_FOR", "1ms").start().await;
+    let mut fleet =
+        Fleet::builder().without_database().env("FLUMEN_KEEP_RESULT_FOR", "1ms").start().await;
     let hold = if_over_100("check", "{{trigger.body.n}}", json!([wait("approval")]));
     let flow = fleet.api.deploy_steps(json!([hold])).await;
     let awaited = flow.start(json!({ "n": 101 })).await;
@@ -91,7 +93,7 @@ async fn the_history_keeps_the_runs_that_ended_last_up_to_the_workers_present_li
 
 #[tokio::test]
 async fn a_failure_stays_past_the_limit_until_its_record_is_repaired() {
-    let fleet = Fleet::builder().env("FLUMEN_KEEP_FAILED_RUNS", 5);
+    let fleet = Fleet::builder().without_database().env("FLUMEN_KEEP_FAILED_RUNS", 5);
     let fleet = fleet.env("FLUMEN_KEEP_RESULT_FOR", "1ms").start().await;
     let receiver = Receiver::answering(|_| Answer::status(402));
     let flow = deploy_ingest(&fleet.api, json!([post_record("pay", &receiver)])).await;
@@ -119,7 +121,7 @@ async fn a_failure_stays_past_the_limit_until_its_record_is_repaired() {
 
 #[tokio::test]
 async fn deleting_a_workflow_removes_its_dedupe_entries() {
-    let fleet = Fleet::start().await;
+    let fleet = Fleet::builder().without_database().start().await;
     let flow = deploy_ingest(&fleet.api, json!([])).await;
     ingest_numbered(&flow, 2_000).await;
     fleet.api.delete(&flow.path("")).await.ok();
@@ -129,7 +131,7 @@ async fn deleting_a_workflow_removes_its_dedupe_entries() {
 
 #[tokio::test]
 async fn deleting_a_workflow_removes_its_runs_wherever_they_are() {
-    let fleet = Fleet::start().await;
+    let fleet = Fleet::builder().without_database().start().await;
     let (receiver, _closed) = holding("/hang");
     let hang = if_over_100("check", "{{trigger.body.n}}", json!([post("hang", &receiver)]));
     let settings = json!({ "concurrency": { "limit": 3 }, "rate": { "limit": 100, "per": "1h" } });

@@ -36,7 +36,8 @@ async fn await_within_bounds(flow: &Flow, status: &str, count: u64) {
 
 #[tokio::test]
 async fn results_of_ten_times_the_quota_make_room_by_dropping_history() {
-    let (fleet, receiver) = (fleet_with_quota(Fleet::builder()).await, serving_rows());
+    let (fleet, receiver) =
+        (fleet_with_quota(Fleet::builder().without_database()).await, serving_rows());
     let flow =
         deploy_ingest(&fleet.api, json!([fetch("one", &receiver), fetch("two", &receiver)])).await;
     ingest_numbered(&flow, 60).await;
@@ -47,7 +48,7 @@ async fn results_of_ten_times_the_quota_make_room_by_dropping_history() {
 
 #[tokio::test]
 async fn a_backlog_that_fills_the_quota_still_drains() {
-    let fleet = fleet_with_quota(Fleet::builder()).await;
+    let fleet = fleet_with_quota(Fleet::builder().without_database()).await;
     let flow = fleet.api.deploy_steps(json!([set("echo", json!("{{trigger.body}}"))])).await;
     flow.post("/pause", json!({})).await.ok();
     let (body, mut accepted) = (json!("x".repeat(4 * KIB)), 0);

@@ -50,7 +50,7 @@ async fn runs_go_on_while_the_database_is_down_and_are_written_later() {
 
 #[tokio::test]
 async fn turning_it_on_takes_in_what_redis_holds() {
-    let mut fleet = Fleet::builder().env("FLUMEN_HISTORY", "").start().await;
+    let mut fleet = Fleet::builder().without_database().start().await;
     let flow = deploy_payout(&fleet.api).await;
     flow.patch("/settings", json!({ "retention": { "succeeded": "30d" } })).await.ok();
     let warnings = flow.post("/validate", json!({})).await.ok()["warnings"].take();
