@@ -27,9 +27,11 @@ const WRITE_TIME: Duration = Duration::from_secs(60);
 /// After a failure to connect, reads fail at once for this long, so that they do not pile up.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
-/// A plan that was made while the tables were empty must not be kept. A frozen worker must not hold
-/// its locks for ever.
+/// A plan that was made while the tables were empty must not be kept. A page must come from the index
+/// that gives its order: PostgreSQL expects few rows to pass a filter, and would read and sort them
+/// all. A frozen worker must not hold its locks for ever.
 const POSTGRES_SETTINGS: &str = "SET plan_cache_mode = force_custom_plan; SET jit = off; \
+    SET enable_sort = off; SET enable_material = off; SET max_parallel_workers_per_gather = 0; \
     SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = warning";
 
 static ERRORS: LazyLock<Counter> = LazyLock::new(|| {

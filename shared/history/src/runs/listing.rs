@@ -13,6 +13,9 @@ use crate::History;
 use crate::search_key::search_key;
 use crate::sql::{Sql, read_all, sql};
 
+/// A search gives at least 32 random bits of an id, so far fewer than this ever match.
+const MAX_IDS_WITH_ONE_START: usize = 10_000;
+
 #[derive(Clone)]
 pub struct RunQuery {
     pub tenant: TenantId,
@@ -85,15 +88,24 @@ impl RunQuery {
             }
             select.then(sql!(format!("ORDER BY {time} {order}, {id} {order} LIMIT ?"), limit))
         };
-        let runs_where = |condition: Sql| {
-            let select = sql!(format!("SELECT {COLUMNS} FROM flumen_runs WHERE")).then(condition);
-            page(select, ("created_us", "id"))
-        };
         let by_status = |condition: Sql| -> Vec<Sql> {
             let select = |status| {
-                runs_where(condition.clone().then(sql!(format!("AND status = '{status}'"))))
+                let select =
+                    format!("SELECT {COLUMNS} FROM flumen_runs WHERE status = '{status}' AND");
+                page(sql!(select).then(condition.clone()), ("created_us", "id"))
             };
             statuses.iter().map(select).collect()
+        };
+        let by_id = |ids: &RangeInclusive<RunId>| {
+            // The inner limit keeps the filters out, so that only the primary key can be used.
+            let select = format!(
+                "SELECT {COLUMNS} FROM (SELECT * FROM flumen_runs WHERE id BETWEEN ? AND ? LIMIT ?) \
+                 AS found WHERE true"
+            );
+            page(
+                sql!(select, *ids.start(), *ids.end(), MAX_IDS_WITH_ONE_START),
+                ("created_us", "id"),
+            )
         };
         let by_key = |value: &String| {
             let select = format!(
@@ -105,18 +117,13 @@ impl RunQuery {
         let in_batch =
             |batch: &str| by_status(sql!("batch_key = ?", search_key(self.tenant, batch)));
         match self {
-            Self { search: Some(Search { term, member_aliases, ids }), .. } => {
-                let by_id = ids
-                    .iter()
-                    .map(|ids| runs_where(sql!("id BETWEEN ? AND ?", *ids.start(), *ids.end())));
-                member_aliases
-                    .iter()
-                    .chain([term])
-                    .map(by_key)
-                    .chain(by_id)
-                    .chain(in_batch(term))
-                    .collect()
-            }
+            Self { search: Some(Search { term, member_aliases, ids }), .. } => member_aliases
+                .iter()
+                .chain([term])
+                .map(by_key)
+                .chain(ids.iter().map(by_id))
+                .chain(in_batch(term))
+                .collect(),
             Self { record_id: Some(record), .. } => vec![by_key(record)],
             Self { batch_id: Some(batch), .. } => in_batch(batch),
             Self { workflow: Some(workflow), .. } => by_status(sql!("workflow_id = ?", *workflow)),

@@ -83,3 +83,37 @@ async fn dev_keeps_its_history_in_its_directory() {
     assert!(dev.data_dir.join("history.sqlite").is_file());
     assert_eq!(column(&search(&dev.api, ADA).await, "recordId"), json!(["0"]));
 }
+
+#[tokio::test]
+async fn postgres_reads_only_the_rows_of_a_page() {
+    const RUNS: usize = 2_000;
+    let mut fleet = postgres().start().await;
+    let flow = deploy_payout(&fleet.api).await;
+    pay(&flow, "", &[ADA; RUNS]).await;
+    archived(&fleet).await;
+    fleet.workers[0].terminate().await;
+    database(&fleet).query("ANALYZE").await;
+
+    for path in [
+        flow.path("/runs?"),
+        flow.path("/runs?batchId=b&"),
+        "/v1/runs?".into(),
+        format!("/v1/runs?q={ADA}&"),
+        format!("/v1/ledger?workflowId={}&", flow.id),
+    ] {
+        let before = rows_read(database(&fleet)).await;
+        let page = fleet.api.get(&format!("{path}limit=20")).await.ok();
+        assert_eq!(page["items"].as_array().unwrap().len(), 20, "{path}");
+        let read = rows_read(database(&fleet)).await - before;
+        assert!((20..RUNS / 10).contains(&read), "{path} read {read} rows");
+    }
+}
+
+/// A connection reports what it has read when it ends, at the latest.
+async fn rows_read(database: &Database) -> usize {
+    database.cut_connections().await;
+    let connections = "pg_stat_activity WHERE application_name = 'flumen'";
+    until("the connections to end", async || database.count(connections).await == 0).await;
+    let sum = "SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables";
+    database.query(sum).await[0][0].parse().unwrap()
+}
