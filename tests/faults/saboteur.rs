@@ -16,14 +16,15 @@ use super::clients::{Clients, EDIT_WATCHWORD, PAYMENT_WATCHWORD};
 use super::proxy::Proxy;
 use super::workflows::{Route, Workflows};
 use super::{Options, replicas_of_each_primary};
-use crate::{Database, DatabaseKind, Fleet, Node, Redis, Signal, Topology, until};
+use crate::{Database, DatabaseKind, Fleet, Node, Redis, Signal, Topology, eventually, until};
 
 /// Beyond the lease: enough for a sweep to take a run back and another worker to carry it on.
 const TAKEOVER: Duration = Duration::from_millis(1_200);
-/// So many that the busiest worker holds several.
-const RESERVATIONS_TO_HOLD: usize = 24;
+/// The frozen worker has at least this many runs in the middle of a call.
+const RUNS_IN_A_CALL: f64 = 6.0;
 /// Most cuts find every connection idle, so one alone would seldom interrupt a write.
 const CUTS_IN_A_ROW: usize = 5;
+const RUNS_HELD: &str = "flumen_worker_runs_held";
 const LEASES_LOST: &str = "flumen_leases_lost_total";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -212,11 +213,16 @@ impl<'a> Saboteur<'a> {
     async fn freeze_mid_call(&mut self) {
         let bank = self.bank;
         bank.hold_reservations();
-        until("calls to hold", async || bank.held_reservations() >= RESERVATIONS_TO_HOLD).await;
         let workers = &self.fleet.workers;
-        let loads = join_all(workers.iter().map(|each| each.metric("flumen_worker_runs_held")));
-        let busiest = workers.iter().zip(loads.await).max_by(|a, b| a.1.total_cmp(&b.1));
-        let (victim, _) = busiest.expect("the fleet has workers");
+        let victim = eventually("a worker whose calls are held", async || {
+            let in_a_call = bank.held_runs() as f64;
+            let loads = join_all(workers.iter().map(|each| each.metric(RUNS_HELD))).await;
+            // After an outage, all of the busiest worker's runs may be at other steps.
+            let elsewhere = (loads.iter().sum::<f64>() - in_a_call).max(0.0);
+            let (busiest, load) = workers.iter().zip(loads).max_by(|a, b| a.1.total_cmp(&b.1))?;
+            (load - elsewhere >= RUNS_IN_A_CALL).then_some(busiest)
+        })
+        .await;
         let lost_before = victim.metric(LEASES_LOST).await;
 
         let takeover = async {
