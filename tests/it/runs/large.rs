@@ -103,3 +103,30 @@ async fn a_loop_of_many_waits_is_not_read_again_at_each_one() {
     assert_eq!(flow.finished(&id).await["output"]["results"], Value::from_iter(0..WAITS));
     assert_eq!(answer(3).await.refused(409, "ALREADY_ANSWERED")["answer"], 3);
 }
+
+#[tokio::test]
+async fn a_loop_that_records_much_between_few_waits_is_not_read_again_at_each_one() {
+    const WAITS: u64 = 9;
+    let fleet = Fleet::start().await;
+    let rows =
+        each("rows", "{{trigger.body.rows}}", 1, json!([set("row", json!("{{loop.item}}"))]));
+    let all = each("all", "{{trigger.body.waits}}", 1, json!([rows, wait("ok")]));
+    let flow = fleet.api.deploy_steps(json!([all])).await;
+    let body = json!({ "rows": Value::from_iter(0..1_000), "waits": Value::from_iter(0..WAITS) });
+    let id = flow.start(body).await;
+    let bytes_read = async || {
+        let stats: Vec<String> = fleet.redis.query_all(&["INFO", "stats"]).await;
+        let counts = stats.iter().filter_map(|text| text.split_once("total_net_output_bytes:"));
+        counts.flat_map(|(_, rest)| rest.lines().next().unwrap().parse::<u64>()).sum::<u64>()
+    };
+    await_stat(&flow, "waiting", 1).await;
+    let mut bytes_per_answer = Vec::new();
+    for pass in 0..WAITS - 1 {
+        let before = bytes_read().await;
+        let signal = json!({ "nodeId": "ok", "loopPath": [pass], "data": pass });
+        flow.post(&format!("/runs/{id}/signal"), signal).await.ok();
+        await_stat(&flow, "waiting", 1).await;
+        bytes_per_answer.push(bytes_read().await - before);
+    }
+    assert!(bytes_per_answer[7] < 3 * bytes_per_answer[0], "{bytes_per_answer:?}");
+}

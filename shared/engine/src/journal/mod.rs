@@ -37,6 +37,8 @@ pub struct Journal {
     /// By the address of their loop.
     pub(crate) passes: BTreeMap<StepAddress, Passes>,
     past_waits: BTreeMap<StepAddress, Entry>,
+    /// In all loops, also those that have ended.
+    finished_passes: usize,
     passes_to_forget: usize,
     bytes_since_forgetting: usize,
     /// The sums over all entries.

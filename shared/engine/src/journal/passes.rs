@@ -53,6 +53,7 @@ impl Journal {
         if !passes.finished.insert(index) {
             return;
         }
+        self.finished_passes += 1;
         self.passes_to_forget += 1;
         passes.result_bytes += entry.output.measure().bytes + 1;
         if passes.result_bytes > max_output {
@@ -125,6 +126,10 @@ impl Journal {
                 .is_some_and(|entry| entry.is_inherited || entry.status != StepStatus::Succeeded)
         });
         (self.passes, self.passes_to_forget, self.bytes_since_forgetting) = (passes, 0, 0);
+    }
+
+    pub fn finished_passes(&self) -> usize {
+        self.finished_passes
     }
 
     pub(crate) fn has_finished_pass(&self, block: &StepAddress, index: u32) -> bool {

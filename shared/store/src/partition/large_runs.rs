@@ -21,7 +21,7 @@ use crate::Store;
 /// A journal of small entries takes up to this many times its stored size in memory.
 pub const JOURNAL_MEMORY_FACTOR: usize = 4;
 const ASSUMED_MEMORY_LIMIT: usize = 1 << 30;
-/// A run with fewer chunks and signals is quick to read again.
+/// A run with fewer chunks, signals and finished passes is quick to read again.
 const FEWEST_CACHED_PARTS: usize = 32;
 
 pub(super) struct State {
@@ -77,7 +77,8 @@ impl State {
     }
 
     pub fn keep(&self, id: RunId, purpose: Purpose, data: RunData) {
-        if data.read.chunks.count + data.read.signals.count >= FEWEST_CACHED_PARTS {
+        let parts = data.read.chunks.count + data.read.signals.count;
+        if parts + data.journal.finished_passes() >= FEWEST_CACHED_PARTS {
             let memory = data.memory();
             self.cache.insert((id, purpose), Cached(Arc::new(Mutex::new(Some(data))), memory));
         }
