@@ -41,8 +41,6 @@ struct Trap {
     reservations: Option<Gate>,
     /// The payments and instalments whose reservations were held.
     caught: HashSet<(usize, u64)>,
-    /// The runs that made those reservations.
-    runs: HashSet<String>,
     /// For each of those that has been confirmed since, the receipts that it was confirmed with.
     receipts: HashMap<(usize, u64), HashSet<usize>>,
     confirmations: Gate,
@@ -60,7 +58,6 @@ impl Bank {
             match (&trap.reservations, order.receipt) {
                 (Some(gate), None) => {
                     trap.caught.insert(instalment);
-                    trap.runs.insert(order.run);
                     answer.held(gate)
                 }
                 (_, Some(receipt)) if trap.caught.contains(&instalment) => {
@@ -82,9 +79,9 @@ impl Bank {
         *self.trap.lock() = Trap { reservations: Some(Gate::default()), ..Trap::default() };
     }
 
-    /// How many runs are waiting for a reservation that is held.
+    /// How many runs are waiting for a reservation that is held. Each payment has one run.
     pub fn held_runs(&self) -> usize {
-        self.trap.lock().runs.len()
+        self.trap.lock().caught.iter().map(|(payment, _)| payment).collect::<HashSet<_>>().len()
     }
 
     /// Whether a confirmation has arrived for every reservation that was held.

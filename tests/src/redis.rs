@@ -37,6 +37,13 @@ impl Redis {
     pub async fn query_all<T: FromRedisValue>(&self, words: &[&str]) -> Vec<T> {
         join_all(self.servers.iter().map(|server| server.query(words))).await
     }
+
+    /// How many bytes the servers have sent to their clients.
+    pub async fn bytes_sent(&self) -> usize {
+        let stats: Vec<redis::InfoDict> = self.query_all(&["INFO", "stats"]).await;
+        let sent = stats.iter().map(|each| each.get::<usize>("total_net_output_bytes"));
+        sent.sum::<Option<usize>>().expect("Redis counts the bytes that it sends")
+    }
 }
 
 impl Deref for Redis {

@@ -216,14 +216,8 @@ async fn listing_large_workflows_again_reads_none_of_them_from_redis() {
         let definition = json!({ "name": "Test", "steps": steps });
         fleet.api.create(definition).await;
     }
-    let bytes_sent = async || -> usize {
-        let stats: Vec<String> = fleet.redis.query_all(&["INFO", "stats"]).await;
-        let lines = stats.iter().flat_map(|text| text.lines());
-        let totals = lines.filter_map(|line| line.strip_prefix("total_net_output_bytes:"));
-        totals.map(|total| total.parse::<usize>().unwrap()).sum()
-    };
     assert_eq!(fleet.api.list(WORKFLOWS).await.len(), 3);
-    let before = bytes_sent().await;
+    let before = fleet.redis.bytes_sent().await;
     assert_eq!(fleet.api.list(WORKFLOWS).await.len(), 3);
-    assert!(bytes_sent().await - before < MIB / 4);
+    assert!(fleet.redis.bytes_sent().await - before < MIB / 4);
 }

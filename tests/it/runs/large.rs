@@ -114,19 +114,14 @@ async fn a_loop_that_records_much_between_few_waits_is_not_read_again_at_each_on
     let flow = fleet.api.deploy_steps(json!([all])).await;
     let body = json!({ "rows": Value::from_iter(0..1_000), "waits": Value::from_iter(0..WAITS) });
     let id = flow.start(body).await;
-    let bytes_read = async || {
-        let stats: Vec<String> = fleet.redis.query_all(&["INFO", "stats"]).await;
-        let counts = stats.iter().filter_map(|text| text.split_once("total_net_output_bytes:"));
-        counts.flat_map(|(_, rest)| rest.lines().next().unwrap().parse::<u64>()).sum::<u64>()
-    };
     await_stat(&flow, "waiting", 1).await;
     let mut bytes_per_answer = Vec::new();
     for pass in 0..WAITS - 1 {
-        let before = bytes_read().await;
+        let before = fleet.redis.bytes_sent().await;
         let signal = json!({ "nodeId": "ok", "loopPath": [pass], "data": pass });
         flow.post(&format!("/runs/{id}/signal"), signal).await.ok();
         await_stat(&flow, "waiting", 1).await;
-        bytes_per_answer.push(bytes_read().await - before);
+        bytes_per_answer.push(fleet.redis.bytes_sent().await - before);
     }
     assert!(bytes_per_answer[7] < 3 * bytes_per_answer[0], "{bytes_per_answer:?}");
 }
