@@ -2,7 +2,7 @@
 # Installs the peers, builds a release binary, and prints one table. See docs/performance.md.
 #   tests/bench/run.sh [--seconds N] [--rounds N] [SCENARIO...]
 # FLUMEN_BIN names a binary to measure in place of a fresh build. Needs Linux.
-# FLUMEN_RELEASE_BIN does the same for the last release, which the scenario `release` measures.
+# FLUMEN_RELEASE_BIN does the same for the last release, which some scenarios measure too.
 set -euo pipefail
 [[ -z ${FLUMEN_RELEASE_BIN:-} ]] || FLUMEN_RELEASE_BIN=$(realpath "$FLUMEN_RELEASE_BIN")
 cd "$(dirname "$0")"

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from .scenarios import SCENARIOS
-from .table import Effort, Row
+from .table import HEADING, Effort, Row
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
 
-    print("| Work | Flumen | Beside | Ratio | Target |\n|---|--:|--:|--:|--:|", flush=True)
+    print(HEADING, flush=True)
     for name in arguments.scenarios or SCENARIOS:
         print(f"{name}...", file=sys.stderr)
         rows: list[Row] = SCENARIOS[name](Effort(arguments.seconds, arguments.rounds))

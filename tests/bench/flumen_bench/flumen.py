@@ -11,8 +11,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from .load import Target
-from .processes import BENCH, Stage, children, cpu_seconds, expect, free_port, memory_mib, wait_for
-from .servers import Client, Redis
+from .processes import (
+    BENCH,
+    Stage,
+    children,
+    cpu_seconds,
+    cpu_seconds_with_children,
+    expect,
+    free_port,
+    memory_mib,
+    wait_for,
+)
+from .servers import Client, Redis, start_cluster
 from .table import Figures
 
 BINARY = os.environ["FLUMEN_BIN"]
@@ -35,6 +45,12 @@ class Workflow:
 
     def ingest(self, rows: bytes) -> Any:
         return self.client.send("POST", f"/v1/ingest/{self.id}", rows, "text/csv")
+
+    def run_in_turn(self, runs: int, body: object) -> None:
+        """Calls the webhook that many times, and waits for each run to succeed."""
+        caller = Client(self.client.port, self.key)
+        for _ in range(runs):
+            expect("the run's status", caller.send("POST", self.hook, body)["status"], "succeeded")
 
     def await_count(self, status: str, count: int) -> None:
         def is_reached() -> bool:
@@ -62,11 +78,18 @@ class Flumen:
         workers: int = 1,
         binary: str = BINARY,
         redis_options: Sequence[str] = (),
+        primaries: int = 1,
         **settings: object,
     ) -> None:
-        self.stage, self.redis, self._binary = stage, Redis(stage, fsync, *redis_options), binary
+        if primaries == 1:
+            scheme, self.primaries = "redis", [Redis(stage, fsync, *redis_options)]
+        else:
+            scheme = "redis+cluster"
+            self.primaries = start_cluster(stage, primaries, fsync, *redis_options)
+        self.stage, self.redis, self._binary = stage, self.primaries[0], binary
+        addresses = ",".join(f"127.0.0.1:{redis.port}" for redis in self.primaries)
         self._settings = {
-            "FLUMEN_REDIS": f"redis://127.0.0.1:{self.redis.port}",
+            "FLUMEN_REDIS": f"{scheme}://{addresses}",
             "FLUMEN_SECRET_KEY": new_secret_key(),
             "FLUMEN_EGRESS_ALLOW": "127.0.0.0/8",
             **{name: str(value) for name, value in settings.items()},
@@ -119,20 +142,19 @@ class Flumen:
         hooks.write_text("".join(f"{workflow.hook} {workflow.key}\n" for workflow in workflows))
         return Target(f"http://127.0.0.1:{self.port}/", hooks)
 
-    def parts(self) -> dict[str, list[int]]:
-        sandboxes = [child for worker in self.workers for child in children(worker)]
+    def cpu_seconds(self) -> Figures:
+        """Redis's figure includes the children that rewrite its append-only file."""
+        workers = cpu_seconds(self.workers)
         return {
-            "gateway": [self.gateway],
-            "worker": self.workers,
-            "sandbox": sandboxes,
-            "Redis": [self.redis.pid],
+            "gateway": cpu_seconds([self.gateway]),
+            "worker": workers,
+            "sandbox": sum(map(cpu_seconds_with_children, self.workers)) - workers,
+            "Redis": sum(cpu_seconds_with_children(redis.pid) for redis in self.primaries),
         }
 
-    def cpu_seconds(self) -> Figures:
-        return {part: cpu_seconds(pids) for part, pids in self.parts().items()}
-
     def memory_mib(self) -> float:
-        return sum(memory_mib(pids) for part, pids in self.parts().items() if part != "Redis")
+        sandboxes = [child for worker in self.workers for child in children(worker)]
+        return memory_mib([self.gateway, *self.workers, *sandboxes])
 
     def slow_receiver(self, seconds: float) -> str:
         port = free_port()

@@ -6,12 +6,23 @@ from .servers import Client, Redis
 
 PEERS = BENCH / "peers"
 
+# The worker concurrency that did best in a trial, by queue and number of connections.
+CONCURRENCY = {
+    ("order", 1): 32,
+    ("order", 64): 32,
+    ("order", 512): 128,
+    ("order-one-save", 64): 16,
+    ("order-one-save", 512): 32,
+}
+OTHER_CONCURRENCY = 64
+
 
 class BullMQ:
     def __init__(
         self, stage: Stage, queue: str, fsync: str = "everysec", receiver: str = ""
     ) -> None:
         self.stage, self.redis, port = stage, Redis(stage, fsync), free_port()
+        self._queue = queue
         self._settings = {
             "NODE_ENV": "production",
             "QUEUE": queue,
@@ -22,8 +33,12 @@ class BullMQ:
         self.client, self.target = Client(port), Target(f"http://127.0.0.1:{port}/{queue}")
         wait_for("BullMQ", self.client.connect)
 
-    def start_worker(self) -> None:
-        self.pids.append(self.stage.spawn("node", PEERS / "bullmq/worker.mjs", **self._settings))
+    def start_worker(self, connections: int = 0) -> None:
+        concurrency = CONCURRENCY.get((self._queue, connections), OTHER_CONCURRENCY)
+        script = PEERS / "bullmq/worker.mjs"
+        self.pids.append(
+            self.stage.spawn("node", script, CONCURRENCY=concurrency, **self._settings)
+        )
 
     def memory_mib(self) -> float:
         return memory_mib(self.pids)

@@ -1,5 +1,6 @@
 """Servers on loopback that live as long as a `with` block, and what they cost."""
 
+import contextlib
 import os
 import shutil
 import socket
@@ -93,8 +94,25 @@ def children(pid: int) -> list[int]:
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-    return sum(int(stat[11]) + int(stat[12]) for stat in fields) / TICKS_PER_SECOND
+    return sum(sum(_cpu_ticks(pid)[:2]) for pid in pids) / TICKS_PER_SECOND
+
+
+def cpu_seconds_with_children(pid: int) -> float:
+    """Counts the children that have ended, and those that are still running."""
+    while True:
+        # A child that ends during the reading could be missed or counted twice, so read again.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            running = children(pid)
+            ticks = sum(sum(_cpu_ticks(each)) for each in [pid, *running])
+            if children(pid) == running:
+                return ticks / TICKS_PER_SECOND
+        os.kill(pid, 0)  # This raises an error if the parent itself is gone.
+
+
+def _cpu_ticks(pid: int) -> list[int]:
+    """Gives a process's user and system time, and then the same for its children that ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return [int(field) for field in fields[11:15]]
 
 
 def memory_mib(pids: Iterable[int], field: str = "VmRSS") -> float:

@@ -31,6 +31,28 @@ class Redis:
         return float(dict(line.partition(":")[::2] for line in self.ask("info").splitlines())[name])
 
 
+def start_cluster(stage: Stage, size: int, fsync: str, *options: str) -> list[Redis]:
+    """Starts primaries without replicas, and gives each an equal share of the slots."""
+    slots, nodes = 16384, list[Redis]()
+    for number in range(size):
+        bus = str(free_port())
+        files = ["--cluster-config-file", f"nodes-{bus}.conf", "--appenddirname", f"aof-{bus}"]
+        settings = ["--cluster-enabled", "yes", "--cluster-port", bus, *files, *options]
+        node = Redis(stage, fsync, *settings)
+        first, last = slots * number // size, slots * (number + 1) // size - 1
+        node.ask("cluster", "addslotsrange", str(first), str(last))
+        node.ask("cluster", "set-config-epoch", str(number + 1))
+        for other in nodes:
+            other.ask("cluster", "meet", "127.0.0.1", str(node.port), bus)
+        nodes.append(node)
+    wait_for(
+        "the Cluster",
+        lambda: all("cluster_state:ok" in node.ask("cluster", "info") for node in nodes),
+        60,
+    )
+    return nodes
+
+
 class ErrorReply(OSError):
     """An answer whose status is not a success. `code` is empty unless the body gives one."""
 

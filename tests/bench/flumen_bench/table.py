@@ -1,11 +1,15 @@
-"""Taking turns, medians, and the rows of the table."""
+"""Taking turns, and the rows of the table."""
 
-import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import median
 
+# What one turn measured, and what all the turns of one side measured.
 Figures = dict[str, float]
+Turns = dict[str, list[float]]
+
+HEADING = "| Work | Flumen | Beside | Ratio | Lowest to highest |\n|---|--:|--:|--:|--:|"
 
 
 @dataclass(frozen=True)
@@ -13,42 +17,64 @@ class Effort:
     seconds: int
     rounds: int
 
-    def alternate(self, *sides: Callable[[], Figures]) -> list[Figures]:
-        """Gives each side's medians."""
-        return [
-            {name: statistics.median(turn[name] for turn in taken) for name in taken[0]}
-            for taken in self.take_turns(*sides)
-        ]
-
-    def take_turns(self, *sides: Callable[[], Figures]) -> list[list[Figures]]:
+    def alternate(self, *sides: Callable[[], Figures]) -> list[Turns]:
         """Gives each side's turns. Sides alternate, so that the machine's noise hits all."""
-        turns: list[list[Figures]] = [[] for _ in sides]
+        results: list[Turns] = [{} for _ in sides]
         for _ in range(self.rounds):
-            for taken, side in zip(turns, sides, strict=True):
-                taken.append(side())
-                print(
-                    "  ",
-                    {name: round(value, 2) for name, value in taken[-1].items()},
-                    file=sys.stderr,
-                )
-        return turns
+            for turns, side in zip(results, sides, strict=True):
+                figures = side()
+                rounded = {name: round(value, 2) for name, value in figures.items()}
+                print("  ", rounded, file=sys.stderr)
+                for name, value in figures.items():
+                    turns.setdefault(name, []).append(value)
+        return results
+
+    def repeat(self, side: Callable[[], Figures]) -> Turns:
+        return self.alternate(side)[0]
 
 
 @dataclass(frozen=True)
 class Row:
+    """Shows medians. A ratio is taken within each round, and the last column is the range of those
+    ratios. In a row with nothing beside it, that column is the range of the values."""
+
     work: str
     unit: str
-    ours: float
-    beside: tuple[str, float] | None = None
-    target: str = ""
+    ours: list[float]
+    beside: tuple[str, list[float]] | None = None
 
     def markdown(self) -> str:
         other, ratio = "", ""
+        spread = f"{_number(min(self.ours))} to {self._show(max(self.ours))}"
         if self.beside:
-            name, value = self.beside
-            other, ratio = f"{name}: {self._show(value)}", f"{self.ours / value:.2f}"
-        return f"| {self.work} | {self._show(self.ours)} | {other} | {ratio} | {self.target} |"
+            name, values = self.beside
+            ratios = [ours / theirs for ours, theirs in zip(self.ours, values, strict=True)]
+            other, ratio = f"{name}: {self._show(median(values))}", f"{median(ratios):.2f}"
+            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        return f"| {self.work} | {self._show(median(self.ours))} | {other} | {ratio} | {spread} |"
 
     def _show(self, value: float) -> str:
-        digits = 0 if value >= 100 else 1 if value >= 10 else 2
-        return f"{value:,.{digits}f} {self.unit}"
+        return f"{_number(value)} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Makes rows that set a figure of ours beside the same figure of another side."""
+
+    ours: Turns
+    name: str
+    theirs: Turns
+
+    def row(self, work: str, unit: str, figure: str) -> Row:
+        return Row(work, unit, self.ours[figure], (self.name, self.theirs[figure]))
+
+    def rate(self, work: str) -> Row:
+        return self.row(work, "runs/s", "rate")
+
+    def cpu(self, *parts: str) -> list[Row]:
+        return [self.row(f"… CPU for a run: {part}", "µs", part) for part in parts]
+
+
+def _number(value: float) -> str:
+    digits = 0 if value >= 100 else 1 if value >= 10 else 2
+    return f"{value:,.{digits}f}"

@@ -1,19 +1,20 @@
 """The order workflow's rate with history on, as a share of its rate with history off."""
 
+from statistics import median
+
 from ..flumen import Flumen, example
+from ..load import Load
 from ..processes import Stage
 from ..table import Effort, Figures
 from . import backlog
 from .databases import DATABASES
 from .figure import Figure
 
-CONNECTIONS = 64
-
 
 def measure(kind: str, effort: Effort) -> Figure:
     def load(flumen: Flumen) -> Figures:
         target = flumen.target(flumen.deploy(example("order")))
-        return target.warm_load(CONNECTIONS, effort.seconds)
+        return target.warm_load(Load(effort.seconds))
 
     def with_history() -> Figures:
         with DATABASES[kind]() as database, Stage() as stage:
@@ -25,7 +26,10 @@ def measure(kind: str, effort: Effort) -> Figure:
         with Stage() as stage:
             return load(Flumen(stage))
 
-    on, off = effort.alternate(with_history, without_history)
+    on, off = (
+        {name: median(values) for name, values in turns.items()}
+        for turns in effort.alternate(with_history, without_history)
+    )
     note = (
         f"{on['rate']:,.0f} against {off['rate']:,.0f} runs/s, median of {effort.rounds} turns; "
         f"history was {on['lag']:.1f} s behind at the end"

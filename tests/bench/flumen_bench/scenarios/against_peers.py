@@ -3,135 +3,123 @@
 import json
 import subprocess
 import time
+from functools import partial
+from statistics import median
 
 from .. import trades
-from ..flumen import Flumen, Json, definition, example, step
-from ..load import ORDER, WARM_UP_SECONDS
+from ..flumen import Flumen, Json, Workflow, definition, step
+from ..load import ORDER, Load
 from ..peers import BullMQ, start_restate
 from ..processes import Stage, expect, wait_for
-from ..servers import Client, Redis, start_receiver
-from ..table import Effort, Figures, Row
+from ..servers import Redis, start_receiver
+from ..sides import PARTS, Deploy, bullmq_turn, flumen_turn, one_order
+from ..table import Comparison, Effort, Figures, Row
 
-RATE = "runs/s"
 TRADES = 100_000
+MANY_CONNECTIONS = 512
+# More would cost wrk much CPU, as it scans a timer for each idle connection. A request that finds
+# them all busy waits for one, and that wait counts in its latency.
+PACED_CONNECTIONS = 128
+# A side has kept up with a fixed rate if it has answered this share of the requests at the end.
+KEPT_UP = 0.97
 
 
-def three_calls(receiver: str) -> Json:
+def three_calls(flumen: Flumen) -> list[Workflow]:
+    receiver = start_receiver(flumen.stage)
+
     def call(name: str, source: str) -> Json:
         return step(name, "http", method="POST", url=f"{receiver}?id={source}", json={"id": source})
 
-    return definition(
-        "webhook",
+    steps = [
         call("a", "{{trigger.body.id}}"),
         call("b", "{{steps.a.body.id}}"),
         call("c", "{{steps.b.body.id}}"),
+    ]
+    return [flumen.deploy(definition("webhook", *steps))]
+
+
+def beside_bullmq(
+    effort: Effort, load: Load, deploy: Deploy = one_order, queue: str = "order"
+) -> Comparison:
+    ours, theirs = effort.alternate(
+        partial(flumen_turn, load, deploy), partial(bullmq_turn, load, queue)
     )
-
-
-def ours(work: str, fsync: str, connections: int, seconds: int) -> Figures:
-    with Stage() as stage:
-        flumen = Flumen(stage, fsync)
-        workflow = flumen.deploy(
-            example("order") if work == "order" else three_calls(start_receiver(stage))
-        )
-        Client(flumen.port, workflow.key).send("POST", workflow.hook, ORDER)
-        idle, target = flumen.memory_mib(), flumen.target(workflow)
-        target.load(connections, WARM_UP_SECONDS)
-
-        def totals() -> Figures:
-            return {
-                **{part: spent * 1e6 for part, spent in flumen.cpu_seconds().items()},
-                "commands": flumen.redis.figure("total_commands_processed"),
-                "bytes": sum(
-                    flumen.redis.figure(f"total_net_{way}_bytes") for way in ["input", "output"]
-                ),
-                "runs": workflow.ask("GET", "/stats")["succeeded"],
-            }
-
-        before, figures, after = totals(), target.load(connections, seconds), totals()
-        runs = after.pop("runs") - before["runs"]
-        costs = {name: (total - before[name]) / runs for name, total in after.items()}
-        return {**figures, **costs, "idle": idle, "loaded": flumen.memory_mib()}
-
-
-def bullmq(work: str, fsync: str, connections: int, seconds: int) -> Figures:
-    with Stage() as stage:
-        peer = BullMQ(stage, work, fsync, start_receiver(stage) if work == "calls" else "")
-        peer.start_worker()
-        peer.client.send("POST", "/", ORDER)
-        idle = peer.memory_mib()
-        return {
-            **peer.target.warm_load(connections, seconds),
-            "idle": idle,
-            "loaded": peer.memory_mib(),
-        }
-
-
-def both(effort: Effort, work: str, connections: int) -> list[Figures]:
-    return effort.alternate(
-        lambda: ours(work, "everysec", connections, effort.seconds),
-        lambda: bullmq(work, "everysec", connections, effort.seconds),
-    )
+    return Comparison(ours, "BullMQ", theirs)
 
 
 def order(effort: Effort) -> list[Row]:
-    flumen, peer = both(effort, "order", 64)
+    both = beside_bullmq(effort, Load(effort.seconds))
     return [
-        Row(
-            "`order`, 64 connections, `everysec`",
-            RATE,
-            flumen["rate"],
-            ("BullMQ", peer["rate"]),
-            "≥ 5",
-        ),
-        *(
-            Row(f"… memory, {when}", "MiB", flumen[when], ("BullMQ", peer[when]), "≤ 0.25")
-            for when in ["idle", "loaded"]
-        ),
-        *(
-            Row(f"… CPU for a run: {part}", "µs", flumen[part])
-            for part in ["gateway", "worker", "sandbox", "Redis"]
-        ),
-        Row("… Redis commands for a run, inside scripts too", "", flumen["commands"]),
-        Row("… traffic with Redis for a run", "bytes", flumen["bytes"]),
+        both.rate("`order`, 64 connections, `everysec`"),
+        *(both.row(f"… memory, {when}", "MiB", when) for when in ["idle", "loaded"]),
+        *(Row(f"… CPU for a run: {part}", "µs", both.ours[part]) for part in PARTS),
+        both.row("… the load generator's CPU for a request", "µs", "wrk"),
+        Row("… Redis commands for a run, inside scripts too", "", both.ours["commands"]),
+        Row("… traffic with Redis for a run", "bytes", both.ours["bytes"]),
+    ]
+
+
+def best(effort: Effort) -> list[Row]:
+    """Gives BullMQ more connections, and lets it save once for three steps as Flumen does."""
+    few, many = Load(effort.seconds), Load(effort.seconds, MANY_CONNECTIONS)
+    one_save = "order-one-save"
+    each_step, ours, once = effort.alternate(
+        partial(bullmq_turn, many), partial(flumen_turn, many), partial(bullmq_turn, many, one_save)
+    )
+    work = f"`order`, {MANY_CONNECTIONS} connections"
+    return [
+        beside_bullmq(effort, few, queue=one_save).rate("`order`, 64 connections, one save"),
+        Comparison(ours, "BullMQ", each_step).rate(work),
+        Comparison(ours, "BullMQ", once).rate(f"{work}, one save"),
     ]
 
 
 def latency(effort: Effort) -> list[Row]:
-    flumen, peer = both(effort, "order", 1)
-    return [
-        Row("`order`, one connection, p50", "ms", flumen["p50"], ("BullMQ", peer["p50"]), "≤ 0.5")
-    ]
+    both = beside_bullmq(effort, Load(effort.seconds, connections=1))
+    return [both.row("`order`, one connection, p50", "ms", "p50")]
+
+
+def paced(effort: Effort) -> list[Row]:
+    """Finds each side's full load, and then sends half of it to both sides at a fixed rate."""
+
+    def rows(whose: str, full_rates: list[float]) -> list[Row]:
+        rate = round(median(full_rates) / 2)
+        both = beside_bullmq(effort, Load(effort.seconds, PACED_CONNECTIONS, rate))
+        work = f"`order` p99 at {rate:,} requests/s, half of {whose}'s full load"
+        for name, turns in [("Flumen", both.ours), ("BullMQ", both.theirs)]:
+            if (sustained := median(turns["rate"])) < KEPT_UP * rate:
+                work += f"; {name} sustained only {sustained:,.0f}, so its queue kept growing"
+        return [
+            both.row(work, "ms", "p99"),
+            both.row("… p50", "ms", "p50"),
+            both.rate("… answered"),
+        ]
+
+    full = beside_bullmq(effort, Load(effort.seconds))
+    return [*rows("BullMQ", full.theirs["rate"]), *rows("Flumen", full.ours["rate"])]
 
 
 def always(effort: Effort) -> list[Row]:
-    def restate() -> Figures:
-        with Stage() as stage:
-            return start_restate(stage).warm_load(64, effort.seconds)
+    load = Load(effort.seconds)
 
-    flumen, queue, engine = effort.alternate(
-        lambda: ours("order", "always", 64, effort.seconds),
-        lambda: bullmq("order", "always", 64, effort.seconds),
-        restate,
+    def restate_turn() -> Figures:
+        with Stage() as stage:
+            return start_restate(stage).warm_load(load)
+
+    queue, ours, engine = effort.alternate(
+        partial(bullmq_turn, load, fsync="always"),
+        partial(flumen_turn, load, fsync="always"),
+        restate_turn,
     )
-    work = "`order`, 64 connections, `always`"
     return [
-        Row(work, RATE, flumen["rate"], ("BullMQ", queue["rate"]), "≥ 5"),
-        Row(work, RATE, flumen["rate"], ("Restate", engine["rate"]), "≥ 15"),
+        Comparison(ours, name, theirs).rate("`order`, 64 connections, `always`")
+        for name, theirs in [("BullMQ", queue), ("Restate", engine)]
     ]
 
 
 def calls(effort: Effort) -> list[Row]:
-    flumen, peer = both(effort, "calls", 64)
-    return [
-        Row(
-            "Three `http` steps, 64 connections",
-            RATE,
-            flumen["rate"],
-            ("BullMQ", peer["rate"]),
-            "≥ 3",
-        )
-    ]
+    both = beside_bullmq(effort, Load(effort.seconds), three_calls, "calls")
+    return [both.rate("Three `http` steps, 64 connections")]
 
 
 def drain(effort: Effort) -> list[Row]:
@@ -167,16 +155,8 @@ def drain(effort: Effort) -> list[Row]:
             )
             return {"rate": rate}
 
-    flumen, peer = effort.alternate(flumen_side, bullmq_side)
-    return [
-        Row(
-            "Draining 100,000 VIP bonus records",
-            RATE,
-            flumen["rate"],
-            ("BullMQ", peer["rate"]),
-            "≥ 5",
-        )
-    ]
+    ours, theirs = effort.alternate(flumen_side, bullmq_side)
+    return [Comparison(ours, "BullMQ", theirs).rate("Draining 100,000 VIP bonus records")]
 
 
 def floor(effort: Effort) -> list[Row]:
@@ -218,6 +198,6 @@ def floor(effort: Effort) -> list[Row]:
                 "cpu": spent / count * 1e6,
             }
 
-    [bare] = effort.alternate(measure)
+    bare = effort.repeat(measure)
     work = "Redis's floor: one `HSET` and `XADD` script, no Flumen"
     return [Row(work, "calls/s", bare["rate"]), Row("… CPU for a call", "µs", bare["cpu"])]

@@ -4,8 +4,8 @@ from .. import trades
 from ..flumen import Flumen, definition, step
 from ..processes import Stage
 from ..servers import start_receiver
+from ..sides import cpu_for_each
 from ..table import Effort, Figures, Row
-from .growth import cpu_for_each
 
 RUNS = 10_000
 CALLS = 3
@@ -27,4 +27,4 @@ def connection(effort: Effort) -> list[Row]:
         lambda: measure(headers={"Authorization": f"Bearer {TOKEN}"}),
     )
     work = "CPU for an `http` step with a connection"
-    return [Row(work, "µs", through["cpu"], ("a plain header", plain["cpu"]), "≤ 1.1")]
+    return [Row(work, "µs", through["cpu"], ("a plain header", plain["cpu"]))]

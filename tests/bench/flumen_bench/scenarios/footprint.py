@@ -1,17 +1,18 @@
-"""What waiting and keeping cost. Each takes one round, as these vary little."""
+"""What waiting and keeping cost."""
 
 import time
 from statistics import median
 
 from .. import trades
 from ..flumen import Flumen, definition, example, step
+from ..load import Load
 from ..processes import Stage, cpu_seconds, memory_mib, wait_for
-from ..table import Effort, Row
+from ..table import Effort, Figures, Row
 
 RUNS = 100_000
 
 
-def asleep(_: Effort) -> list[Row]:
+def asleep_turn() -> Figures:
     with Stage() as stage:
         flumen = Flumen(stage)
         workflow = flumen.deploy(definition("event-ingest", step("nap", "delay", **{"for": "1h"})))
@@ -20,33 +21,30 @@ def asleep(_: Effort) -> list[Row]:
             total += workflow.ingest(trades.csv(count, batch))["accepted"]
             workflow.await_count("waiting", total)
             memory.append(memory_mib(flumen.workers))
-        return [
-            Row(
-                "A worker's memory with 100,000 runs asleep",
-                "MiB",
-                memory[1],
-                ("10,000", memory[0]),
-                "≈ 1",
-            )
-        ]
+        return {"few": memory[0], "many": memory[1]}
 
 
-def idle(_: Effort) -> list[Row]:
+def asleep(effort: Effort) -> list[Row]:
+    turns, work = effort.repeat(asleep_turn), "A worker's memory with 100,000 runs asleep"
+    return [Row(work, "MiB", turns["many"], ("10,000", turns["few"]))]
+
+
+def idle_turn() -> Figures:
     with Stage() as stage:
         flumen, seconds = Flumen(stage), 10
         for _number in range(10_000):
             flumen.deploy(example("order"))
         before = cpu_seconds(flumen.workers)
         time.sleep(seconds)
-        share = (cpu_seconds(flumen.workers) - before) / seconds * 100
-        return [
-            Row(
-                "An idle worker with 10,000 deployed workflows", "% of a core", share, target="< 1%"
-            )
-        ]
+        return {"share": (cpu_seconds(flumen.workers) - before) / seconds * 100}
 
 
-def stored_bytes(_: Effort) -> list[Row]:
+def idle(effort: Effort) -> list[Row]:
+    work = "An idle worker with 10,000 deployed workflows"
+    return [Row(work, "% of a core", effort.repeat(idle_turn)["share"])]
+
+
+def stored_bytes_turn() -> Figures:
     with Stage() as stage:
         flumen = Flumen(stage, FLUMEN_KEEP_SUCCEEDED_RUNS=RUNS, FLUMEN_LEASE="1s")
         workflow = trades.deploy(flumen)
@@ -66,24 +64,35 @@ def stored_bytes(_: Effort) -> list[Row]:
         kept = each(2)
         workflow.ask("DELETE", "")
         dedupe = each(1)
-        return [
-            Row("Redis's memory for a queued VIP bonus run", "bytes", queued - dedupe),
-            Row("… for a kept run", "bytes", kept - dedupe),
-            Row("… for a dedupe entry", "bytes", dedupe),
-        ]
+        return {"queued": queued - dedupe, "kept": kept - dedupe, "dedupe": dedupe}
 
 
-def steady(_: Effort) -> list[Row]:
+def stored_bytes(effort: Effort) -> list[Row]:
+    turns = effort.repeat(stored_bytes_turn)
+    return [
+        Row("Redis's memory for a queued VIP bonus run", "bytes", turns["queued"]),
+        Row("… for a kept run", "bytes", turns["kept"]),
+        Row("… for a dedupe entry", "bytes", turns["dedupe"]),
+    ]
+
+
+def steady_turn() -> Figures:
     """Results are kept so briefly that old runs are deleted as fast as new ones come."""
     with Stage() as stage:
         flumen = Flumen(stage, FLUMEN_KEEP_RESULT_FOR="1s")
         target = flumen.target(flumen.deploy(example("order")))
         rates, memory = [], []
         for _second in range(60):
-            rates.append(target.load(64, 1)["rate"])
+            rates.append(target.load(Load(seconds=1))["rate"])
             memory.append(flumen.redis.figure("used_memory") / 2**20)
-        early, late = ("seconds 10 to 20", median(memory[10:20])), median(memory[50:])
-        return [
-            Row("`order` for a minute, deleting old runs as it goes", "runs/s", median(rates[10:])),
-            Row("… Redis's memory in seconds 50 to 60", "MiB", late, early, "≈ 1"),
-        ]
+        early, late = median(memory[10:20]), median(memory[50:])
+        return {"rate": median(rates[10:]), "early": early, "late": late}
+
+
+def steady(effort: Effort) -> list[Row]:
+    turns = effort.repeat(steady_turn)
+    early = ("seconds 10 to 20", turns["early"])
+    return [
+        Row("`order` for a minute, deleting old runs as it goes", "runs/s", turns["rate"]),
+        Row("… Redis's memory in seconds 50 to 60", "MiB", turns["late"], early),
+    ]

@@ -5,17 +5,11 @@ from collections.abc import Callable
 
 from .. import trades
 from ..flumen import Flumen, Json, definition, step
-from ..processes import Stage, expect
-from ..servers import Client
+from ..processes import Stage
+from ..sides import cpu_for_each
 from ..table import Effort, Figures, Row
 
 COPY = step("copy", "set", value="{{trigger.record}}")
-
-
-def cpu_for_each(flumen: Flumen, work: Callable[[], object], count: int) -> Figures:
-    before = sum(flumen.cpu_seconds().values())
-    work()
-    return {"cpu": (sum(flumen.cpu_seconds().values()) - before) / count * 1e6}
 
 
 def with_backlog(size: int) -> Figures:
@@ -38,17 +32,7 @@ def of_steps(steps: list[Json], body: object, each: int) -> Figures:
     with Stage() as stage:
         flumen = Flumen(stage)
         workflow, runs = flumen.deploy(definition("webhook", *steps)), 200_000 // each
-        client = Client(flumen.port, workflow.key)
-
-        def work() -> None:
-            for _ in range(runs):
-                expect(
-                    "the run's status",
-                    client.send("POST", workflow.hook, body)["status"],
-                    "succeeded",
-                )
-
-        return cpu_for_each(flumen, work, runs * each)
+        return cpu_for_each(flumen, lambda: workflow.run_in_turn(runs, body), runs * each)
 
 
 def with_loop(size: int) -> Figures:
@@ -67,7 +51,7 @@ def with_steps(size: int) -> Figures:
 def tenfold(effort: Effort) -> list[Row]:
     def row(work: str, measure: Callable[[int], Figures], size: int) -> Row:
         large, small = effort.alternate(lambda: measure(10 * size), lambda: measure(size))
-        return Row(work.format(10 * size), "µs", large["cpu"], (f"{size:,}", small["cpu"]), "< 1.2")
+        return Row(work.format(10 * size), "µs", large["cpu"], (f"{size:,}", small["cpu"]))
 
     return [
         row("CPU for a run in a backlog of {:,}", with_backlog, 10_000),
@@ -95,6 +79,6 @@ def workers(effort: Effort) -> list[Row]:
     one, two, four = effort.alternate(lambda: measure(1), lambda: measure(2), lambda: measure(4))
     work = "One workflow, a 100 ms `http` step, {} workers of 50 slots"
     return [
-        Row(work.format(count), "runs/s", many["rate"], ("one worker", one["rate"]), f"≈ {count}")
+        Row(work.format(count), "runs/s", many["rate"], ("one worker", one["rate"]))
         for count, many in [(2, two), (4, four)]
     ]

@@ -7,8 +7,9 @@ from .. import trades
 from ..flumen import Flumen, Workflow, definition, step
 from ..processes import Stage, expect, wait_for
 from ..servers import Client
+from ..sides import cpu_for_each
 from ..table import Effort, Figures, Row
-from .growth import COPY, cpu_for_each
+from .growth import COPY
 
 RUNS = 50_000
 SIGNALS = 20_000
@@ -31,7 +32,7 @@ def children(effort: Effort) -> list[Row]:
 
     both, one = effort.alternate(lambda: measure(parent), lambda: measure(alone))
     work = "CPU for a parent and its one-step child"
-    return [Row(work, "µs", both["cpu"], ("one run", one["cpu"]), "≤ 3")]
+    return [Row(work, "µs", both["cpu"], ("one run", one["cpu"]))]
 
 
 def signals(effort: Effort) -> list[Row]:
@@ -57,7 +58,7 @@ def signals(effort: Effort) -> list[Row]:
 
     many, few = effort.alternate(lambda: measure(1_000_000), lambda: measure(100_000))
     work = "CPU for a keyed signal and its run, with 1,000,000 waiting"
-    return [Row(work, "µs", many["cpu"], ("100,000", few["cpu"]), "≤ 1.2")]
+    return [Row(work, "µs", many["cpu"], ("100,000", few["cpu"]))]
 
 
 def polling(effort: Effort) -> list[Row]:
@@ -78,12 +79,12 @@ def polling(effort: Effort) -> list[Row]:
 
     long, short = effort.alternate(lambda: measure(10_000), lambda: measure(1_000))
     work = "CPU for a pass of an `until` loop of 10,000, with a pause of 1 ms"
-    return [Row(work, "µs", long["cpu"], ("1,000", short["cpu"]), "≤ 1.2")]
+    return [Row(work, "µs", long["cpu"], ("1,000", short["cpu"]))]
 
 
-def debounce(_: Effort) -> list[Row]:
+def debounce_turn() -> Figures:
     with Stage() as stage:
-        flumen, keys = Flumen(stage), len(trades.EMAILS)
+        flumen = Flumen(stage)
         settings = {"debounce": {"key": "{{trigger.record.email}}", "for": "10s"}}
         workflow = flumen.deploy({**definition("event-ingest", COPY), "settings": settings})
         began = time.monotonic()
@@ -91,8 +92,13 @@ def debounce(_: Effort) -> list[Row]:
         rate = UPLOAD_ROWS / (time.monotonic() - began)
         wait_for("the queue to empty", lambda: workflow.ask("GET", "/stats")["queued"] == 0)
         stats = workflow.ask("GET", "/stats")
-        work = f"Runs that do their steps, of 100,000 events debounced over {keys:,} keys"
-        return [
-            Row(work, "runs", stats["running"] + stats["succeeded"], target=f"{keys:,}"),
-            Row("… accepting those events", "events/s", rate),
-        ]
+        return {"runs": stats["running"] + stats["succeeded"], "rate": rate}
+
+
+def debounce(effort: Effort) -> list[Row]:
+    turns = effort.repeat(debounce_turn)
+    work = f"Runs that do their steps, of 100,000 events debounced over {len(trades.EMAILS):,} keys"
+    return [
+        Row(work, "runs", turns["runs"]),
+        Row("… accepting those events", "events/s", turns["rate"]),
+    ]

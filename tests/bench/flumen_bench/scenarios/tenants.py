@@ -1,35 +1,14 @@
-"""Many tenants, noisy ones, and large files."""
+"""Noisy tenants and large files."""
 
 import time
 
 from .. import trades
 from ..flumen import Flumen, Json, Workflow, definition, example, step
+from ..load import Load
 from ..processes import Stage, expect, memory_mib
 from ..table import Effort, Figures, Row
 
 ROWS = 100_000
-
-
-def spread(effort: Effort) -> list[Row]:
-    def measure(tenants: int, each: int) -> Figures:
-        with Stage() as stage:
-            flumen = Flumen(stage)
-            clients = [flumen.tenant(f"tenant{number}") for number in range(tenants)]
-            workflows = [
-                flumen.deploy(example("order"), client) for _ in range(each) for client in clients
-            ]
-            return flumen.target(*workflows).warm_load(64, effort.seconds)
-
-    many, hot = effort.alternate(lambda: measure(100, 10), lambda: measure(1, 1))
-    return [
-        Row(
-            "1,000 workflows over 100 tenants, in turn",
-            "runs/s",
-            many["rate"],
-            ("one workflow", hot["rate"]),
-            "≥ 0.7",
-        )
-    ]
 
 
 def noisy(effort: Effort) -> list[Row]:
@@ -57,25 +36,18 @@ def noisy(effort: Effort) -> list[Row]:
             loud.ask("POST", "/pause", {})
             loud.ingest(trades.csv(ROWS))
             loud.ask("POST", "/resume", {})
-            figures = quiet.load(1, min(effort.seconds, 4))
+            figures = quiet.load(Load(min(effort.seconds, 4), connections=1))
             expect("whether the backlog lasted", loud.ask("GET", "/stats")["queued"] > 0, True)
             return figures
 
     def row(kind: str) -> Row:
-        [figures] = effort.alternate(lambda: measure(kind))
-        return Row(
-            f"`order` p99 beside a tenant with 100,000 runs, {kind}",
-            "ms",
-            figures["p99"],
-            target="< 250 ms",
-        )
+        work = f"`order` p99 beside a tenant with 100,000 runs, {kind}"
+        return Row(work, "ms", effort.repeat(lambda: measure(kind))["p99"])
 
     return [row(kind) for kind in ["all busy", "its endpoint hanging", "its code spinning"]]
 
 
-def files(_: Effort) -> list[Row]:
-    """One round, as it runs a million records."""
-
+def files_turn() -> Figures:
     def accept_ten(workflow: Workflow) -> list[float]:
         seconds = []
         for batch in range(10):
@@ -96,9 +68,25 @@ def files(_: Effort) -> list[Row]:
         workflow.await_count("succeeded", 10 * ROWS)
         trades.check_balances(trades.xp_in(flumen), 10 * ROWS)
         peak = memory_mib([flumen.gateway], "VmHWM")
+    return {
+        "alone": sum(alone),
+        "first alone": alone[0],
+        "shared": sum(shared),
+        "first shared": shared[0],
+        "slowest": max(shared),
+        "peak": peak,
+    }
+
+
+def files(effort: Effort) -> list[Row]:
+    turns = effort.repeat(files_turn)
+
+    def beside_first(work: str, figure: str) -> Row:
+        return Row(work, "s", turns[figure], ("the first", turns[f"first {figure}"]))
+
     return [
-        Row("Accepting ten 100,000-row CSVs", "s", sum(alone), ("the first", alone[0]), "≈ 10"),
-        Row("… while their runs go on", "s", sum(shared), ("the first", shared[0]), "≈ 10"),
-        Row("… the slowest of those", "s", max(shared), target="< 10 s"),
-        Row("… the gateway's peak memory", "MiB", peak, target="< 200 MiB"),
+        beside_first("Accepting ten 100,000-row CSVs", "alone"),
+        beside_first("… while their runs go on", "shared"),
+        Row("… the slowest of those", "s", turns["slowest"]),
+        Row("… the gateway's peak memory", "MiB", turns["peak"]),
     ]

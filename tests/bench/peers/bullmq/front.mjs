@@ -1,8 +1,10 @@
-// BullMQ's HTTP front. POST /order and /calls add one job and reply with its result.
+// BullMQ's HTTP front. On every queue but vip, a POST adds one job and replies with its result.
 // POST /vip adds a job for each record of a list; GET /vip counts those that are done.
 import { createServer } from "node:http";
 import { Queue, QueueEvents } from "bullmq";
 
+// Node's default of 511 is too few when 512 connections open at once.
+const BACKLOG = 4096;
 const connection = { host: "127.0.0.1", port: Number(process.env.REDIS_PORT) };
 const name = process.env.QUEUE;
 const queue = new Queue(name, { connection });
@@ -41,4 +43,4 @@ createServer((request, response) => {
       (error) => reply(response, 500, { error: error.message }),
     ),
   );
-}).listen(Number(process.env.PORT), "127.0.0.1");
+}).listen(Number(process.env.PORT), "127.0.0.1", BACKLOG);

@@ -1,5 +1,5 @@
 // BullMQ's twins of the three workflows. Each saves its progress in the job, so that a retry
-// resumes at the next step.
+// resumes at the next step. "order-one-save" is the exception.
 import { Agent, request } from "node:http";
 import { Worker } from "bullmq";
 import { Redis } from "ioredis";
@@ -15,12 +15,17 @@ function inSteps(steps) {
   };
 }
 
-const order = () =>
-  inSteps([
-    ({ event }) => ({ total: event.items.reduce((sum, item) => sum + item.price * item.qty, 0) }),
-    ({ total }) => ({ tier: total > 100 ? "priority" : "standard" }),
-    ({ event, total, tier }) => ({ reply: { id: event.id, total, tier } }),
-  ]);
+const ORDER_STEPS = [
+  ({ event }) => ({ total: event.items.reduce((sum, item) => sum + item.price * item.qty, 0) }),
+  ({ total }) => ({ tier: total > 100 ? "priority" : "standard" }),
+  ({ event, total, tier }) => ({ reply: { id: event.id, total, tier } }),
+];
+
+const order = () => inSteps(ORDER_STEPS);
+
+// These steps have no effects, so a retry may repeat them. The only save is the one that completes the job.
+const orderWithOneSave = () => async (job) =>
+  ORDER_STEPS.reduce((data, step) => ({ ...data, ...step(data) }), job.data).reply;
 
 // node:http with kept connections costs far less CPU than fetch.
 function calls() {
@@ -64,6 +69,6 @@ function vip() {
 }
 
 const name = process.env.QUEUE;
-// At 64 connections 32 beat 64 and matched 16; ioredis auto-pipelining was slower.
-const concurrency = name === "order" ? 32 : 64;
-new Worker(name, { order, calls, vip }[name](), { connection, concurrency }).on("error", console.error);
+const processor = { order, "order-one-save": orderWithOneSave, calls, vip }[name]();
+// The worker was slower with ioredis auto-pipelining, so that stays off.
+new Worker(name, processor, { connection, concurrency: Number(process.env.CONCURRENCY) }).on("error", console.error);
