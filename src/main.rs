@@ -32,7 +32,7 @@ enum Command {
     Workflow(client::workflow::Arguments),
     /// Start, find, follow, retry and cancel runs
     Run(client::run::Arguments),
-    /// Start a run for each record of a CSV, JSON Lines or JSON file
+    /// Start a run for each record of a CSV, Excel, JSON Lines or JSON file
     Ingest(client::ingest::Arguments),
     /// List what was paid to members, newest first
     Ledger(client::ledger::Arguments),
@@ -42,6 +42,8 @@ enum Command {
     Key(operator::key::Arguments),
     /// Show the workers, their load, the backlog, Redis's health and any unsafe setting
     Status(operator::status::Arguments),
+    /// After an upgrade, start to use what the last release cannot read
+    FinishUpgrade(operator::upgrade::Arguments),
     /// Serve MCP tools over stdio, for an assistant's client
     Mcp(mcp::Arguments),
     /// Manage assistants' access to a local `flumen dev`
@@ -81,6 +83,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Tenant(arguments) => operator::tenant::run(arguments).await,
         Command::Key(arguments) => operator::key::run(arguments).await,
         Command::Status(arguments) => operator::status::run(arguments).await,
+        Command::FinishUpgrade(arguments) => operator::upgrade::run(arguments).await,
         Command::Mcp(arguments) => mcp::run(arguments).await,
         Command::Agents(arguments) => agents::run(arguments).await,
     };

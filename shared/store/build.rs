@@ -1,12 +1,16 @@
-//! Joins each Lua script with its includes, and writes the results to `OUT_DIR/lua` for `script!`.
+//! Joins each Lua script with its includes, and writes the results to `OUT_DIR/lua`.
 //!
 //! `src/AREA/lua/NAME.lua` becomes the script `AREA/NAME`. The comment at the top of a script or an
 //! include names what it needs, as in `-- include: clock, changes`. Each name is looked up in
 //! `src/AREA/lua/includes` and then in `src/lua/includes`. An include appears once in a script,
 //! before the first file that needs it.
 //!
+//! Redis gets each script without the definitions that it does not use, from `OUT_DIR/trimmed`. Lua
+//! makes every function anew at each call, and allows only 200 locals.
+//!
 //! `.ci/lint_lua.py` compiles this file by itself, so it may use only the standard library.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs, io};
@@ -16,10 +20,11 @@ const PRELUDE: &str = "local PREFIX = KEYS[1]\n";
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=src");
-    let output = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR")).join("lua");
+    let output = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    let outputs = ["lua", "trimmed"].map(|name| output.join(name));
     // A script that was deleted must not live on from an earlier build.
-    fs::remove_dir_all(&output).ok();
-    match assemble_directory(Path::new("src"), &output) {
+    outputs.iter().for_each(|output| drop(fs::remove_dir_all(output)));
+    match assemble_directory(Path::new("src"), &outputs) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("Cannot assemble the Lua scripts: {error}");
@@ -28,19 +33,22 @@ fn main() -> ExitCode {
     }
 }
 
-fn assemble_directory(directory: &Path, output: &Path) -> io::Result<()> {
+fn assemble_directory(directory: &Path, outputs: &[PathBuf; 2]) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let (path, name) = (entry.path(), entry.file_name());
         if name == "lua" {
-            assemble_directory(&path, output)?;
+            assemble_directory(&path, outputs)?;
         } else if path.is_dir() && name != "includes" {
-            assemble_directory(&path, &output.join(name))?;
+            assemble_directory(&path, &outputs.each_ref().map(|output| output.join(&name)))?;
         } else if path.extension().is_some_and(|extension| extension == "lua") {
             let mut script = Assembly { text: PRELUDE.into(), done: Vec::new(), open: Vec::new() };
             script.append(path)?;
-            fs::create_dir_all(output)?;
-            fs::write(output.join(name), script.text)?;
+            for (output, text) in outputs.iter().zip([&script.text, &without_unused(&script.text)])
+            {
+                fs::create_dir_all(output)?;
+                fs::write(output.join(&name), text)?;
+            }
         }
     }
     Ok(())
@@ -75,6 +83,34 @@ impl Assembly {
         self.done.push(file);
         Ok(())
     }
+}
+
+/// Blanks each top-level `local` that nothing after it names, so that the lines keep their numbers.
+fn without_unused(script: &str) -> String {
+    let mut lines: Vec<_> = script.lines().collect();
+    let (mut used, mut end) = (HashSet::new(), lines.len());
+    for start in (0..lines.len()).rev() {
+        let line = lines[start];
+        let begins_statement = line.starts_with(char::is_alphabetic) && !line.starts_with("end");
+        if !begins_statement {
+            continue;
+        }
+        let declared = line.strip_prefix("local ").and_then(|rest| rest.split(['(', '=']).next());
+        let is_needed = declared.is_none_or(|names| {
+            words(names.trim_start_matches("function ")).any(|name| used.contains(name))
+        });
+        for line in lines[start..end].iter_mut().filter(|line| !line.trim_start().starts_with("--"))
+        {
+            if is_needed { used.extend(words(line)) } else { *line = "" }
+        }
+        end = start;
+    }
+    lines.join("\n")
+}
+
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+        .filter(|it| !it.is_empty())
 }
 
 fn declared_includes(source: &str) -> impl Iterator<Item = &str> {

@@ -29,7 +29,7 @@ const MOST_REJECTIONS_SHOWN: usize = 50;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// CSV, JSON Lines or JSON, gzipped or not; - is standard input
+    /// CSV, JSON Lines or JSON, gzipped or not, or an .xlsx workbook; - is standard input
     file: PathBuf,
     /// The id or exact name of a workflow with an event-ingest trigger
     #[arg(long, short)]

@@ -91,6 +91,7 @@ async fn serve_on(
             return Ok(());
         };
         let store = store?;
+        store.finish_upgrade().await?;
         let tenant = state.ensure_tenant_and_key(&store, data).await?;
         crate::agents::on_start(data, &store, tenant, agents).await?;
         let url = flumen_gateway::own_url(listener.local_addr()?).origin().ascii_serialization();

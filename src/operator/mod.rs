@@ -3,6 +3,7 @@
 pub mod key;
 pub mod status;
 pub mod tenant;
+pub mod upgrade;
 
 use std::sync::Arc;
 use std::time::Duration;

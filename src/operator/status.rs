@@ -17,8 +17,12 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { common }: Arguments) -> Result<()> {
-    let fleet = Fleet::read(&common.connect().await?).await;
+    let store = common.connect().await?;
+    let fleet = Fleet::read(&store).await;
     if common.json { print_json(&fleet) } else { print_for_people(&fleet) }?;
+    if !common.json && !store.is_upgrade_finished() {
+        print("Once every process is this release, `flumen finish-upgrade` makes runs faster.")?;
+    }
     let workers = fleet.workers.filter(|_| fleet.redis.connected);
     let workers = workers.context("A Redis primary cannot be reached.")?;
     let is_served = workers.iter().any(|worker| !worker.draining);

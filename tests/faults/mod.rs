@@ -6,6 +6,7 @@ mod bookings;
 pub(crate) mod checker;
 pub(crate) mod clients;
 mod history;
+mod network;
 pub(crate) mod proxy;
 mod report;
 mod saboteur;
@@ -22,6 +23,7 @@ use tempfile::TempDir;
 use self::bank::Bank;
 use self::bookings::Bookings;
 use self::clients::Clients;
+use self::network::Network;
 use self::proxy::Proxy;
 pub use self::report::{Breach, Report};
 pub use self::saboteur::Fault;
@@ -77,8 +79,8 @@ pub async fn run(options: &Options) -> Report {
     let proxy = Proxy::start(&redis).await;
     let replica_acks = options.replica_acks.unwrap_or(replicas_of_each_primary(&redis));
     let mut builder = Fleet::builder()
-        .gateways(2)
-        .workers(3)
+        .gateways(0)
+        .workers(0)
         .program(program)
         .env("FLUMEN_REDIS", &proxy.url)
         .env("FLUMEN_REPLICA_ACKS", replica_acks)
@@ -91,6 +93,7 @@ pub async fn run(options: &Options) -> Report {
         builder = builder.env("FLUMEN_HISTORY", url).database(database);
     }
     let mut fleet = builder.start_on(redis).await;
+    let network = Network::start_nodes(&mut fleet, proxy, database_proxy).await;
     let bank = Bank::open();
     let workflows = Workflows::deploy(&fleet.api, &bank).await;
     let bookings = Bookings::deploy(&fleet).await;
@@ -99,8 +102,7 @@ pub async fn run(options: &Options) -> Report {
     let began = Instant::now();
     let mut flows = Route::ALL.map(|route| workflows.flow(route)).to_vec();
     flows.extend([&bookings.booking, &bookings.seat]);
-    let saboteur =
-        Saboteur::new(options, &mut fleet, &proxy, database_proxy.as_ref(), &bank, &flows).await;
+    let saboteur = Saboteur::new(options, &mut fleet, &network, &bank, &flows).await;
     let paying = clients.work_during(options, saboteur.strike_all(&clients));
     let (harm, booked) = bookings.book_during(&clients, options.rate, paying).await;
     // A build without fencing often leaves runs stuck, and has been caught by now.

@@ -1,4 +1,5 @@
-//! A TCP proxy before every Redis server or before PostgreSQL, which can lose the reply to a write.
+//! A TCP proxy before every Redis server or before PostgreSQL, which can lose the reply to a write
+//! or hold up a client's traffic.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::{Database, Port, Redis, until};
@@ -26,23 +28,47 @@ pub struct Proxy {
 struct Shared {
     /// Each server's port and ours. All have five digits, so swapping them keeps a reply's length.
     ports: Vec<(u16, Port)>,
-    watchword: Mutex<Option<&'static str>>,
+    watchword: Arc<Mutex<Option<&'static str>>>,
+    reach: watch::Sender<Reach>,
+}
+
+/// What gets through. The rest is held up and arrives late, as TCP delivers it once a partition heals.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    BothWays,
+    OnlyCommands,
+    Nothing,
 }
 
 impl Proxy {
     pub async fn start(redis: &Redis) -> Self {
         let servers = redis.servers.iter().chain(&redis.sentinels);
-        Self::before(&redis.url, servers.map(|server| server.public_port())).await
+        Self::before(&redis.url, servers.map(|server| server.public_port()), Arc::default()).await
+    }
+
+    /// Another way to the same servers, for one client. This proxy's cuts apply to it too.
+    pub async fn for_one_client(&self, redis: &Redis) -> Self {
+        let ports = self.shared.ports.iter().map(|(server, _)| *server);
+        Self::before(&redis.url, ports, Arc::clone(&self.shared.watchword)).await
+    }
+
+    pub fn set_reach(&self, reach: Reach) {
+        self.shared.reach.send_replace(reach);
     }
 
     /// `None` for SQLite, which has no connections.
     pub async fn start_for(database: &Database) -> Option<Self> {
-        Some(Self::before(&database.url, [database.port()?]).await)
+        Some(Self::before(&database.url, [database.port()?], Arc::default()).await)
     }
 
-    async fn before(url: &str, ports: impl IntoIterator<Item = u16>) -> Self {
+    async fn before(
+        url: &str,
+        ports: impl IntoIterator<Item = u16>,
+        watchword: Arc<Mutex<Option<&'static str>>>,
+    ) -> Self {
         let ports = ports.into_iter().map(|port| (port, Port::reserve())).collect();
-        let shared = Arc::new(Shared { ports, watchword: Mutex::default() });
+        let shared =
+            Arc::new(Shared { ports, watchword, reach: watch::Sender::new(Reach::BothWays) });
         let mut listeners = JoinSet::new();
         for (server, ours) in &shared.ports {
             let listener = TcpListener::bind(ours.address()).await.expect("the port is ours");
@@ -65,6 +91,10 @@ impl Shared {
         self.ports.iter().fold(text.to_owned(), |text, (server, ours)| {
             text.replace(&format!("{server}{ending}"), &format!("{}{ending}", ours.number()))
         })
+    }
+
+    async fn until_reach(&self, is_enough: impl Fn(Reach) -> bool) {
+        self.reach.subscribe().wait_for(|reach| is_enough(*reach)).await.ok();
     }
 
     fn springs_on(&self, command: &[u8]) -> bool {
@@ -97,6 +127,7 @@ async fn relay(
             let start = &bytes[..bytes.len().min(20)];
             let is_asking = holds(start, "\nSENTINEL\r") || holds(start, "\nCLUSTER\r");
             asks_for_addresses.fetch_or(is_asking, Relaxed);
+            shared.until_reach(|reach| reach != Reach::Nothing).await;
             is_doomed.fetch_or(shared.springs_on(&bytes), Relaxed);
             to_server.write_all(&bytes).await?;
             bytes.clear();
@@ -110,6 +141,7 @@ async fn relay(
                 tokio::time::sleep(SWALLOW_FOR).await;
                 break;
             }
+            shared.until_reach(|reach| reach == Reach::BothWays).await;
             // Sentinel and Cluster would otherwise send their clients past the proxy.
             if asks_for_addresses.load(Relaxed) {
                 let redirected = shared.redirect(&String::from_utf8_lossy(&bytes), "\r\n");

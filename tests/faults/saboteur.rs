@@ -14,10 +14,11 @@ use tokio::time::sleep;
 use super::bank::Bank;
 use super::bookings::{CHILD_WATCHWORD, DELIVERY_WATCHWORD, SIGNAL_WATCHWORD, STATE_WATCHWORD};
 use super::clients::{Clients, EDIT_WATCHWORD, PAYMENT_WATCHWORD};
-use super::proxy::Proxy;
+use super::network::Network;
+use super::proxy::{Proxy, Reach};
 use super::{Options, replicas_of_each_primary};
 use crate::{
-    Database, DatabaseKind, Fleet, Flow, Node, Redis, Signal, Topology, eventually, until,
+    Database, DatabaseKind, Fleet, Flow, Node, Process, Redis, Signal, Topology, eventually, until,
 };
 
 /// Beyond the lease: enough for a sweep to take a run back and another worker to carry it on.
@@ -26,6 +27,8 @@ const TAKEOVER: Duration = Duration::from_millis(1_200);
 const RUNS_IN_A_CALL: f64 = 6.0;
 /// Most cuts find every connection idle, so one alone would seldom interrupt a write.
 const CUTS_IN_A_ROW: usize = 5;
+/// Longer than a process waits for Redis to answer.
+const SHORTEST_PARTITION: Duration = Duration::from_secs(4);
 const RUNS_HELD: &str = "flumen_worker_runs_held";
 const LEASES_LOST: &str = "flumen_leases_lost_total";
 
@@ -42,6 +45,12 @@ pub enum Fault {
     FreezeGateway,
     /// The same, timed so that the worker wakes while others are in the middle of its runs
     FreezeWorkerMidCall,
+    /// A network partition from Redis, for longer than the lease and than a call's deadline
+    PartitionWorker,
+    PartitionGateway,
+    /// The same in one direction: commands reach Redis, and its replies do not come back
+    PartitionWorkerOneWay,
+    PartitionGatewayOneWay,
     /// Redis applies the write, and the connection is cut before its reply
     CutAccept,
     CutCommit,
@@ -58,6 +67,11 @@ pub enum Fault {
     KillPrimary,
     /// Sentinel: a failover while the old primary goes on answering
     DeposePrimary,
+    /// Sentinel and Cluster: nobody reaches a primary until a replica has taken over. It then comes
+    /// back as a primary, and gets all that was sent to it meanwhile
+    PartitionPrimary,
+    /// Sentinel and Cluster: a primary cannot reach a replica, so its writes go unacknowledged
+    PartitionReplica,
     /// Cluster
     MoveSlot,
     /// PostgreSQL: a crash, and a start that recovers from its log
@@ -75,7 +89,9 @@ impl Fault {
             Self::KillDatabase | Self::CutDatabaseConnections | Self::CutDatabaseCommit => {
                 options.history == Some(DatabaseKind::Postgres)
             }
-            Self::KillPrimary => topology != Topology::Single,
+            Self::KillPrimary | Self::PartitionPrimary | Self::PartitionReplica => {
+                topology != Topology::Single
+            }
             Self::DeposePrimary => topology == Topology::Sentinel,
             Self::MoveSlot => topology == Topology::Cluster,
             _ => true,
@@ -93,8 +109,7 @@ pub struct Harm {
 pub struct Saboteur<'a> {
     options: &'a Options,
     fleet: &'a mut Fleet,
-    proxy: &'a Proxy,
-    database_proxy: Option<&'a Proxy>,
+    network: &'a Network,
     bank: &'a Bank,
     /// A key under each hash tag that is in use, to aim at its slot or its primary.
     keys: Vec<String>,
@@ -106,8 +121,7 @@ impl<'a> Saboteur<'a> {
     pub async fn new(
         options: &'a Options,
         fleet: &'a mut Fleet,
-        proxy: &'a Proxy,
-        database_proxy: Option<&'a Proxy>,
+        network: &'a Network,
         bank: &'a Bank,
         flows: &[&Flow],
     ) -> Self {
@@ -119,7 +133,7 @@ impl<'a> Saboteur<'a> {
             keys.push(format!("{{t:{}}}", tenant["id"].as_str().expect("an id")));
         }
         let random = StdRng::seed_from_u64(!options.seed);
-        Self { options, fleet, proxy, database_proxy, bank, keys, random, harm: Harm::default() }
+        Self { options, fleet, network, bank, keys, random, harm: Harm::default() }
     }
 
     /// Deals the kinds like cards, so that each has struck before any strikes again.
@@ -164,14 +178,27 @@ impl<'a> Saboteur<'a> {
                 self.harm.freezes.extend((fault == Fault::FreezeWorker).then_some(span));
             }
             Fault::FreezeWorkerMidCall => self.freeze_mid_call().await,
-            Fault::CutAccept => self.proxy.cut_after(PAYMENT_WATCHWORD).await,
-            Fault::CutCommit => self.proxy.cut_after("\"receipt\"").await,
-            Fault::CutPayment => self.proxy.cut_after("\r\nadd\r\n").await,
-            Fault::CutEdit => self.proxy.cut_after(EDIT_WATCHWORD).await,
-            Fault::CutChildStart => self.proxy.cut_after(CHILD_WATCHWORD).await,
-            Fault::CutSignal => self.proxy.cut_after(SIGNAL_WATCHWORD).await,
-            Fault::CutDelivery => self.proxy.cut_after(DELIVERY_WATCHWORD).await,
-            Fault::CutStateChange => self.proxy.cut_after(STATE_WATCHWORD).await,
+            Fault::PartitionWorker => self.partition(&self.network.workers, Reach::Nothing).await,
+            Fault::PartitionGateway => self.partition(&self.network.gateways, Reach::Nothing).await,
+            Fault::PartitionWorkerOneWay => {
+                self.partition(&self.network.workers, Reach::OnlyCommands).await
+            }
+            Fault::PartitionGatewayOneWay => {
+                self.partition(&self.network.gateways, Reach::OnlyCommands).await
+            }
+            Fault::PartitionPrimary => drop(self.fleet.redis.isolate_primary(&key).await),
+            Fault::PartitionReplica => {
+                let replica = self.fleet.redis.replica_of(&key).await;
+                freeze(&self.fleet.redis.servers[replica].process, sleep(SHORTEST_PARTITION)).await;
+            }
+            Fault::CutAccept => self.network.redis.cut_after(PAYMENT_WATCHWORD).await,
+            Fault::CutCommit => self.network.redis.cut_after("\"receipt\"").await,
+            Fault::CutPayment => self.network.redis.cut_after("\r\nadd\r\n").await,
+            Fault::CutEdit => self.network.redis.cut_after(EDIT_WATCHWORD).await,
+            Fault::CutChildStart => self.network.redis.cut_after(CHILD_WATCHWORD).await,
+            Fault::CutSignal => self.network.redis.cut_after(SIGNAL_WATCHWORD).await,
+            Fault::CutDelivery => self.network.redis.cut_after(DELIVERY_WATCHWORD).await,
+            Fault::CutStateChange => self.network.redis.cut_after(STATE_WATCHWORD).await,
             Fault::RestartRedis => {
                 let primary = self.fleet.redis.primary_of(&key).await;
                 self.fleet.redis.servers[primary].process.kill();
@@ -200,9 +227,21 @@ impl<'a> Saboteur<'a> {
                 }
             }
             Fault::CutDatabaseCommit => {
-                self.database_proxy.expect("PostgreSQL has a proxy").cut_after("COMMIT").await;
+                self.network
+                    .database
+                    .as_ref()
+                    .expect("PostgreSQL has a proxy")
+                    .cut_after("COMMIT")
+                    .await;
             }
         }
+    }
+
+    async fn partition(&mut self, proxies: &[Proxy], reach: Reach) {
+        let proxy = proxies.choose(&mut self.random).expect("the fleet has both");
+        proxy.set_reach(reach);
+        sleep(SHORTEST_PARTITION.max(self.options.lease() + TAKEOVER)).await;
+        proxy.set_reach(Reach::BothWays);
     }
 
     fn database(&mut self) -> &mut Database {
@@ -254,7 +293,7 @@ impl<'a> Saboteur<'a> {
 }
 
 /// Stops the process until `meanwhile` has ended, and gives the time for which it stood still.
-async fn freeze(node: &Node, meanwhile: impl Future<Output = ()>) -> Range<Instant> {
+async fn freeze(node: &Process, meanwhile: impl Future<Output = ()>) -> Range<Instant> {
     node.signal(Signal::SIGSTOP);
     let began = Instant::now();
     meanwhile.await;

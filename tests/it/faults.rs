@@ -6,9 +6,9 @@ use flumen_tests::*;
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn nothing_is_lost_paid_twice_or_stuck_under_every_kind_of_fault() {
     let (topology, kinds) = match Topology::chosen() {
-        Topology::Single => ("single", 17),
-        Topology::Sentinel => ("sentinel", 19),
-        Topology::Cluster => ("cluster", 19),
+        Topology::Single => ("single", 21),
+        Topology::Sentinel => ("sentinel", 25),
+        Topology::Cluster => ("cluster", 25),
     };
     let words = format!("--topology {topology} --faults {kinds} --runs 600 --rate 40 --seed 1");
     let report = run(&Options::from_words(&words)).await;

@@ -14,6 +14,7 @@ mod examples;
 mod faults;
 mod http;
 mod jobs;
+mod manual;
 mod outbound;
 mod release;
 mod runs;

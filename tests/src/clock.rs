@@ -51,12 +51,17 @@ impl Redis {
         &self.servers[self.primary_of(key).await]
     }
 
-    /// Ends the lease on a run now. Its worker must be dead, or it would renew the lease.
+    /// Ends the lease on a run now, which may be its group's. Its worker must be dead, or it would renew the lease.
     pub async fn expire_lease(&self, run: &str) {
         let leases = partition_key(run, "leases");
         let server = self.holder_of(&leases).await;
-        let changed: u64 = server.query(&["ZADD", &leases, "XX", "CH", "0", run]).await;
-        assert_eq!(changed, 1, "no worker holds run {run}");
+        let groups: BTreeMap<String, String> =
+            server.query(&["HGETALL", &partition_key(run, "groups")]).await;
+        let group = groups.iter().find(|(_, members)| members.contains(run));
+        let lease = group.map_or(run, |(token, _)| token);
+        let end: Option<f64> = server.query(&["ZSCORE", &leases, lease]).await;
+        assert!(end.is_some(), "no worker holds run {run}");
+        server.query::<()>(&["ZADD", &leases, "XX", "0", lease]).await;
     }
 
     /// Ends every lease now. All workers must be dead.

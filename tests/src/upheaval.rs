@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::redis::Redis;
+use nix::sys::signal::Signal;
+
+use crate::redis::{Redis, RedisServer};
 use crate::topology::{SERVICE, Topology};
 use crate::wait::{eventually, until};
 
@@ -43,27 +45,53 @@ impl Redis {
     /// dead one again. Gives the new primary.
     pub async fn crash_primary(&mut self, key: &str) -> usize {
         let old = self.primary_of(key).await;
-        let new = if self.topology == Topology::Sentinel {
+        let new = self.fail_over(key, |server| server.process.kill()).await;
+        self.servers[old].restart().await;
+        self.be_patient().await;
+        new
+    }
+
+    /// Freezes the primary of `key` until a replica has taken over. To everyone else that is a network
+    /// partition, and it comes back believing that it is still the primary. Gives the new primary.
+    pub async fn isolate_primary(&mut self, key: &str) -> usize {
+        let old = self.primary_of(key).await;
+        let new = self.fail_over(key, |server| server.process.signal(Signal::SIGSTOP)).await;
+        self.servers[old].process.signal(Signal::SIGCONT);
+        self.be_patient().await;
+        new
+    }
+
+    /// A replica of the primary that holds `key`.
+    pub async fn replica_of(&self, key: &str) -> usize {
+        let primary = &self.servers[self.primary_of(key).await];
+        let (_, _, replicas): (String, u64, Vec<(String, u16, String)>) =
+            primary.query(&["ROLE"]).await;
+        self.on_port(replicas.first().expect("the primary has a replica").1)
+    }
+
+    async fn fail_over(&mut self, key: &str, silence: impl FnOnce(&mut RedisServer)) -> usize {
+        let old = self.primary_of(key).await;
+        if self.topology == Topology::Sentinel {
             self.await_sentinels().await;
-            self.servers[old].process.kill();
+            silence(&mut self.servers[old]);
             self.tell_sentinels("down-after-milliseconds 500").await;
             let successor = async || Some(self.named_by_sentinel().await).filter(|new| *new != old);
             let new = eventually("Sentinel to promote a replica", successor).await;
             self.tell_sentinels("down-after-milliseconds 30000").await;
-            new
-        } else {
-            let (slot, witness) = (self.slot_of(key).await, (old + 1) % self.servers.len());
-            self.query_all::<()>(&["CONFIG", "SET", "cluster-node-timeout", "1500"]).await;
-            self.servers[old].process.kill();
-            let successor =
-                async || Some(self.owner_of(slot, witness).await).filter(|new| *new != old);
-            eventually("the Cluster to promote a replica", successor).await
-        };
-        self.servers[old].restart().await;
+            return new;
+        }
+        let (slot, witness) = (self.slot_of(key).await, (old + 1) % self.servers.len());
+        self.query_all::<()>(&["CONFIG", "SET", "cluster-node-timeout", "1500"]).await;
+        silence(&mut self.servers[old]);
+        let successor = async || Some(self.owner_of(slot, witness).await).filter(|new| *new != old);
+        eventually("the Cluster to promote a replica", successor).await
+    }
+
+    /// So that a busy machine causes no failover of its own.
+    async fn be_patient(&self) {
         if self.topology == Topology::Cluster {
             self.query_all::<()>(&["CONFIG", "SET", "cluster-node-timeout", "15000"]).await;
         }
-        new
     }
 
     /// Begins to move the slot of `key` to another primary, and moves a few of its keys.

@@ -18,6 +18,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::register);
 pub(crate) struct Metrics {
     pub runs_succeeded: Counter,
     pub runs_failed: Counter,
+    pub runs_handed_off: Counter,
     pub leases_lost: Counter,
     pub commands: Counter,
     pub commits_deferred: Counter,
@@ -54,6 +55,11 @@ impl Metrics {
         Self {
             runs_succeeded: runs.get_or_create_owned(&[("status", "succeeded")]),
             runs_failed: runs.get_or_create_owned(&[("status", "failed")]),
+            runs_handed_off: register(
+                "flumen_runs_handed_off",
+                "Runs that came straight from a gateway's accept, without being queued",
+                Counter::default(),
+            ),
             leases_lost: register(
                 "flumen_leases_lost",
                 "Runs taken from this worker: cancelled, deleted, or silent past the lease",

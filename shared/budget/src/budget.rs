@@ -87,6 +87,10 @@ impl<O: Owner> Budget<O> {
         self.0.state.lock().held.get(&owner).copied().unwrap_or(0)
     }
 
+    pub fn is_waiting(&self, owner: O) -> bool {
+        self.0.state.lock().queues.contains_key(&owner)
+    }
+
     /// What each owner holds.
     pub fn holdings(&self) -> Vec<(O, usize)> {
         self.0.state.lock().held.iter().map(|(owner, held)| (*owner, *held)).collect()

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use flumen_model::data::DataError;
-use flumen_model::payload::Payload;
+use flumen_model::payload::{LARGE_PAYLOAD_BYTES, Payload};
 use flumen_model::protocol::{StepError, StepId, StepStatus};
 use flumen_model::workflow::{Absent, Root, Scope};
 use serde_json::{Value, json};
@@ -52,6 +52,20 @@ impl Scope for StepScope<'_> {
                 text(short_key(&address.effect_key(setup.effect_root, self.key_generation)))
             }
         })
+    }
+
+    fn large_text(&self, root: &Root) -> Option<&Payload> {
+        let (payload, loops) = match root {
+            Root::Trigger => (&self.recorder.trigger, 0),
+            Root::Step(id) => {
+                let (entry, output) = self.entry(self.execution.plan.by_id(id)?)?;
+                (entry.status == StepStatus::Succeeded)
+                    .then_some((output, entry.loop_path.len()))?
+            }
+            _ => return None,
+        };
+        let is_large = payload.text().is_some_and(|text| text.len() >= LARGE_PAYLOAD_BYTES);
+        (is_large && loops == self.frame.path.len()).then_some(payload)
     }
 
     fn parse_body(&self, text: &str) -> Result<Option<Arc<Value>>, DataError> {

@@ -5,6 +5,7 @@ pub mod crypto;
 pub mod data;
 pub mod duration;
 pub mod json;
+pub mod json_text;
 pub mod limits;
 pub mod measure;
 pub mod payload;

@@ -18,7 +18,7 @@ pub struct Measure {
 }
 
 impl Measure {
-    const EMPTY: Self = Self { bytes: 1, depth: 1, nodes: 3 };
+    pub(crate) const EMPTY: Self = Self { bytes: 1, depth: 1, nodes: 3 };
 
     pub fn of(value: &Value) -> Self {
         Self::deserialize(value).unwrap_or_default()
@@ -35,9 +35,14 @@ impl Measure {
     }
 
     /// The measure once one more value has been put directly inside.
-    pub(crate) fn around(mut self, inner: Self) -> Self {
+    pub fn around(mut self, inner: Self) -> Self {
         self.add(inner);
         self
+    }
+
+    /// At least the measure of a part of this value, which has these bytes and is this many levels inside.
+    pub(crate) fn of_part(self, bytes: usize, levels: usize) -> Self {
+        Self { bytes, depth: self.depth.saturating_sub(levels), nodes: self.nodes.min(3 * bytes) }
     }
 
     fn scalar(bytes: usize) -> Self {

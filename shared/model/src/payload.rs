@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
+use crate::json_text::JsonText;
 use crate::measure::Measure;
 
 /// A larger value is worth turning into text while it is only kept.
@@ -38,11 +39,10 @@ impl Payload {
         Self::checked(json)
     }
 
-    /// Keeps JSON from outside as text. Line breaks become spaces, because stored values have none.
+    /// Keeps JSON from outside as text.
     pub fn checked(json: &str) -> serde_json::Result<Self> {
-        let measure = Measure::of_text(json)?;
-        let text = RawValue::from_string(json.replace('\n', " "))?;
-        Ok(Self::from_text(text.into(), measure.into()))
+        let JsonText { text, measure } = JsonText::check(json)?;
+        Ok(Self::from_text(RawValue::from_string(text)?.into(), measure.into()))
     }
 
     /// An object with these fields and one more.
@@ -51,10 +51,18 @@ impl Payload {
             fields.insert(name.into(), last.into_value());
             return Value::Object(fields).into();
         };
+        Self::join(fields, name, text, last.measure())
+    }
+
+    /// Like `object_with`, for a last field that is not yet a payload.
+    pub fn object_with_text(fields: Map<String, Value>, name: &str, last: &JsonText) -> Self {
+        Self::join(fields, name, &last.text, last.measure)
+    }
+
+    fn join(mut fields: Map<String, Value>, name: &str, text: &str, measure: Measure) -> Self {
         fields.insert(name.into(), Value::Null);
         let frame = Value::Object(fields);
-        let measure = Measure::of(&frame).around(last.measure());
-        let start = frame.to_string();
+        let (measure, start) = (Measure::of(&frame).around(measure), frame.to_string());
         let whole = [start.trim_end_matches("null}"), text, "}"].concat();
         let whole = RawValue::from_string(whole).expect("both parts are JSON");
         Self::from_text(whole.into(), measure.into())

@@ -45,10 +45,10 @@ pub use partition::ListedWorkflow;
 pub use partition::{
     Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, Called,
     ClaimRequest, Claimed, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery, DueTick,
-    Erased, Exchange, ExchangeReply, Head, JOURNAL_MEMORY_FACTOR, Latency, LeaseId, LinkState,
-    Listener, NewRun, Parent, Period, Relayed, RetryMode, RevisionEntry, RunAnswer, RunData,
-    RunFilter, SignalSender, SignalTarget, SkippedRun, Stats, StoredRun, SweepReply, TestSetup,
-    Ticket, Transition, Writer,
+    Erased, Exchange, ExchangeReply, GroupCommits, GroupCommitsReply, HandedOff, Head,
+    JOURNAL_MEMORY_FACTOR, Latency, LeaseId, LinkState, Listener, NewRun, OFFER_LASTS, Parent,
+    Period, Relayed, RetryMode, RevisionEntry, RunAnswer, RunData, RunFilter, SignalSender,
+    SignalTarget, SkippedRun, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,
 };
 pub use records::{PageRequest, TimeRange};
 pub use settings::StoreSettings;
@@ -161,6 +161,11 @@ impl Store {
     ) -> Result<T> {
         // Boxed, or every future that might call Redis would carry room for it.
         Box::pin(self.inner.link.call(script, tag, args)).await
+    }
+
+    /// The whole name of one of the tag's keys, for a script to use as it is.
+    pub(crate) fn key_of(&self, tag: Tag, name: &str) -> String {
+        tag.location(&self.inner.link.key_prefix).prefix + name
     }
 
     /// Subscribes to the channel `name` under the tag's prefix. `on` must not block.

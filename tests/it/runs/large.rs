@@ -129,3 +129,40 @@ async fn a_loop_that_records_much_between_few_waits_is_not_read_again_at_each_on
     }
     assert!(bytes_per_answer[7] < 3 * bytes_per_answer[0], "{bytes_per_answer:?}");
 }
+
+#[tokio::test]
+async fn a_large_reply_is_passed_on_whole_or_in_parts_and_its_secrets_stay_out_of_the_run() {
+    const SECRET: &str = "s3cr3t-in-a-large-reply";
+    let fleet = Fleet::start().await;
+    fleet.api.put("/v1/secrets/TOKEN", json!({ "value": SECRET })).await.ok();
+    let reply = json!({ "id": 7, "none": null, "rows": rows(100_000), "echo": SECRET });
+    let answer = Answer::ok().body("application/json", format!("{reply:#}"));
+    let receiver =
+        Receiver::answering(
+            move |it| if it.path == "/get" { answer.clone() } else { Answer::ok() },
+        );
+    let send_json = |id: &str, body: Value| {
+        let mut step = post(id, &receiver);
+        step["options"]["json"] = body;
+        step
+    };
+    let mut get = fetch("get", &receiver);
+    get["options"]["auth"] = json!({ "bearer": "{{secrets.TOKEN}}" });
+    let parts = json!({ "a\"b": [1, "{{steps.get.body.rows[2]}}"], "run": "{{trigger.body}}", "id": "{{steps.get.body.id}}" });
+    let steps = json!([
+        get,
+        send_json("whole", json!("{{steps.get.body}}")),
+        send_json("parts", parts),
+        send_json("none", json!("{{steps.get.body.none}}")),
+        send_json("missing", json!(["{{steps.get.body.rowz}}"])),
+    ]);
+    let run = fleet.api.deploy_steps(steps).await.run_with(json!("mine")).await;
+
+    assert_eq!(receiver.requests_to("/whole")[0].json(), reply);
+    let parts = json!({ "a\"b": [1, reply["rows"][2]], "run": "mine", "id": 7 });
+    assert_eq!(receiver.requests_to("/parts")[0].json(), parts);
+    assert_eq!(step(&run, "parts")["input"]["json"], parts);
+    assert_eq!(receiver.requests_to("/none")[0].text(), "");
+    assert!(text(&run["error"]["message"]).contains("Did you mean \"rows\"?"), "{}", run["error"]);
+    assert!(!run.to_string().contains(SECRET));
+}

@@ -8,6 +8,7 @@ mod dry_runs;
 mod edited;
 mod failure_reports;
 mod flow_control;
+mod hand_off;
 mod history;
 mod keyed_signals;
 mod large;

@@ -7,12 +7,16 @@ use flumen_model::protocol::TenantId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell, Semaphore, SemaphorePermit};
 
+use super::ramp::CALLS_AT_ONCE;
 use super::{Budgets, threads};
 
 /// The slots bound the memory of runs that hold less, so they need no grant.
 const UNCOUNTED_BYTES: usize = 32 << 10;
 /// A single step may take a while on so much data.
 const HEAVY_BYTES: usize = 256 << 10;
+/// A step that passes the run's data on copies it into its input and its request.
+const COPIES_IN_A_STEP: usize = 2;
+const MOST_RESERVED_FOR_A_STEP: usize = 16 << 20;
 
 pub(crate) struct Account<'a> {
     budgets: &'a Budgets,
@@ -22,6 +26,8 @@ pub(crate) struct Account<'a> {
     /// What the run holds besides the engine's data.
     base: AtomicUsize,
     memory: Mutex<Option<Grant<TenantId>>>,
+    /// Kept from before a step until the run says what the step has taken.
+    for_next_step: Mutex<Option<Grant<TenantId>>>,
     /// Once a run has its tenant's overdraft, it keeps it until its turn ends.
     overdraft: OnceCell<Grant<TenantId>>,
     has_overdrawn: Notify,
@@ -43,6 +49,7 @@ impl<'a> Account<'a> {
             rank,
             base: AtomicUsize::new(0),
             memory: Mutex::new(None),
+            for_next_step: Mutex::new(None),
             overdraft: OnceCell::new(),
             has_overdrawn: Notify::new(),
             overdrawn_read: Semaphore::new(1),
@@ -71,6 +78,7 @@ impl<'a> Account<'a> {
             }
             _ => {}
         }
+        self.for_next_step.lock().take();
     }
 
     pub fn should_free_memory(&self) -> bool {
@@ -79,15 +87,32 @@ impl<'a> Account<'a> {
     }
 
     pub fn must_wait_for_memory(&self) -> bool {
-        !self.overdraft.initialized() && self.budgets.is_short_of_memory(self.tenant)
+        let may_grow_much = || {
+            self.held() > HEAVY_BYTES && !self.budgets.holds_little(self.tenant, self.step_bytes())
+        };
+        !self.overdraft.initialized()
+            && self.budgets.is_memory_scarce()
+            && (self.budgets.is_short_of_memory(self.tenant) || may_grow_much())
     }
 
+    /// It reserves what the step may take, or all the runs that wait would begin theirs at once.
     pub async fn wait_for_memory(&self) {
+        self.for_next_step.lock().take();
+        let reserving =
+            self.budgets.memory.acquire_ranked(self.tenant, self.step_bytes(), self.rank);
         tokio::select! {
             biased;
-            _ = self.budgets.memory.acquire_ranked(self.tenant, 1, self.rank) => {}
+            grant = reserving => *self.for_next_step.lock() = Some(grant),
             () = self.overdraw() => {}
         }
+    }
+
+    fn held(&self) -> usize {
+        self.memory.lock().as_ref().map_or(0, Grant::amount)
+    }
+
+    fn step_bytes(&self) -> usize {
+        (COPIES_IN_A_STEP * self.held()).clamp(1, MOST_RESERVED_FOR_A_STEP)
     }
 
     pub async fn reserve(&self, bytes: usize) -> Reservation<'_> {
@@ -116,10 +141,31 @@ impl<'a> Account<'a> {
                 has_overdrawn.await;
             }
         };
+        let in_turn = async {
+            self.wait_until_reply_could_be_read().await;
+            calls.acquire_ranked(self.tenant, 1, self.rank).await
+        };
         tokio::select! {
             biased;
-            grant = calls.acquire_ranked(self.tenant, 1, self.rank) => grant,
+            grant = in_turn => grant,
             () = may_skip_queue => calls.charge(self.tenant, 1),
+        }
+    }
+
+    /// A run that holds memory goes on, since that is how it comes to free it.
+    async fn wait_until_reply_could_be_read(&self) {
+        let Budgets { call_ramp, http_calls, .. } = self.budgets;
+        loop {
+            call_ramp.wait(self.tenant, || http_calls.held(self.tenant)).await;
+            if !self.must_wait_for_memory() || self.held() > 0 {
+                return;
+            }
+            call_ramp.start_over(self.tenant);
+            Box::pin(self.wait_for_memory()).await;
+            // With younger runs still waiting, the tenant is short of memory but this run may go on.
+            if http_calls.held(self.tenant) < CALLS_AT_ONCE {
+                return;
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! What the runs on a worker share besides its slots. Each has a bound, and tenants take turns.
 
 mod account;
+mod ramp;
 pub(crate) mod threads;
 
 use std::num::NonZeroUsize;
@@ -15,6 +16,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use parking_lot::RwLock;
 
 pub(crate) use self::account::{Account, Reservation};
+use self::ramp::Ramp;
 
 const ASSUMED_MEMORY_LIMIT: usize = 2 << 30;
 /// The rest is for caches, sandbox processes, and what a step needs only for a moment.
@@ -48,6 +50,7 @@ pub(crate) struct Budgets {
     /// for one another.
     overdrafts: Budget<TenantId>,
     pub http_calls: Budget<TenantId>,
+    call_ramp: Ramp,
     pub mail: Budget<TenantId>,
     pub code_calls: Budget<TenantId>,
     pub previews: Budget<TenantId>,
@@ -68,6 +71,7 @@ impl Budgets {
             memory: Budget::new("worker_memory", settings.worker_memory.unwrap_or(usual_memory)),
             overdrafts: Budget::with_cap("worker_overdrafts", OVERDRAFTS, 1),
             http_calls: Budget::new("worker_http_calls", http_calls),
+            call_ramp: Ramp::default(),
             mail: Budget::new("worker_mail", MAIL_CONNECTIONS),
             code_calls: Budget::with_cap(
                 "worker_code_calls",
@@ -82,7 +86,9 @@ impl Budgets {
     }
 
     pub fn is_short_of_memory(&self, tenant: TenantId) -> bool {
-        self.is_memory_scarce() && self.memory.room(tenant) == 0 && !self.holds_little(tenant, 0)
+        self.is_memory_scarce()
+            && (self.memory.room(tenant) == 0 || self.memory.is_waiting(tenant))
+            && !self.holds_little(tenant, 0)
     }
 
     /// Until then, no tenant is near its share.

@@ -1,26 +1,24 @@
-//! One partition's loop: it sends queued commits, renews leases and claims runs for free slots.
+//! One partition's loop: it sends queued commits, renews leases, and gets runs for free slots.
 //!
 //! There is one call in flight at a time and no timer before it, so an idle worker adds no wait and
 //! a busy one shares each round trip among hundreds of runs.
 
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use flumen_engine::Outcome;
 use flumen_model::duration::Span;
-use flumen_model::protocol::{
-    ErrorCode, Partition, RunId, StepError, StepErrorCode, TenantId, WorkflowId,
-};
-use flumen_store::{ClaimRequest, CommitOutcome, ExchangeReply, LeaseId};
-use foldhash::HashMap;
+use flumen_model::protocol::{ErrorCode, Partition, Result, StepError, StepErrorCode};
+use flumen_store::{ClaimRequest, Claimed, CommitOutcome, ExchangeReply, HandedOff, Transition};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::capacity::{Capacity, Reservation, Slot};
+use super::capacity::{Capacity, Reservation};
+use super::held::HeldRuns;
 use super::lease::{Assignment, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
+use super::offer::Offer;
 use super::outbox::Outbox;
-use super::suspects::{SuspectClaim, Suspicion};
+use super::suspects::Suspicion;
 use super::sweeper::Alarm;
 use crate::Services;
 use crate::actors::Actors;
@@ -38,21 +36,12 @@ pub(super) struct Exchange {
     messages: mpsc::UnboundedReceiver<Message>,
     alarm: Alarm,
     lease: Duration,
-    held: HashMap<RunId, HeldRun>,
-    held_by_tenant: HashMap<TenantId, usize>,
+    held: HeldRuns,
     outbox: Outbox,
+    offer: Offer,
     next_renewal: Instant,
     may_have_work: bool,
     may_have_suspects: bool,
-}
-
-struct HeldRun {
-    tenant: TenantId,
-    lease_id: LeaseId,
-    renewed: Instant,
-    workflow: WorkflowId,
-    suspicion: Option<Suspicion>,
-    _slot: Slot,
 }
 
 impl Exchange {
@@ -65,6 +54,7 @@ impl Exchange {
         let (sender, messages) = mpsc::unbounded_channel();
         Self {
             lease: services.store.settings().lease.0,
+            held: HeldRuns::new(actors.clone()),
             partition,
             services,
             capacity,
@@ -72,9 +62,8 @@ impl Exchange {
             sender,
             messages,
             alarm: Alarm::default(),
-            held: HashMap::default(),
-            held_by_tenant: HashMap::default(),
             outbox: Outbox::default(),
+            offer: Offer::default(),
             next_renewal: Instant::now(),
             may_have_work: false,
             may_have_suspects: false,
@@ -96,6 +85,10 @@ impl Exchange {
             .services
             .store
             .watch_for_work(self.partition, move || drop(sender.send(Message::Work)));
+        let sender = self.sender();
+        let _hand_offs = (self.services.store).receive_hand_offs(self.partition, move |runs| {
+            drop(sender.send(Message::HandedOff(runs)))
+        });
         let (capacity, draining) = (self.capacity.clone(), self.services.draining.clone());
         loop {
             // Runs that are ready on this thread add their commits first.
@@ -106,12 +99,17 @@ impl Exchange {
             self.queue_renewals();
             let freed = capacity.freed();
             let is_draining = draining.is_cancelled();
-            let (has_commits, next_try) = (self.outbox.is_ready(), self.outbox.next_try());
-            let reservation = (!is_draining && (self.may_have_work || has_commits))
+            let mut batch = self.outbox.take_batch();
+            let has_called = self.commit_groups(&mut batch).await;
+            let reservation = (!is_draining && (self.may_have_work || !batch.is_empty()))
                 .then(|| self.reserve())
                 .flatten();
-            if has_commits || reservation.is_some() {
-                self.exchange(reservation).await;
+            let next_try =
+                self.outbox.next_try().into_iter().chain(self.offer.last_arrival()).min();
+            if !batch.is_empty() || reservation.is_some() {
+                self.exchange(batch, reservation).await;
+            } else if has_called {
+                self.fail_hopeless_runs();
             } else if is_draining && self.held.is_empty() && next_try.is_none() {
                 return;
             } else {
@@ -130,35 +128,19 @@ impl Exchange {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Work => self.may_have_work = true,
+            Message::HandedOff(handed_off) => self.take_over(handed_off),
+            Message::Demand => self.offer.note_demand(),
             Message::Suspects(has_suspects) => self.may_have_suspects = has_suspects,
-            Message::Abandon(lease_id) => drop(self.forget(&lease_id)),
+            Message::Abandon(lease_id) => _ = self.held.forget(&lease_id),
             Message::Commit(outgoing) => {
                 // Free the slot now, so that the call that carries this last commit can claim
                 // another run.
                 if !outgoing.commit.transition.keeps_lease() {
-                    self.forget(&outgoing.commit.lease_id);
+                    self.held.forget(&outgoing.commit.lease_id);
                 }
                 self.outbox.push(outgoing);
             }
         }
-    }
-
-    fn forget(&mut self, lease_id: &LeaseId) -> Option<HeldRun> {
-        let Entry::Occupied(entry) = self.held.entry(lease_id.run) else { return None };
-        let held = entry.get().lease_id.is_same(lease_id).then(|| entry.remove())?;
-        if let Entry::Occupied(mut count) = self.held_by_tenant.entry(held.tenant) {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
-            }
-        }
-        Some(held)
-    }
-
-    /// Has the run's actor stop it. Returns whether it was held.
-    fn stop(&mut self, lease_id: &LeaseId) -> bool {
-        let held = self.forget(lease_id);
-        held.map(|held| self.actors.stop_run(held.workflow, held.lease_id)).is_some()
     }
 
     /// Renews the leases that no commit has renewed lately. Most runs finish before they need this.
@@ -169,10 +151,7 @@ impl Exchange {
         }
         let age = (self.lease / 5).min(Duration::from_secs(1));
         self.next_renewal = now + age;
-        for held in self.held.values_mut().filter(|held| held.renewed + age <= now) {
-            held.renewed = now;
-            self.outbox.renew(held.tenant, &held.lease_id);
-        }
+        self.held.take_due(age).for_each(|(tenant, lease_id)| self.outbox.renew(tenant, lease_id));
         self.outbox.renew_deferred();
     }
 
@@ -182,8 +161,41 @@ impl Exchange {
         self.capacity.reserve(self.capacity.free().div_ceil(divisor).min(MAX_CLAIMS))
     }
 
-    async fn exchange(&mut self, reservation: Option<Reservation>) {
-        let batch = self.outbox.take_batch();
+    fn slots_to_offer(&self) -> usize {
+        let Services { store, budgets, draining, .. } = &*self.services;
+        // A hand-off cannot pass over a tenant, as a claim does.
+        let is_constrained = budgets.is_memory_scarce() || self.outbox.next_try().is_some();
+        if is_constrained || draining.is_cancelled() || !store.is_upgrade_finished() {
+            return 0;
+        }
+        Offer::slots_to_offer(&self.capacity, store.partition_count())
+    }
+
+    /// Takes the commits that groups accept out of the batch. Returns whether it made a call.
+    async fn commit_groups(&mut self, batch: &mut Vec<Outgoing>) -> bool {
+        let (store, slots) = (&self.services.store, self.slots_to_offer());
+        let commits = batch.iter().map(|outgoing| (outgoing.tenant, &outgoing.commit));
+        let call = store.prepare_group_commits(self.partition, commits, slots);
+        if call.is_empty() && !self.offer.needs_call(slots) {
+            return false;
+        }
+        let (sent_at, reply) = send_until_answered(|| store.commit_groups(&call)).await;
+        self.offer.note_sent(slots);
+        let Ok(reply) = reply.inspect_err(|error| tracing::error!(%error, "cannot commit groups"))
+        else {
+            return true;
+        };
+        let (expiry, mut is_committed) =
+            (self.expiry(sent_at, reply.now_ms), reply.is_committed.into_iter());
+        for outgoing in batch.extract_if(.., |_| is_committed.next() == Some(true)) {
+            self.confirm(outgoing, expiry, sent_at);
+        }
+        self.may_have_work |= reply.has_claimable_runs;
+        reply.soonest_timer.into_iter().for_each(|due_in| self.alarm.ring_in(due_in));
+        true
+    }
+
+    async fn exchange(&mut self, batch: Vec<Outgoing>, reservation: Option<Reservation>) {
         let suspects = (self.may_have_suspects && reservation.is_some())
             .then(|| self.capacity.suspects().begin_claim(self.capacity.total()))
             .flatten();
@@ -194,7 +206,7 @@ impl Exchange {
             free_slots: self.capacity.free(),
             suspects_held: suspects.as_ref().map_or(0, |claim| claim.held),
             suspects_allowed: suspects.as_ref().map_or(0, |claim| claim.allowed),
-            held: &self.held_by_tenant,
+            held: &self.held.by_tenant,
             passed_over: &passed_over,
         };
         let store = &self.services.store;
@@ -203,25 +215,18 @@ impl Exchange {
             batch.iter().map(|outgoing| &outgoing.commit),
             &claim_request,
         );
-        let (sent_at, exchanged) = loop {
-            let sent_at = Instant::now();
-            match store.exchange(&call).await {
-                Ok(exchanged) => break (sent_at, exchanged),
-                Err(error) if error.code == ErrorCode::Unavailable => {
-                    sleep(PAUSE_AFTER_ERROR).await
+        let (sent_at, exchanged) = match send_until_answered(|| store.exchange(&call)).await {
+            (sent_at, Ok(exchanged)) => (sent_at, exchanged),
+            (_, Err(error)) => {
+                tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
+                for outgoing in batch {
+                    self.held.stop(&outgoing.commit.lease_id);
                 }
-                Err(error) => {
-                    tracing::error!(%error, commits = batch.len(), "Redis refused a commit; its runs are left to their leases");
-                    for outgoing in batch {
-                        self.stop(&outgoing.commit.lease_id);
-                    }
-                    self.fail_hopeless_runs();
-                    self.may_have_work = false;
-                    return sleep(PAUSE_AFTER_ERROR).await;
-                }
+                self.fail_hopeless_runs();
+                self.may_have_work = false;
+                return sleep(PAUSE_AFTER_ERROR).await;
             }
         };
-        METRICS.exchange_seconds.observe(sent_at.elapsed().as_secs_f64());
         self.confirm_commits(batch, &exchanged, sent_at);
         self.fail_hopeless_runs();
         if let Some(due_in) = exchanged.soonest_timer {
@@ -230,8 +235,38 @@ impl Exchange {
         if let Some(reservation) = reservation {
             // Runs that could not be taken now wait for the next commit or sweep.
             self.may_have_work = exchanged.has_claimable_runs && !exchanged.claimed.is_empty();
-            self.start(exchanged, reservation, suspects, sent_at);
+            let ExchangeReply { claimed, now_ms, suspects: count, suspects_allowed: group, .. } =
+                exchanged;
+            if !claimed.is_empty() {
+                self.offer.note_demand();
+            }
+            let suspicions = claimed.iter().take(count).filter_map(|claimed| {
+                tracing::warn!(run_id = %claimed.lease_id.run, group, "trying a suspect: several workers died holding it");
+                Some(suspects.as_ref()?.add(group))
+            });
+            let suspicions = suspicions.collect();
+            self.start(claimed, reservation, suspicions, now_ms, sent_at);
         }
+    }
+
+    fn take_over(&mut self, HandedOff { now_ms, mut runs }: HandedOff) {
+        self.offer.note_used(runs.len());
+        METRICS.runs_handed_off.inc_by(runs.len() as u64);
+        // A tenth of the slots stays free for the tenants that hold few.
+        let room = self.capacity.free().saturating_sub(self.capacity.total().div_ceil(10));
+        let reservation = self.capacity.reserve(room.min(runs.len()));
+        for mut claimed in runs.split_off(reservation.as_ref().map_or(0, Reservation::len)) {
+            let back_to_queue = claimed.writer().commit(String::new(), &[], Transition::park(0, 0));
+            self.outbox.push(Outgoing::unconfirmed(claimed.tenant, back_to_queue));
+        }
+        if let Some(reservation) = reservation {
+            self.start(runs, reservation, Vec::new(), now_ms, Instant::now());
+        }
+    }
+
+    fn expiry(&self, sent_at: Instant, now_ms: u64) -> LeaseExpiry {
+        let ends_ms = now_ms + self.services.store.settings().lease.millis();
+        LeaseExpiry { ends: sent_at + self.lease, ends_ms, is_overdrawn: false }
     }
 
     fn confirm_commits(
@@ -240,12 +275,7 @@ impl Exchange {
         exchanged: &ExchangeReply,
         sent_at: Instant,
     ) {
-        let lease_ms = self.services.store.settings().lease.millis();
-        let expiry = LeaseExpiry {
-            ends: sent_at + self.lease,
-            ends_ms: exchanged.now_ms + lease_ms,
-            is_overdrawn: false,
-        };
+        let expiry = self.expiry(sent_at, exchanged.now_ms);
         for (outgoing, outcome) in batch.into_iter().zip(&exchanged.outcomes) {
             match outcome {
                 CommitOutcome::Accepted => self.confirm(outgoing, expiry, sent_at),
@@ -256,7 +286,7 @@ impl Exchange {
                     METRICS.commits_deferred.inc();
                     self.outbox.defer(outgoing);
                 }
-                CommitOutcome::LeaseLost if self.stop(&outgoing.commit.lease_id) => {
+                CommitOutcome::LeaseLost if self.held.stop(&outgoing.commit.lease_id) => {
                     METRICS.leases_lost.inc();
                     tracing::debug!(run_id = %outgoing.commit.lease_id.run, "the run is no longer this worker's");
                 }
@@ -272,17 +302,14 @@ impl Exchange {
         }
         let Some(confirm) = confirm else { return };
         confirm.send(expiry).ok();
-        if let Some(held) = self.held.get_mut(&commit.lease_id.run) {
-            held.renewed = sent_at;
-            held.suspicion.take_if(|_| commit.bytes() > 0);
-        }
+        self.held.note_commit(commit.lease_id.run, sent_at, commit.bytes() > 0);
     }
 
     /// A side effect whose result is dropped stays of unknown outcome, so a resume is safe.
     fn fail_hopeless_runs(&mut self) {
         let patience = self.services.quota_wait;
         for Outgoing { commit, tenant, .. } in self.outbox.take_hopeless(patience) {
-            self.stop(&commit.lease_id);
+            self.held.stop(&commit.lease_id);
             METRICS.runs_failed.inc();
             tracing::warn!(run_id = %commit.lease_id.run, %tenant, "a run failed for its tenant's storage quota");
             let message = format!(
@@ -296,44 +323,40 @@ impl Exchange {
         }
     }
 
+    /// The suspicions are those of the first runs.
     fn start(
         &mut self,
-        exchanged: ExchangeReply,
+        runs: Vec<Claimed>,
         mut reservation: Reservation,
-        suspects: Option<SuspectClaim>,
+        suspicions: Vec<Suspicion>,
+        now_ms: u64,
         sent_at: Instant,
     ) {
-        let (now_ms, claimed_at) = (exchanged.now_ms, Instant::now());
-        let mut assignments = Vec::with_capacity(exchanged.claimed.len());
-        for (index, claimed) in exchanged.claimed.into_iter().enumerate() {
-            let Some(_slot) = reservation.fill_one() else { break };
-            // This worker's earlier lease on the run expired unnoticed, and it has claimed the run
-            // again.
-            if let Some(earlier) = self.held.get(&claimed.lease_id.run) {
-                self.stop(&earlier.lease_id.clone());
-            }
-            let (tenant, workflow, lease_id) =
-                (claimed.tenant, claimed.workflow, claimed.lease_id.clone());
-            let suspicion = suspects.as_ref().filter(|_| index < exchanged.suspects).map(|claim| {
-                let group = exchanged.suspects_allowed;
-                tracing::warn!(run_id = %lease_id.run, group, "trying a suspect: several workers died holding it");
-                claim.add(group)
-            });
-            let held = HeldRun { tenant, lease_id, renewed: sent_at, workflow, suspicion, _slot };
-            self.held.insert(held.lease_id.run, held);
-            *self.held_by_tenant.entry(tenant).or_default() += 1;
-            let lease = Lease::new(&claimed, self.sender(), self.services.budgets.memory.clone());
+        let (claimed_at, mut suspicions) = (Instant::now(), suspicions.into_iter());
+        let mut assignments = Vec::with_capacity(runs.len());
+        for mut claimed in runs {
+            let Some(slot) = reservation.fill_one() else { break };
+            self.held.add(&claimed, slot, suspicions.next(), sent_at);
+            let lease =
+                Lease::new(&mut claimed, self.sender(), self.services.budgets.memory.clone());
             assignments.push(Assignment { claimed, lease, now_ms, claimed_at });
         }
         self.actors.assign(assignments);
     }
 }
 
-/// Runs are held here only if the loop has panicked or the worker is out of time.
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        for (_, held) in self.held.drain() {
-            self.actors.stop_run(held.workflow, held.lease_id);
+/// Also returns when the call that was answered was sent.
+async fn send_until_answered<Reply, Sending: Future<Output = Result<Reply>>>(
+    send: impl Fn() -> Sending,
+) -> (Instant, Result<Reply>) {
+    loop {
+        let sent_at = Instant::now();
+        match send().await {
+            Err(error) if error.code == ErrorCode::Unavailable => sleep(PAUSE_AFTER_ERROR).await,
+            reply => {
+                METRICS.exchange_seconds.observe(sent_at.elapsed().as_secs_f64());
+                return (sent_at, reply);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use flumen_budget::{Budget, Grant};
 use flumen_engine::{FinishedWrite, JournalUpdate};
 use flumen_model::protocol::TenantId;
-use flumen_store::{Claimed, Commit, LeaseId, Transition, Writer};
+use flumen_store::{Claimed, Commit, HandedOff, LeaseId, Transition, Writer};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -37,6 +37,9 @@ pub(super) enum Message {
     Commit(Outgoing),
     /// The run's task ended without releasing its lease, so stop renewing it and let it expire.
     Abandon(LeaseId),
+    HandedOff(HandedOff),
+    /// Runs are arriving, so this worker should offer its free slots.
+    Demand,
     /// There may be runs to claim.
     Work,
     /// Whether some of them are suspects.
@@ -71,7 +74,11 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(claimed: &Claimed, sender: ExchangeSender, memory: Budget<TenantId>) -> Self {
+    pub(super) fn new(
+        claimed: &mut Claimed,
+        sender: ExchangeSender,
+        memory: Budget<TenantId>,
+    ) -> Self {
         let writer = Mutex::new(claimed.writer());
         Self { tenant: claimed.tenant, writer, memory, sender: Some(sender) }
     }

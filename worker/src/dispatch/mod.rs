@@ -2,7 +2,9 @@
 
 mod capacity;
 mod exchange;
+mod held;
 mod lease;
+mod offer;
 mod outbox;
 mod relay;
 mod suspects;

@@ -55,12 +55,6 @@ impl Outbox {
         self.renewals.extend(firsts.map(|it| Outgoing::renewal(it.tenant, &it.commit.lease_id)));
     }
 
-    pub fn is_ready(&self) -> bool {
-        !self.renewals.is_empty()
-            || !self.turns.is_empty()
-            || self.next_try().is_some_and(|due| due <= Instant::now())
-    }
-
     pub fn next_try(&self) -> Option<Instant> {
         self.out_of_room.values().map(|tenant| tenant.next_try).min()
     }

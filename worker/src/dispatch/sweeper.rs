@@ -83,6 +83,9 @@ async fn sweep(
     if swept.has_claimable_runs || swept.has_suspects {
         sender.send(Message::Work).ok();
     }
+    if swept.has_groups {
+        sender.send(Message::Demand).ok();
+    }
     // Set first, so that a tick that cannot be fired holds up no timer.
     alarm.ring_in(swept.next_due.unwrap_or(POLL));
     let sharing = swept.tenants_to_share.iter().map(|tenant| store.update_shares(*tenant));

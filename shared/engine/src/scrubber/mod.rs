@@ -87,13 +87,24 @@ impl Scrubber {
 
     /// Like `find_in`, but most text need not be parsed.
     pub fn find_in_payload(&self, payload: &Payload) -> Option<Vec<String>> {
-        let is_clean = |json: &str| {
-            !json.contains('\\') && !json.contains(LINK_TOKEN_PREFIX) && !self.forms.may_be_in(json)
-        };
-        if self.is_idle() || payload.text().is_some_and(is_clean) {
+        if self.is_idle() || payload.text().is_some_and(|json| self.is_surely_clean(json)) {
             return None;
         }
         self.find_in(&payload.view())
+    }
+
+    /// It looks only at the text, so an escape makes it unsure.
+    fn is_surely_clean(&self, json: &str) -> bool {
+        self.is_idle()
+            || !(json.contains('\\')
+                || json.contains(LINK_TOKEN_PREFIX)
+                || self.forms.may_be_in(json))
+    }
+
+    pub(crate) fn scrub_payload(&self, payload: &mut Payload) {
+        if !self.is_idle() && !payload.text().is_some_and(|json| self.is_surely_clean(json)) {
+            payload.edit(|value| self.scrub(value));
+        }
     }
 
     pub fn scrub(&self, value: &mut Value) {

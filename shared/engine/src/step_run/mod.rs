@@ -5,10 +5,11 @@ mod closing;
 mod effects;
 mod pausing;
 
+use flumen_model::json_text::JsonText;
 use flumen_model::measure::Measure;
 use flumen_model::payload::Payload;
 use flumen_model::protocol::{self, MockError, StepError, StepErrorCode, StepId, StepStatus};
-use flumen_model::workflow::{Condition, Unresolved, credentials};
+use flumen_model::workflow::{Condition, StepType, Unresolved, credentials};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,7 @@ use crate::{Entry, Execution, Failure, FinishedWrite, PlanStep, StandIn, StepCal
 
 /// Results without side effects wait for the next commit, up to this much.
 const MAX_UNCOMMITTED_BYTES: usize = 64 << 10;
+const JSON_BODY: &str = "json";
 
 /// Why a step gave no output of its own.
 pub(crate) enum Fault {
@@ -79,6 +81,8 @@ pub(crate) struct StepRun<'a> {
     was_in_flight: bool,
     /// It counts the step's rendered options as the run's memory.
     pub rendered: Option<Rendered<'a>>,
+    /// An `http` step's `json`, if it was rendered straight to text.
+    pub json_text: Option<JsonText>,
     input_bytes: usize,
     /// The input is counted in the recorder's `open_bytes`.
     is_input_open: bool,
@@ -108,6 +112,7 @@ impl<'a> StepRun<'a> {
             inherited,
             finished_write: None,
             rendered: None,
+            json_text: None,
             input_bytes: 0,
             is_input_open: false,
         }
@@ -163,11 +168,21 @@ impl<'a> StepRun<'a> {
         }
         let mut recorder = self.execution.recorder.lock();
         let scope = self.scope(&recorder);
-        let options = match &self.frame.part_input {
-            Some(input) => input.options.clone(),
-            None => self.step.options.render(&scope).map_err(|gap| self.explain(gap, &scope))?,
+        let with_text = (self.step.step_type == StepType::Http)
+            .then(|| self.step.options.render_option_as_text(JSON_BODY, &scope));
+        // Its depth is only an upper bound, which must not be what fails the step.
+        let max_depth = self.execution.setup.limits.max_json_depth;
+        let with_text = with_text.flatten().filter(|(_, text)| text.measure().depth <= max_depth);
+        let (options, json_text) = match (&self.frame.part_input, with_text) {
+            (Some(input), _) => (input.options.clone(), None),
+            (None, Some((others, text))) => (others.into(), Some(text)),
+            (None, None) => {
+                (self.step.options.render(&scope).map_err(|gap| self.explain(gap, &scope))?, None)
+            }
         };
         let measure = Measure::of(&options);
+        let memory = measure.parsed_bytes() + json_text.as_ref().map_or(0, |it| it.as_str().len());
+        let measure = json_text.as_ref().map_or(measure, |text| measure.around(text.measure()));
         self.release_input(&mut recorder);
         self.check_size(
             "The step's input",
@@ -180,20 +195,27 @@ impl<'a> StepRun<'a> {
         for credential in credentials::redact_input(self.step.step_type, &mut input) {
             recorder.scrubber.hide(&credential);
         }
+        let mut input = match (input, &json_text) {
+            (Value::Object(others), Some(text)) => {
+                Payload::object_with_text(others, JSON_BODY, text)
+            }
+            (input, _) => Payload::measured(input, measure),
+        };
+        self.json_text = json_text;
         let unknown = self.entry.effect.as_mut().filter(|it| it.status == EffectStatus::Unknown);
         // The record cannot tell whether a hidden link or secret was the same in an earlier turn.
         let is_first_render = self.input_bytes == 0;
-        let may_differ =
-            unknown.is_some() && is_first_render && recorder.scrubber.find_in(&input).is_some();
-        recorder.scrubber.scrub(&mut input);
-        let mut input = Payload::measured(input, measure);
+        let may_differ = unknown.is_some()
+            && is_first_render
+            && recorder.scrubber.find_in_payload(&input).is_some();
+        recorder.scrubber.scrub_payload(&mut input);
         input.compact();
         if let Some(effect) = unknown {
             effect.has_other_input |= may_differ || input != self.entry.input;
         }
         (self.entry.input, self.input_bytes, self.is_input_open) = (input, measure.bytes, true);
         drop(recorder);
-        self.rendered = Some(self.execution.memory.count_rendered(measure.parsed_bytes()));
+        self.rendered = Some(self.execution.memory.count_rendered(memory));
         self.execution.report_memory();
         Ok(options)
     }

@@ -10,7 +10,7 @@ mod stop;
 mod wait;
 
 use flumen_model::payload::Payload;
-use flumen_model::workflow::StepType;
+use flumen_model::workflow::{HttpOptions, StepType};
 use serde_json::Value;
 
 use crate::Effect;
@@ -48,7 +48,11 @@ pub(crate) async fn perform(run: &mut StepRun<'_>, mut options: Value) -> Result
         StepType::Delay => Box::pin(delay::perform(run, options)).await,
         StepType::Wait => Box::pin(wait::perform(run, options)).await,
         StepType::Stop => stop::perform(run, options),
-        StepType::Http => Box::pin(run.perform_call(Effect::Http(run.decode(options)?))).await,
+        StepType::Http => {
+            let mut options: Box<HttpOptions> = run.decode(options)?;
+            options.json_text = run.json_text.take();
+            Box::pin(run.perform_call(Effect::Http(options))).await
+        }
         StepType::Email => Box::pin(run.perform_effect(Effect::Email(run.decode(options)?))).await,
         StepType::PlatformAction | StepType::Leaderboard => {
             Box::pin(member::perform(run, options)).await

@@ -213,7 +213,8 @@ impl Host for MemoryHost {
         let (now_ms, mut duration_ms) = (world.now_ms, 0);
         let answer = match effect {
             Effect::Http(options) => {
-                let body = options.json.unwrap();
+                let from_text = options.json_text.map(|it| it.as_str().parse().unwrap());
+                let body: Value = options.json.or(from_text).unwrap();
                 let label = body["label"].as_str().unwrap();
                 duration_ms = world.durations_ms.get(label).copied().unwrap_or(0);
                 world.receive(label, body["link"].as_str(), key).map(Into::into)

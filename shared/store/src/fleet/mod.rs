@@ -7,7 +7,7 @@ mod tenants;
 mod workers;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
 use std::time::Duration;
 
 use redis::FromRedisValue;
@@ -24,8 +24,8 @@ use super::link::Link;
 use super::{Args, Script, Store, StoreSettings, Subscription, Tag, Topology, args, script};
 use flumen_model::protocol::{Error, ErrorCode, Result, TenantId};
 
-/// Raised when older builds could no longer work beside this one.
-const FORMAT: u32 = 1;
+/// The store's format says which builds may work on it. Format 2 has packed runs and groups.
+const FORMAT: u32 = 2;
 const CLUSTER_PARTITIONS: u16 = 16;
 const CACHED_RECORDS: usize = 20_000;
 const REFRESH: Duration = Duration::from_secs(1);
@@ -33,8 +33,15 @@ const REFRESH: Duration = Duration::from_secs(1);
 static JOIN: &Script = script!(Hint, "fleet/join");
 static SET_PUBLIC_URL: &Script = script!(Hint, "fleet/set_public_url");
 
+/// What this process knows of the store. Both only ever rise.
+struct Layout {
+    /// 0 until Redis has been asked.
+    format: AtomicU32,
+    partition_count: AtomicU16,
+}
+
 pub(super) struct State {
-    partition_count: Arc<AtomicU16>,
+    layout: Arc<Layout>,
     tenants: ExpiringCache<TenantId, Arc<Tenant>>,
     /// By the token's hash.
     identities: ExpiringCache<[u8; 32], Identity>,
@@ -45,16 +52,17 @@ pub(super) struct State {
 }
 
 impl State {
-    /// Checks the store's format, and starts the task that keeps the partition count fresh.
+    /// Checks the store's format, and starts the task that keeps the layout fresh.
     pub async fn join(
         link: &Arc<Link>,
         settings: &StoreSettings,
         max_wait: Duration,
     ) -> Result<(Self, AbortOnDropHandle<()>)> {
         let default = if link.topology == Topology::Cluster { CLUSTER_PARTITIONS } else { 1 };
-        let partition_count = Arc::new(AtomicU16::new(settings.partitions.unwrap_or(default)));
+        let partition_count = settings.partitions.unwrap_or(default).into();
+        let layout = Arc::new(Layout { format: 0.into(), partition_count });
         let began = Instant::now();
-        while let Err(error) = exchange_count(link, &partition_count).await {
+        while let Err(error) = layout.exchange(link, 0).await {
             if error.code != ErrorCode::Unavailable || began.elapsed() >= max_wait {
                 return Err(error);
             }
@@ -62,7 +70,7 @@ impl State {
         let epoch = Epoch::default();
         let heard = epoch.clone();
         let state = Self {
-            partition_count: Arc::clone(&partition_count),
+            layout: Arc::clone(&layout),
             tenants: ExpiringCache::new(CACHED_RECORDS, &epoch),
             identities: ExpiringCache::new(CACHED_RECORDS, &epoch),
             workers: ExpiringCache::new(1, &epoch),
@@ -70,37 +78,51 @@ impl State {
             epoch,
             _changes: link.subscribe(Tag::Fleet, "changed", Arc::new(move |_| heard.advance())),
         };
-        let (link, count) = (Arc::clone(link), partition_count);
+        let link = Arc::clone(link);
         let upkeep = tokio::spawn(async move {
             loop {
                 sleep(REFRESH).await;
                 // The link reports outages.
-                exchange_count(&link, &count).await.ok();
+                layout.exchange(&link, 0).await.ok();
             }
         });
         Ok((state, AbortOnDropHandle::new(upkeep)))
     }
 }
 
-/// Sends the partition count that this process knows, so that a Redis that lost it gets it back,
-/// and adopts a higher one.
-async fn exchange_count(link: &Link, count: &AtomicU16) -> Result<()> {
-    let offer = args![FORMAT, count.load(Ordering::Relaxed)];
-    let (format, stored): (u32, u16) = link.call(JOIN, Tag::Fleet, &offer).await?;
-    if format > FORMAT {
-        return Err(Error::internal(format!(
-            "Redis holds data in store format {format}, and this Flumen reads up to format \
-             {FORMAT}. Run a newer Flumen."
-        )));
+impl Layout {
+    /// Sends what this process knows, so that a Redis that lost it gets it back, and adopts what is
+    /// higher there.
+    async fn exchange(&self, link: &Link, least_format: u32) -> Result<()> {
+        let least_format = self.format.load(Ordering::Relaxed).max(least_format);
+        let known = args![FORMAT, least_format, self.partition_count.load(Ordering::Relaxed)];
+        let (format, partition_count): (u32, u16) = link.call(JOIN, Tag::Fleet, &known).await?;
+        if format > FORMAT {
+            return Err(Error::internal(format!(
+                "Redis holds data in store format {format}, and this Flumen reads up to format \
+                 {FORMAT}. Run a newer Flumen."
+            )));
+        }
+        self.format.fetch_max(format, Ordering::Relaxed);
+        self.partition_count.fetch_max(partition_count, Ordering::Relaxed);
+        Ok(())
     }
-    count.fetch_max(stored, Ordering::Relaxed);
-    Ok(())
 }
 
 impl Store {
     /// From 1 to 256. It only ever rises.
     pub fn partition_count(&self) -> u16 {
-        self.inner.fleet.partition_count.load(Ordering::Relaxed)
+        self.inner.fleet.layout.partition_count.load(Ordering::Relaxed)
+    }
+
+    /// Until then, nothing is stored in a way that would break a process of the last release.
+    pub fn is_upgrade_finished(&self) -> bool {
+        self.inner.fleet.layout.format.load(Ordering::Relaxed) == FORMAT
+    }
+
+    /// Raises the store's format to this build's. Other processes follow within a second.
+    pub async fn finish_upgrade(&self) -> Result<()> {
+        self.inner.fleet.layout.exchange(&self.inner.link, FORMAT).await
     }
 
     /// Tells workers where callers reach the gateways, for the links that runs hand out.

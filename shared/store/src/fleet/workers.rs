@@ -51,6 +51,12 @@ pub struct WorkerInfo {
     pub tenants: Vec<TenantLoad>,
 }
 
+impl WorkerInfo {
+    pub fn is_of_older_release(&self) -> bool {
+        self.format < NEWEST_FORMAT
+    }
+}
+
 fn first_format() -> u32 {
     FIRST_FORMAT
 }

@@ -41,7 +41,7 @@ use flumen_model::protocol::Result;
 pub(super) struct Link {
     pub topology: Topology,
     pub replica_acks: u8,
-    key_prefix: String,
+    pub key_prefix: String,
     /// Empty until the monitor's first round.
     routes: RwLock<Vec<SlotRoute>>,
     generation: AtomicU64,

@@ -69,7 +69,7 @@ macro_rules! script {
     ($access:ident, $name:literal) => {{
         static SCRIPT: $crate::Script = $crate::Script::new(
             $crate::Access::$access,
-            include_str!(concat!(env!("OUT_DIR"), "/lua/", $name, ".lua")),
+            include_str!(concat!(env!("OUT_DIR"), "/trimmed/", $name, ".lua")),
         );
         &SCRIPT
     }};
@@ -85,6 +85,13 @@ impl Args {
     pub fn push(&mut self, value: impl ToRedisArgs) -> &mut Self {
         self.0.arg(value);
         self
+    }
+
+    pub fn push_or_empty(&mut self, value: Option<impl ToRedisArgs>) -> &mut Self {
+        match value {
+            Some(value) => self.push(value),
+            None => self.push(""),
+        }
     }
 
     /// As text, without the allocation of `to_string`.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::quota::{RETRY_AFTER, Share, quota_reached};
 use crate::{Args, Store};
-use flumen_model::protocol::{Error, ErrorCode, Partition, Result, Revision, WorkflowId};
+use flumen_model::protocol::{Error, ErrorCode, Partition, Result, Revision, TenantId, WorkflowId};
 use flumen_model::workflow::Workflow;
 
 const RETRY_AFTER_SUSPENSION: Duration = Duration::from_secs(60);
@@ -12,9 +12,10 @@ const RETRY_AFTER_SUSPENSION: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct AdmissionLimits {
     workflow: WorkflowId,
+    tenant: TenantId,
     revision: Revision,
     max_backlog: u64,
-    is_suspended: bool,
+    pub is_suspended: bool,
     share: Share,
 }
 
@@ -22,7 +23,14 @@ impl AdmissionLimits {
     pub fn write(&self, args: &mut Args) {
         // The script still recognises a suspended tenant's duplicates, and moves its schedules on.
         let max_backlog = if self.is_suspended { 0 } else { self.max_backlog };
-        args.push(self.workflow.to_string()).push(self.revision).push(max_backlog);
+        args.push_id(self.workflow.0).push(self.revision).push(max_backlog);
+        self.share.write(args);
+    }
+
+    /// The script looks for a part of the text of `Control`, because decoding all of it is slow.
+    pub fn write_for_hand_off(&self, args: &mut Args) {
+        let control = format!(r#""revision":{},"paused":false"#, self.revision);
+        args.push_id(self.workflow.0).push(control).push_id(self.tenant.0);
         self.share.write(args);
     }
 
@@ -60,6 +68,7 @@ impl Store {
         let most = self.limits().max_backlog;
         Ok(AdmissionLimits {
             workflow: workflow.id,
+            tenant: workflow.tenant,
             revision: workflow.revision,
             max_backlog: workflow.definition.settings.max_backlog.map_or(most, |own| own.min(most)),
             is_suspended,

@@ -55,6 +55,7 @@ pub struct RevisionEntry {
 struct Control {
     format: u32,
     tenant: TenantId,
+    /// A hand-off looks for the text of this and the next, so they must stay together.
     revision: Revision,
     paused: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

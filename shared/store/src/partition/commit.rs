@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::outcome;
+use super::packed::PackedRun;
 use super::run_data::Position;
+use super::run_meta::RunMeta;
 use crate::Args;
 use flumen_engine::{Outcome, SubscriptionChange};
 use flumen_model::protocol::RunId;
 
 /// Random, because a counter would repeat after a failover.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LeaseToken(pub(super) [u8; 16]);
 
 impl LeaseToken {
@@ -20,13 +22,18 @@ impl LeaseToken {
     }
 }
 
+pub(super) struct StoredMeta {
+    pub text: String,
+    pub parsed: RunMeta,
+}
+
 /// Identifies one lease on one run. It also carries the run's metadata and order, so that the
 /// script need not read them for each commit.
 #[derive(Clone)]
 pub struct LeaseId {
     pub run: RunId,
     pub token: LeaseToken,
-    pub(super) meta: Arc<str>,
+    pub(super) meta: Arc<StoredMeta>,
     /// When the run was accepted, in microseconds.
     pub order: u64,
 }
@@ -44,6 +51,7 @@ impl LeaseId {
             subscriptions: String::new(),
             transition: Transition::PROGRESS,
             run_bytes: 0,
+            packed: None,
         }
     }
 }
@@ -54,6 +62,8 @@ pub struct Writer {
     pub(super) chunks: Position,
     pub(super) last_written: Option<usize>,
     pub(super) run_bytes: usize,
+    /// Set for as long as the run can stay in its group.
+    pub(super) packed: Option<PackedRun>,
 }
 
 impl Writer {
@@ -68,7 +78,7 @@ impl Writer {
             SubscriptionChange::Open(subscription) => format!("+{subscription}\n"),
             SubscriptionChange::Withdraw(subscription) => format!("-{subscription}\n"),
         };
-        let subscriptions = subscriptions.iter().map(line).collect();
+        let subscriptions: String = subscriptions.iter().map(line).collect();
         let previous_chunk = self.last_written;
         self.run_bytes += chunk.len();
         let chunk = (!chunk.is_empty()).then(|| {
@@ -77,7 +87,16 @@ impl Writer {
             (self.chunks.count, chunk)
         });
         let (lease_id, run_bytes) = (self.lease_id.clone(), self.run_bytes);
-        Commit { lease_id, previous_chunk, chunk, subscriptions, transition, run_bytes }
+        let packed = self.packed.take().filter(|_| subscriptions.is_empty());
+        let packed = packed.and_then(|run| run.with_chunk(chunk.as_ref()));
+        let packed = packed.and_then(|run| match &transition.0 {
+            Kind::Progress => Some(self.packed.insert(run).clone()),
+            Kind::Finish { result, spilled, error_code: None } if spilled.is_empty() => {
+                run.succeeded(lease_id.order, run_bytes + result.len(), result)
+            }
+            Kind::Finish { .. } | Kind::Park { .. } => None,
+        });
+        Commit { lease_id, previous_chunk, chunk, subscriptions, transition, run_bytes, packed }
     }
 }
 
@@ -90,6 +109,8 @@ pub struct Commit {
     /// As `change_subscriptions` in `lua/includes/subscriptions.lua` takes them.
     subscriptions: String,
     run_bytes: usize,
+    /// The whole run after this commit, if its group can take the commit.
+    pub(super) packed: Option<PackedRun>,
 }
 
 /// What happens to the run when the commit is applied.
@@ -133,20 +154,31 @@ impl Commit {
     /// Ends the run in place of this commit, whose chunk is then never stored.
     pub fn into_failure(self, outcome: Outcome) -> Self {
         let run_bytes = self.run_bytes - self.chunk.as_ref().map_or(0, |(_, text)| text.len());
-        Self { chunk: None, transition: Transition::finish(outcome), run_bytes, ..self }
+        Self {
+            chunk: None,
+            transition: Transition::finish(outcome),
+            run_bytes,
+            packed: None,
+            ..self
+        }
     }
 
     pub fn bytes(&self) -> usize {
         self.chunk.as_ref().map_or(0, |(_, text)| text.len()) + self.transition.bytes()
     }
 
+    /// The stored outcome, if the run ends.
+    pub(super) fn result(&self) -> Option<&str> {
+        match &self.transition.0 {
+            Kind::Finish { result, .. } => Some(result),
+            Kind::Progress | Kind::Park { .. } => None,
+        }
+    }
+
     pub(super) fn write(&self, args: &mut Args) {
         let LeaseId { run, token, meta, order } = &self.lease_id;
-        args.push_id(run.0).push(&token.0[..]).push(&**meta);
-        match self.previous_chunk {
-            Some(number) => args.push(number),
-            None => args.push(""),
-        };
+        args.push_id(run.0).push(&token.0[..]).push(&meta.text);
+        args.push_or_empty(self.previous_chunk);
         match &self.chunk {
             Some((number, text)) => args.push(number).push(text),
             None => args.push("").push(""),

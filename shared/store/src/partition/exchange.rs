@@ -1,18 +1,19 @@
 //! A worker's one round trip with a partition: commit, then claim.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::claims::Claims;
 use super::commit::LeaseToken;
-use super::run_data::Position;
-use super::run_hash::Fields;
-use super::run_meta::RunMeta;
+use super::timers::due_in;
 use super::waiters::Listener;
-use super::{Commit, LeaseId, NEWEST_FORMAT, Writer, decode, encode, parse};
+use super::{Claimed, Commit, NEWEST_FORMAT, encode};
 use crate::{Args, Store, args, script};
-use flumen_model::protocol::{Partition, Result, Revision, TenantId, WorkflowId};
+use flumen_model::protocol::{Partition, Result, TenantId};
+
+/// The runs that are leased alone, their large triggers, and the members and texts of the group.
+type ClaimedTexts = (Vec<String>, Vec<String>, String, Vec<String>);
 
 /// How many runs a worker wants to claim, and what it holds already.
 pub struct ClaimRequest<'a> {
@@ -58,69 +59,6 @@ pub enum CommitOutcome {
     NoRoom,
 }
 
-pub struct Claimed {
-    pub lease_id: LeaseId,
-    pub tenant: TenantId,
-    pub workflow: WorkflowId,
-    pub revision: Revision,
-    pub(super) fields: Fields,
-}
-
-impl Claimed {
-    pub fn writer(&self) -> Writer {
-        let (run_bytes, count) = self.fields.size();
-        let chunks = Position { count, ..Position::default() };
-        Writer { lease_id: self.lease_id.clone(), chunks, last_written: None, run_bytes }
-    }
-
-    pub fn stored_bytes(&self) -> usize {
-        self.fields.size().0
-    }
-
-    /// It came without its payloads.
-    pub fn is_large(&self) -> bool {
-        self.fields.is_partial()
-    }
-}
-
-/// Skips a run that cannot be read, so that it does not hold up the others. Its lease expires, and
-/// after several tries it fails.
-fn read_claims(texts: &[String], triggers: Vec<String>, token: LeaseToken) -> Vec<Claimed> {
-    let (mut claims, mut triggers) = (Vec::with_capacity(texts.len()), triggers.into_iter());
-    for text in texts {
-        match read_claim(text, &mut triggers, token, claims.last()) {
-            Ok(claimed) => claims.push(claimed),
-            Err(error) => tracing::error!(%error, "cannot take up a run"),
-        }
-    }
-    claims
-}
-
-fn read_claim(
-    text: &str,
-    large_triggers: &mut impl Iterator<Item = String>,
-    token: LeaseToken,
-    previous: Option<&Claimed>,
-) -> Result<Claimed> {
-    let mut lines = text.split('\n');
-    let [tenant, order, id] = [(); 3].map(|()| lines.next_back().unwrap_or_default());
-    let mut fields = Fields::from_pairs(lines);
-    if fields.trigger.as_deref() == Some("") {
-        fields.trigger = large_triggers.next();
-    }
-    let (meta, workflow, revision) = match previous {
-        Some(last) if *last.lease_id.meta == fields.meta => {
-            (Arc::clone(&last.lease_id.meta), last.workflow, last.revision)
-        }
-        _ => {
-            let RunMeta { workflow, revision, .. } = decode(&fields.meta)?;
-            (fields.meta.as_str().into(), workflow, revision)
-        }
-    };
-    let lease_id = LeaseId { run: parse(id)?, token, meta, order: parse(order)? };
-    Ok(Claimed { lease_id, tenant: parse(tenant)?, workflow, revision, fields })
-}
-
 impl Store {
     pub fn prepare_exchange<'a>(
         &self,
@@ -154,18 +92,14 @@ impl Store {
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<ExchangeReply> {
         let script = script!(Finish, "partition/exchange");
-        let reply: (u64, u64, bool, usize, usize, String, Vec<String>, Vec<String>) =
+        let reply: (u64, u64, bool, usize, usize, String, ClaimedTexts) =
             self.call(script, exchange.partition.into(), &exchange.args).await?;
-        let (
-            now_ms,
-            timer,
-            has_claimable_runs,
-            suspects,
-            suspects_allowed,
-            outcomes,
-            claims,
-            triggers,
-        ) = reply;
+        let (now_ms, timer, has_claimable_runs, suspects, suspects_allowed, outcomes, texts) =
+            reply;
+        let (single_runs, large_triggers, members, packed_runs) = texts;
+        let mut claims = Claims::new(exchange.token);
+        claims.add_single_runs(&single_runs, large_triggers);
+        claims.add_group(&members, packed_runs, now_ms);
         let outcome = |code| match code {
             b'1' => CommitOutcome::Accepted,
             b'2' => CommitOutcome::NoRoom,
@@ -174,12 +108,12 @@ impl Store {
         };
         Ok(ExchangeReply {
             now_ms,
-            soonest_timer: (timer > 0).then(|| Duration::from_millis(timer.saturating_sub(now_ms))),
+            soonest_timer: due_in(timer, now_ms),
             has_claimable_runs,
             suspects,
             suspects_allowed,
             outcomes: outcomes.bytes().map(outcome).collect(),
-            claimed: read_claims(&claims, triggers, exchange.token),
+            claimed: claims.runs,
         })
     }
 

@@ -1,65 +1,23 @@
 //! Accepting events. Those that arrive together share one script call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
-use serde_json::Value;
 
 use super::admission::AdmissionLimits;
+use super::event::{Event, NewRun, SharedArgs, Storage};
 use super::flow_keys::FlowKeys;
+use super::hand_off::NextTry;
 use super::retries::{RetryCause, RetryOutcome, RetryRequest};
-use super::run_meta::RunMeta;
-use super::search_values::{SearchKeys, searchable};
-use super::{Head, PerPartition, RetryMode, Ticket, encode, parse};
+use super::search_values::SearchKeys;
+use super::{PerPartition, RetryMode, Ticket, encode, parse};
 use crate::{Args, Batcher, Store, script};
-use flumen_model::crypto::fingerprint;
-use flumen_model::duration::millis;
-use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId, RunSource};
-use flumen_model::workflow::{StepType, Workflow};
+use flumen_model::protocol::{Error, ErrorCode, Partition, Result, RunId};
+use flumen_model::workflow::Workflow;
 
 const MAX_EVENTS: usize = 256;
 const MAX_BYTES: usize = 2 << 20;
-/// A caller whose notification is lost finds the answer by polling.
-const SHORTEST_RESPONSE_MS: u64 = 5_000;
-
-pub struct NewRun {
-    pub trigger: Value,
-    pub source: RunSource,
-    pub dedupe: Option<Dedupe>,
-    /// What the sender calls the event. It can be searched for.
-    pub event_id: Option<String>,
-    pub batch: Option<BatchRecord>,
-    /// What is amiss with the event, for whoever reads the run.
-    pub warning: Option<String>,
-}
-
-impl NewRun {
-    pub fn new(trigger: Value, source: RunSource, dedupe: Option<Dedupe>) -> Self {
-        Self { trigger, source, dedupe, event_id: None, batch: None, warning: None }
-    }
-
-    pub fn is_answered_by_step(&self, workflow: &Workflow) -> bool {
-        self.source == RunSource::Webhook && workflow.definition.has_step_of_type(StepType::Respond)
-    }
-}
-
-pub struct BatchRecord {
-    pub batch_id: String,
-    pub record_id: Option<String>,
-}
-
-/// How duplicates are recognized. `key` is any text, and is scoped to one workflow.
-pub enum Dedupe {
-    Window {
-        key: String,
-        window: Duration,
-    },
-    /// The key is reserved until the run ends.
-    WhileRunning {
-        key: String,
-    },
-}
 
 pub enum Admission {
     Accepted(Ticket),
@@ -74,24 +32,9 @@ pub enum Admission {
 }
 
 #[derive(Default)]
-pub(super) struct Batchers(PerPartition<Batcher<Event, EventOutcome>>);
-
-struct Event {
-    shared: GroupArgs,
-    id: RunId,
-    head: String,
-    trigger: String,
-    /// Empty if the event is not deduplicated.
-    fingerprint: String,
-}
-
-/// The arguments that consecutive events usually share. They are sent once for each such group.
-#[derive(PartialEq)]
-struct GroupArgs {
-    limits: AdmissionLimits,
-    meta: RunMeta,
-    window_ms: Option<u64>,
-    finds_failed: bool,
+pub(super) struct State {
+    batchers: PerPartition<Batcher<Event, Result<EventOutcome>>>,
+    next_hand_offs: PerPartition<NextTry>,
 }
 
 enum EventOutcome {
@@ -149,7 +92,11 @@ impl Store {
             .iter()
             .map(|run| Event::new(self, workflow, limits, &keys, &search_keys, run))
             .collect();
-        events.iter_mut().for_each(|event| event.shared.finds_failed = redo.is_some());
+        for SharedArgs { finds_failed, storage, .. } in events.iter_mut().map(|it| &mut it.shared) {
+            *finds_failed = redo.is_some();
+            // Many at once go through the queue, where they keep their order and take turns.
+            *storage = Storage::Packed.min(*storage);
+        }
         let keys: Vec<_> =
             events.iter().map(|event| (event.id, event.fingerprint.clone())).collect();
         let mut outcomes = join_all(events.into_iter().map(|event| self.submit(event))).await;
@@ -215,7 +162,7 @@ impl Store {
 
     fn submit(&self, event: Event) -> impl Future<Output = Result<EventOutcome>> + use<> {
         let partition = event.id.partition();
-        let batcher = self.inner.partitions.intake.0.get(partition, || {
+        let batcher = self.inner.partitions.intake.batchers.get(partition, || {
             let inner = Arc::downgrade(&self.inner);
             Batcher::new(self.runtime(), MAX_EVENTS, MAX_BYTES, move |events| {
                 let store = inner.upgrade().map(|inner| Store { inner });
@@ -228,35 +175,57 @@ impl Store {
             })
         });
         let bytes = event.trigger.len();
-        batcher.submit(event, bytes)
+        batcher.submit(event, bytes).map(Result::flatten)
     }
 
     async fn send_events(
         &self,
         partition: Partition,
         events: Vec<Event>,
-    ) -> Result<Vec<EventOutcome>> {
+    ) -> Result<Vec<Result<EventOutcome>>> {
+        let next_try = self.inner.partitions.intake.next_hand_offs.get(partition, NextTry::default);
+        let is_handed_off = self.hand_off(partition, &events, next_try).await?;
+        let rest: Vec<_> =
+            events.iter().zip(&is_handed_off).filter(|(_, is)| !**is).map(|(it, _)| it).collect();
+        let mut outcomes = match self.queue_events(partition, &rest).await {
+            Ok(outcomes) => outcomes,
+            Err(error) if rest.len() == events.len() => return Err(error),
+            Err(error) => rest.iter().map(|_| Err(error.clone())).collect(),
+        }
+        .into_iter();
+        let outcome = |is_handed_off| match is_handed_off {
+            true => Some(Ok(EventOutcome::Accepted)),
+            false => outcomes.next(),
+        };
+        Ok(is_handed_off.into_iter().map_while(outcome).collect())
+    }
+
+    async fn queue_events(
+        &self,
+        partition: Partition,
+        events: &[&Event],
+    ) -> Result<Vec<Result<EventOutcome>>> {
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
         let mut args = Args::default();
-        for group in events.chunk_by(|left, right| left.shared == right.shared) {
-            let GroupArgs { limits, meta, window_ms, finds_failed } = &group[0].shared;
+        for set in events.chunk_by(|left, right| left.shared == right.shared) {
+            let SharedArgs { limits, meta, window_ms, finds_failed, storage } = &set[0].shared;
             limits.write(&mut args);
-            args.push(group.len()).push(encode(meta));
+            args.push(set.len()).push(encode(meta));
             match window_ms {
                 Some(window_ms) => args.push(window_ms),
                 None => args.push(if meta.flight.is_some() { "flight" } else { "" }),
             };
-            args.push(finds_failed);
-            for Event { id, head, trigger, fingerprint, .. } in group {
+            args.push(finds_failed).push(*storage != Storage::Hash);
+            for Event { id, head, trigger, fingerprint, .. } in set {
                 args.push_id(id.0).push(head).push(trigger).push(fingerprint);
             }
         }
         let script = script!(Write, "partition/accept");
         let outcomes: String = self.call(script, partition.into(), &args).await?;
-        outcomes
-            .split('\n')
-            .zip(&events)
-            .map(|(outcome, event)| EventOutcome::read(outcome, &event.shared.limits))
-            .collect()
+        let outcomes = outcomes.split('\n').zip(events);
+        Ok(outcomes.map(|(text, event)| EventOutcome::read(text, &event.shared.limits)).collect())
     }
 }
 
@@ -267,53 +236,6 @@ fn admit(outcome: Result<EventOutcome>, ticket: Ticket) -> Result<Admission> {
         Ok(EventOutcome::Other(admission)) => Ok(admission),
         Err(error) if error.code == ErrorCode::BacklogFull => Ok(Admission::Refused(error)),
         Err(error) => Err(error),
-    }
-}
-
-impl Event {
-    fn new(
-        store: &Store,
-        workflow: &Workflow,
-        limits: AdmissionLimits,
-        keys: &FlowKeys<'_>,
-        search_keys: &SearchKeys,
-        run: &NewRun,
-    ) -> Self {
-        let mut head =
-            Head { search_keys: search_keys.values(&run.trigger), ..Head::new(run.source) };
-        head.warning.clone_from(&run.warning);
-        head.is_unreported = run.source == RunSource::RunFailed;
-        let meta = RunMeta { unreported: head.is_unreported, ..keys.meta(&run.trigger) };
-        let mut shared = GroupArgs { limits, meta, window_ms: None, finds_failed: false };
-        if let Some(BatchRecord { batch_id, record_id }) = &run.batch {
-            shared.meta.batch = Some(RunMeta::batch_fingerprint(batch_id));
-            (head.batch_id, head.record_id) = (Some(batch_id.clone()), record_id.clone());
-        }
-        let seen = |kind: &str, key: &str| {
-            fingerprint(&[workflow.id.0.as_bytes(), kind.as_bytes(), key.as_bytes()])
-        };
-        let fingerprint = match &run.dedupe {
-            Some(Dedupe::Window { key, window }) => {
-                shared.window_ms = Some(millis(*window).max(1));
-                head.dedupe = run.event_id.as_deref().and_then(searchable);
-                seen("event", key)
-            }
-            Some(Dedupe::WhileRunning { key }) => {
-                shared.meta.flight.insert(seen("flight", key)).clone()
-            }
-            None => String::new(),
-        };
-        if run.is_answered_by_step(workflow) {
-            let for_caller = store.limits().keep_result_for.millis().max(SHORTEST_RESPONSE_MS);
-            head.response_kept_ms = Some(shared.window_ms.unwrap_or(0).max(for_caller));
-        }
-        Self {
-            shared,
-            id: RunId::mint(workflow.id.partition()),
-            head: encode(&head),
-            trigger: encode(&run.trigger),
-            fingerprint,
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use flumen_model::workflow::Workflow;
 use serde::{Deserialize, Serialize};
 
 use super::run_meta::RunMeta;
-use super::{Claimed, Head, decode};
+use super::{Claimed, Head};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Lineage {
@@ -40,7 +40,7 @@ pub struct Parent {
 impl Parent {
     pub fn new(claimed: &Claimed, head: &Head) -> Result<Self> {
         let (id, RunMeta { workflow, lane, .. }) =
-            (claimed.lease_id.run, decode(&claimed.lease_id.meta)?);
+            (claimed.lease_id.run, claimed.lease_id.meta.parsed.clone());
         let mut lineage =
             head.lineage.as_deref().cloned().unwrap_or_else(|| Lineage::only_parent(id));
         lineage.parent = id;

@@ -3,19 +3,24 @@
 mod admission;
 mod changes;
 mod children;
+mod claims;
 mod commands;
 mod commit;
 mod directory;
+mod event;
 mod exchange;
 mod failure_reports;
 mod fair_cache;
 mod flow_keys;
 mod format;
+mod group_commits;
+mod hand_off;
 mod history;
 mod intake;
 mod large_runs;
 mod lineage;
 mod outcome;
+mod packed;
 mod relay;
 mod responses;
 mod results;
@@ -38,12 +43,16 @@ use std::str::FromStr;
 
 pub use changes::{Committed, RevisionEntry};
 pub use children::Called;
+pub use claims::Claimed;
 pub use commands::Delivery;
 pub use commit::{Commit, LeaseId, Transition, Writer};
-pub use exchange::{ClaimRequest, Claimed, CommitOutcome, Exchange, ExchangeReply};
+pub use event::{BatchRecord, Dedupe, NewRun};
+pub use exchange::{ClaimRequest, CommitOutcome, Exchange, ExchangeReply};
 pub(crate) use format::{FIRST_FORMAT, NEWEST_FORMAT};
+pub use group_commits::{GroupCommits, GroupCommitsReply, OFFER_LASTS};
+pub use hand_off::HandedOff;
 pub use history::{Erased, RunFilter};
-pub use intake::{Admission, BatchRecord, Dedupe, NewRun};
+pub use intake::Admission;
 pub use large_runs::JOURNAL_MEMORY_FACTOR;
 pub use lineage::Parent;
 pub use relay::Relayed;
@@ -68,7 +77,7 @@ use flumen_model::protocol::{Partition, Result};
 pub(crate) struct State {
     workflows: workflows::Cache,
     large_runs: large_runs::State,
-    intake: intake::Batchers,
+    intake: intake::State,
     results: results::Inbox,
     replies: commands::Inbox,
     topic_partitions: topics::Partitions,

@@ -25,6 +25,8 @@ pub struct SweepReply {
     pub next_due: Option<Duration>,
     pub has_claimable_runs: bool,
     pub has_suspects: bool,
+    /// Some worker holds a group, so runs are arriving.
+    pub has_groups: bool,
     pub ticks: Vec<DueTick>,
     /// Their storage has changed much, so call [`Store::update_shares`] for each.
     pub tenants_to_share: Vec<TenantId>,
@@ -48,10 +50,10 @@ impl Store {
         args.push(self.limits().keep_succeeded_runs).push(self.limits().keep_failed_runs);
         args.push(self.has_history());
         let script = script!(Hint, "partition/sweep");
-        let reply: (u64, u64, bool, bool, Vec<String>, Vec<String>, u64) =
+        let reply: (u64, u64, [bool; 3], Vec<String>, Vec<String>, u64) =
             self.call(script, partition.into(), &args).await?;
-        let (now, next_due, has_claimable_runs, has_suspects, ticks, tenants, dropped_for_room) =
-            reply;
+        let (now, next_due, in_use, ticks, tenants, dropped_for_room) = reply;
+        let [has_claimable_runs, has_suspects, has_groups] = in_use;
         let tick = |[workflow, due]: &[String; 2]| {
             Ok(DueTick {
                 workflow: parse(workflow)?,
@@ -60,9 +62,10 @@ impl Store {
             })
         };
         Ok(SweepReply {
-            next_due: (next_due > 0).then(|| Duration::from_millis(next_due.saturating_sub(now))),
+            next_due: due_in(next_due, now),
             has_claimable_runs,
             has_suspects,
+            has_groups,
             tenants_to_share: tenants.iter().map(|id| parse(id)).collect::<Result<_>>()?,
             dropped_for_room,
             ticks: ticks.as_chunks().0.iter().map(tick).collect::<Result<_>>()?,
@@ -107,6 +110,11 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// Scripts give 0 for no timer.
+pub(super) fn due_in(due_ms: u64, now_ms: u64) -> Option<Duration> {
+    (due_ms > 0).then(|| Duration::from_millis(due_ms.saturating_sub(now_ms)))
 }
 
 /// A tick that gets a run, and how many before it got none.

@@ -20,6 +20,8 @@ pub(super) struct Body {
 pub(super) fn take(options: &mut HttpOptions, key: &str) -> Result<Option<Body>, Failure> {
     let (content_type, bytes) = if let Some(json) = options.json.take() {
         ("application/json".into(), serde_json::to_vec(&json).expect("a value serializes"))
+    } else if let Some(text) = options.json_text.take() {
+        ("application/json".into(), text.into_string().into())
     } else if let Some(form) = options.form.take() {
         ("application/x-www-form-urlencoded".into(), encode_form(&form).into())
     } else if let Some(text) = options.text.take() {

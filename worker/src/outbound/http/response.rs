@@ -12,8 +12,9 @@ use encoding_rs::{Encoding, UTF_8};
 use flumen_engine::{Delivery, Failure};
 use flumen_model::data::{file, xml};
 use flumen_model::json::is_deeper_than;
+use flumen_model::json_text::JsonText;
 use flumen_model::limits::{Limits, describe_excess};
-use flumen_model::payload::Payload;
+use flumen_model::payload::{LARGE_PAYLOAD_BYTES, Payload};
 use flumen_model::protocol::{StepError, StepErrorCode};
 use flumen_model::workflow::{BodyForm, Object};
 use http::header::{CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
@@ -85,6 +86,9 @@ pub(super) async fn read(
     }
     let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
     if let Some(text) = decode(&body, &content_type) {
+        if let Some(json) = large_json(&text, &content_type, limits) {
+            return Ok(Payload::object_with_text(output, "body", &json));
+        }
         return Ok(Payload::object_with(output, "body", parse(text, &content_type, limits)?));
     }
     output.insert("body".into(), STANDARD.encode(&body).into());
@@ -110,6 +114,7 @@ pub(in crate::outbound) async fn read_bytes<'a>(
     {
         let length = declared.filter(|_| !is_compressed).and_then(|length| length.try_into().ok());
         reserved = Some(memory.reserve(length.unwrap_or(limit).min(limit)).await);
+        body.reserve_exact(length.unwrap_or(0).min(limit).saturating_sub(body.len()));
         read_up_to(&mut incoming, &mut body, limit, url).await?;
     }
     let body = inflate(body, &head.headers, limit, url)?;
@@ -210,12 +215,23 @@ fn decode<'a>(body: &'a [u8], content_type: &str) -> Option<Cow<'a, str>> {
 }
 
 /// Many servers label JSON as something else, so an object or a list is taken at its word.
+fn may_be_json(text: &str, content_type: &str) -> bool {
+    content_type.contains("json") || text.trim_start().starts_with(['{', '['])
+}
+
+/// Goes through the text only once, and builds nothing. `parse` deals with all else.
+fn large_json(text: &str, content_type: &str, limits: &Limits) -> Option<JsonText> {
+    let is_candidate = text.len() >= LARGE_PAYLOAD_BYTES && may_be_json(text, content_type);
+    let json = is_candidate.then(|| JsonText::check(text).ok())??;
+    (json.measure().depth <= limits.max_json_depth).then_some(json)
+}
+
 fn parse(text: Cow<'_, str>, content_type: &str, limits: &Limits) -> Result<Payload, Failure> {
     let is_declared = content_type.contains("json");
     if text.is_empty() {
         return Ok(Payload::default());
     }
-    if is_declared || text.trim_start().starts_with(['{', '[']) {
+    if may_be_json(&text, content_type) {
         if !is_deeper_than(&text, limits.max_json_depth) {
             if let Ok(json) = Payload::read(&text) {
                 return Ok(json);

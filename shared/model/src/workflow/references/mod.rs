@@ -23,6 +23,7 @@ pub(super) use template::{TextForm, Use};
 
 use crate::data::DataError;
 use crate::data::document::parse_body;
+use crate::payload::Payload;
 use crate::protocol::arguments::{describe_type, did_you_mean, list};
 use crate::protocol::{StepError, StepErrorCode, StepId};
 
@@ -38,6 +39,11 @@ pub enum Absent {
 /// The values that a step can see.
 pub trait Scope {
     fn lookup(&self, root: &Root) -> Result<Cow<'_, Value>, Absent>;
+
+    /// The root's value, if it is large, is held as text, and is not gone through again for each pass of a loop.
+    fn large_text(&self, _: &Root) -> Option<&Payload> {
+        None
+    }
 
     /// Reads a body that came as text. A scope that serves many references caches the result.
     fn parse_body(&self, text: &str) -> Result<Option<Arc<Value>>, DataError> {

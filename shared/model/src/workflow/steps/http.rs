@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Kind, SideEffect, invalid_option, is_given};
 use crate::data::file::File;
+use crate::json_text::JsonText;
 use crate::limits::Limits;
 use crate::protocol::arguments::{child_path, quote, schema_of};
 use crate::protocol::{Error, Result};
@@ -64,6 +65,9 @@ pub struct HttpOptions {
     pub auth: Option<Auth>,
     /// A JSON body.
     pub json: Option<Value>,
+    /// It stands for `json` when that was rendered straight to text.
+    #[serde(skip)]
+    pub json_text: Option<JsonText>,
     /// A form body. Nested keys are sent as a[b].
     pub form: Option<Object>,
     /// A text body.
@@ -85,7 +89,8 @@ pub struct HttpOptions {
 
 impl HttpOptions {
     pub fn method(&self) -> Method {
-        let has_body = self.json.is_some() || self.form.is_some() || self.text.is_some();
+        let has_body = self.json.is_some() || self.json_text.is_some();
+        let has_body = has_body || self.form.is_some() || self.text.is_some();
         let has_body = has_body || self.file.is_some() || self.multipart.is_some();
         self.method.unwrap_or(if has_body { Method::Post } else { Method::Get })
     }

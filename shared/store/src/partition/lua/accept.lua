@@ -1,12 +1,13 @@
 -- Accepts events: dedupes, stores and queues each.
--- Arguments: groups. A group is the admission limits, a count, the runs' metadata, how to dedupe ('' for not at all,
---   'flight' until the run ends, or a window in ms) and whether to look for failed runs; then for each event its run
---   id, head, trigger and fingerprint or ''.
+-- Arguments: sets of events. A set is the admission limits, a count, the runs' metadata, how to dedupe ('' for not at
+--   all, 'flight' until the run ends, or a window in ms), whether to look for failed runs and whether to pack the new
+--   ones; then for each event its run id, head, trigger and fingerprint or ''.
 -- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN', or 'failed RUN'
 --   for a duplicate whose newest run can be resumed.
--- include: clock, numbers, keys, runs, changes, admit, dedupe
+-- include: clock, numbers, keys, runs, packed, changes, admit, dedupe
 
-local GROUP_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 4, 4
+local SET_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 5, 4
+local packed = {}
 
 local function duplicate_of(first, finds_failed)
   local run = finds_failed and load_run(first)
@@ -14,27 +15,33 @@ local function duplicate_of(first, finds_failed)
   return run and awaits_retry(run) and 'failed ' .. run.id or 'duplicate ' .. first
 end
 
-local function accept(group, at)
-  local id, trigger, workflow = ARGV[at], ARGV[at + 2], group.workflow
-  if group.is_resent and redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
+local function accept(set, at)
+  local id, trigger, workflow = ARGV[at], ARGV[at + 2], set.workflow
+  if set.is_resent and redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
   if not workflow then return 'stale' end
   local refused = refusal_reason(workflow, #trigger)
-  if group.dedupe ~= '' then
+  if set.dedupe ~= '' then
     local seen = seen_key(ARGV[at + 3])
     local first
     if refused then
       first = redis.call('GET', seen)
-    elseif group.dedupe == 'flight' then
+    elseif set.dedupe == 'flight' then
       first = redis.call('SET', seen, id, 'NX', 'GET')
     else
-      first = redis.call('SET', seen, id, 'NX', 'GET', 'PX', group.dedupe)
-      if not first then group.remembered[#group.remembered + 1] = ARGV[at + 3] end
+      first = redis.call('SET', seen, id, 'NX', 'GET', 'PX', set.dedupe)
+      if not first then set.remembered[#set.remembered + 1] = ARGV[at + 3] end
     end
     if first == id then return 'accepted' end
-    if first then return duplicate_of(first, group.redo) end
+    if first then return duplicate_of(first, set.redo) end
   end
   if refused then return refused end
-  admit(id, group.meta, ARGV[at + 1], trigger)
+  local meta, head = set.meta, ARGV[at + 1]
+  if set.packs then
+    packed[#packed + 1], packed[#packed + 2] = RUN .. id, pack_new_run(meta.text, head, trigger)
+    enqueue(meta, id, #meta.text + #head + #trigger)
+  else
+    admit(id, meta, head, trigger)
+  end
   if is_useful_sample(trigger) then workflow.newest_run = id end
   return 'accepted'
 end
@@ -55,20 +62,21 @@ end
 local outcomes, admitted_to, at = {}, {}, 1
 while ARGV[at] do
   local workflow = open_admission(at)
-  local count, meta, dedupe, redoes = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + GROUP_ARGUMENTS - 1)
-  local group = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = {} }
-  at = at + GROUP_ARGUMENTS
-  group.is_resent = is_any_stored(at, tonumber(count))
+  local count, meta, dedupe, redoes, packs = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + SET_ARGUMENTS - 1)
+  local set = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = {} }
+  set.packs, at = packs == '1', at + SET_ARGUMENTS
+  set.is_resent = is_any_stored(at, tonumber(count))
   for _ = 1, tonumber(count) do
-    outcomes[#outcomes + 1] = accept(group, at)
+    outcomes[#outcomes + 1] = accept(set, at)
     at = at + EVENT_ARGUMENTS
   end
-  if #group.remembered > 0 then
-    list_seen(workflow, group.remembered, tonumber(dedupe))
-    if group.meta.batch_key then open_redo_window(group.meta.batch_key, dedupe) end
+  if #set.remembered > 0 then
+    list_seen(workflow, set.remembered, tonumber(dedupe))
+    if set.meta.batch_key then open_redo_window(set.meta.batch_key, dedupe) end
   end
   if workflow then admitted_to[workflow] = true end
 end
 for workflow in pairs(admitted_to) do close_admission(workflow, workflow.newest_run) end
+if #packed > 0 then redis.call('MSET', unpack(packed)) end
 flush()
 return table.concat(outcomes, '\n')

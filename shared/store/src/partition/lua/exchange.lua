@@ -4,8 +4,9 @@
 --   commit is a run, its token, its metadata, the last chunk written under that token or '', this chunk's number and
 --   text or '' and '', its changes to subscriptions, a kind, and the values that VALUES_OF lists.
 -- Result: {now, the soonest timer set or 0, whether runs are left, how many of the first claimed runs are suspects,
---   their smallest group, an outcome for each commit, {claimed run, ...}, {large trigger, ...}}.
--- include: clock, numbers, keys, tenants, runs, size, changes, subscriptions, finish, claim
+--   how many suspects may be held with those, an outcome for each commit, {{run that is leased alone, ...},
+--   {large trigger, ...}, the members of the claim's group, {packed run, ...}}}.
+-- include: clock, numbers, keys, tenants, groups, runs, size, changes, subscriptions, finish, claim
 
 local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 9, 8
 local LEASE_LOST, ACCEPTED, NO_ROOM, OVERDRAWN = '0', '1', '2', '3'
@@ -118,7 +119,18 @@ local function commit_all()
     at = at + COMMIT_ARGUMENTS + VALUES_OF[ARGV[at + COMMIT_ARGUMENTS - 1]]
   end
   local holders, outcomes, renewed, kept = {}, {}, {}, {}
-  for index, holder in ipairs(redis.call('HMGET', HOLDERS, unpack(ids))) do holders[ids[index]] = holder end
+  local function read_holders()
+    for index, holder in ipairs(redis.call('HMGET', HOLDERS, unpack(ids))) do holders[ids[index]] = holder end
+  end
+  read_holders()
+  local dissolved, tried = 0, {}
+  for index, start in ipairs(starts) do
+    local token = ARGV[start + 1]
+    if not holders[ids[index]] and not tried[token] then
+      dissolved, tried[token] = dissolved + dissolve_group(token), true
+    end
+  end
+  if dissolved > 0 then read_holders() end
   for index, start in ipairs(starts) do
     outcomes[index] = commit(holders, start)
     if outcomes[index] ~= LEASE_LOST and holders[ids[index]] then renewed[ids[index]] = true end
@@ -136,6 +148,7 @@ end
 
 -- The worker never got the reply for this token, so it is given the same runs again.
 local function claim_again(claim, last)
+  dissolve_group(claim.token)
   for id in string.gmatch(last, ' (%S+)') do
     local run = redis.call('HGET', HOLDERS, id) == claim.token and load_run(id)
     if run then take(claim, run.workflow, { id, run.order }, true) end
@@ -145,8 +158,9 @@ end
 
 local outcomes = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
 
-local wanted, more, suspects, group = tonumber(ARGV[5]), true, 0, tonumber(ARGV[8])
-local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, holders = {}, reply = {}, triggers = {}, bytes = 0 }
+local wanted, more, suspects, suspects_allowed = tonumber(ARGV[5]), true, 0, tonumber(ARGV[8])
+local claim = { token = ARGV[2], lease_end = lease_end, ids = {}, bytes = 0, members = {}, packed = {} }
+claim.holders, claim.reply, claim.triggers = {}, {}, {}
 if wanted > 0 then
   claim.format, claim.free, claim.held = tonumber(ARGV[4]), tonumber(ARGV[6]), cjson.decode(ARGV[9])
   local last_key = last_claim_key(ARGV[1])
@@ -154,7 +168,9 @@ if wanted > 0 then
     claim_again(claim, redis.call('GET', last_key))
   else
     -- Half of the claim is left for other work.
-    if group > 0 then group = take_suspects(claim, math.ceil(wanted / 2), tonumber(ARGV[7]), group) end
+    if suspects_allowed > 0 then
+      suspects_allowed = take_suspects(claim, math.ceil(wanted / 2), tonumber(ARGV[7]), suspects_allowed)
+    end
     suspects = #claim.ids
     more = suspects >= wanted or take_turns(claim, wanted)
     if #claim.ids > 0 then
@@ -164,4 +180,7 @@ if wanted > 0 then
   end
 end
 
-return { NOW, soonest_timer or 0, more and 1 or 0, suspects, group, outcomes, claim.reply, claim.triggers }
+local members = table.concat(claim.members, '\n')
+if members ~= '' then open_group(claim.token, members, lease_end) end
+local claimed = { claim.reply, claim.triggers, members, claim.packed }
+return { NOW, soonest_timer or 0, more and 1 or 0, suspects, suspects_allowed, outcomes, claimed }

@@ -3,11 +3,12 @@
 --   then for a search: the start of an id or '', whether to look in journals, and texts in lower case. A search gives
 --   the runs that may match, since it only looks for those texts, and does not look through a long journal.
 -- Result: {the lowest order that it came to or '' at the end, {{run, its fields and values without payloads}, ...}}.
--- include: numbers, keys, workflows, runs
+-- include: numbers, keys, workflows, packed, groups, runs
 
 local MAX_EXAMINED, MAX_BYTES = 1000, 1024 * 1024
 local MAX_CHUNKS, MAX_CHUNK_BYTES = 8, 16 * 1024
 local workflow, status, batch, error_code = load_workflow(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
+local highest, lowest = tonumber(ARGV[5]), tonumber(ARGV[6])
 local most, id_start, texts = tonumber(ARGV[7]), ARGV[8], { unpack(ARGV, 10) }
 if not workflow then return { '', {} } end
 
@@ -26,13 +27,16 @@ else
   for stage, its_status in pairs(STATUS_OF) do
     if status == '' or status == its_status then gather(stage_key(workflow, stage), examined) end
   end
+  for _, run in ipairs((status == '' or status == 'running') and grouped_runs(workflow) or {}) do
+    if run.order <= highest and run.order >= lowest then candidates[#candidates + 1] = run end
+  end
   table.sort(candidates, function(left, right) return left.order > right.order end)
 end
 
 local bytes = 0
 
 local function mentions(id, field)
-  local value = string.lower(redis.call('HGET', RUN .. id, field) or '')
+  local value = string.lower(get_fields(id, field) or '')
   bytes = bytes + #value
   for _, text in ipairs(texts) do
     if string.find(value, text, 1, true) then return true end
@@ -44,9 +48,10 @@ local function may_match(id)
   if (id_start ~= '' and string.sub(id, 1, #id_start) == id_start) or mentions(id, 'head') then return true end
   if ARGV[9] ~= '1' then return false end
   for number = 1, MAX_CHUNKS do
-    local length = redis.call('HSTRLEN', RUN .. id, number)
+    local packed, field = packed_fields(id), tostring(number)
+    local length = packed and #(packed[field] or '') or redis.call('HSTRLEN', RUN .. id, field)
     if length == 0 then return false end
-    if length > MAX_CHUNK_BYTES or mentions(id, number) then break end
+    if length > MAX_CHUNK_BYTES or mentions(id, field) then break end
   end
   return true
 end

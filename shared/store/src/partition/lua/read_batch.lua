@@ -1,7 +1,7 @@
 -- Counts a batch's runs by status.
 -- Arguments: workflow, batch.
 -- Result: {status, count, ...}, and among them 'redoUntil' and a time.
--- include: workflows
+-- include: workflows, groups
 
 local MAX_COMPARED = 5000
 local workflow = load_workflow(ARGV[1])
@@ -15,7 +15,11 @@ local function in_stage(stage)
   local smaller = math.min(redis.call('ZCARD', stage_runs), redis.call('ZCARD', key .. ':runs'))
   if stage == 'waiting' and smaller > MAX_COMPARED then return redis.call('SCARD', key .. ':waiting') end
   local function shared_with(suffix) return redis.call('ZINTERCARD', 2, key .. suffix, stage_runs) end
-  return shared_with(':runs') - shared_with(':superseded')
+  local count = shared_with(':runs') - shared_with(':superseded')
+  for _, run in ipairs(stage == 'running' and grouped_runs(workflow) or {}) do
+    if redis.call('ZSCORE', key .. ':runs', run.id) then count = count + 1 end
+  end
+  return count
 end
 
 local queued = tonumber(redis.call('HGET', key, 'open')) or 0

@@ -3,7 +3,7 @@
 --   sender of signals or ''.
 -- Result: fields and values. They have 'now', and only that if there is no such run; and 'sent' if that sender has
 --   signalled. The last page has the result, and the others have 'partial' with the run's size.
--- include: clock, numbers, runs, size
+-- include: clock, numbers, packed, runs, size
 
 local MAX_BYTES, MAX_PARTS = 1024 * 1024, 500
 local run = load_run(ARGV[2])
@@ -12,7 +12,7 @@ if not run or (ARGV[1] ~= '' and run.workflow.tenant ~= ARGV[1]) then return { '
 local fields, bytes = with_status_and_order(run, { 'now', digits(NOW) }), 0
 
 local function send(field, name)
-  local value = redis.call('HGET', run.key, field)
+  local value = get_fields(run.id, field)
   if value then fields[#fields + 1], fields[#fields + 2], bytes = name or field, value, bytes + #value end
   return value
 end

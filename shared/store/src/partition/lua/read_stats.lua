@@ -2,7 +2,7 @@
 -- Arguments: workflow.
 -- Result: {{status or 'repaired' or 'unresolved', count, ...}, how long the oldest run that is unstarted or was taken
 --   back has waited, {latency of a recent run, ...}}, in ms.
--- include: clock, numbers, keys, workflows, runs, crashes
+-- include: clock, numbers, keys, workflows, groups, runs, crashes
 
 local LATENCY_SAMPLES = 200
 local workflow = load_workflow(ARGV[1])
@@ -14,6 +14,7 @@ for stage, status in pairs(STATUS_OF) do
   if not FINAL[stage] then count = redis.call('ZCARD', stage_key(workflow, stage)) end
   totals[status] = (totals[status] or 0) + count
 end
+totals.running = totals.running + #grouped_runs(workflow)
 totals.repaired = redis.call('HGET', workflow.key, 'repaired') or 0
 totals.unresolved = redis.call('ZCARD', stage_key(workflow, 'failed')) - redis.call('ZCARD', retried_key(workflow))
 local counts = {}

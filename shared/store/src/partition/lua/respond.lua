@@ -1,6 +1,6 @@
 -- Keeps the answers of `respond` steps, and tells the callers that wait.
 -- Each function is an action, with its arguments.
--- include: keys, runs, changes, finish, actions
+-- include: keys, runs, changes, endings, actions
 
 local RESPONSE_BYTES = 150
 local ACTIONS = {}

@@ -3,7 +3,7 @@
 --   for none), whether to forget the sample, whether the edit frees resources, and the three values that
 --   `update_tenant` takes.
 -- Result: {'answered', reply}, {'late'}, {'stale'} or {'quota'}.
--- include: command, clock, keys, workflows, tenants, runs, changes, format, archive
+-- include: command, clock, keys, workflows, tenants, groups, runs, changes, format, archive
 
 local REVISIONS_KEPT = 100
 local MAX_PRUNED = 10
@@ -25,7 +25,9 @@ local function oldest_revision_in_use()
     local run = first and load_run(first)
     if run then oldest = math.min(oldest, run.meta.revision) end
   end
-  return oldest
+  local grouped = grouped_runs(before)
+  table.sort(grouped, function(left, right) return left.order < right.order end)
+  return grouped[1] and math.min(oldest, load_run(grouped[1].id).meta.revision) or oldest
 end
 
 -- Returns the old revisions to remove, each as {number, log entry}, and their bytes. A tenant that is short of room

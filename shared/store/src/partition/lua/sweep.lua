@@ -1,10 +1,10 @@
 -- Fires due timers and requeues runs whose lease has expired, a bounded number of each.
 -- Arguments: whether to requeue expired leases, the result and error code for a run that keeps crashing workers,
 --   how many succeeded and how many failed runs a workflow keeps, and whether there is a history database.
--- Result: {now, when the next timer or later tick is due or 0, whether runs are claimable, whether there are suspects,
+-- Result: {now, when the next timer or later tick is due or 0, {whether there are claimable runs, suspects, groups},
 --   {workflow, due tick, ...}, {tenant whose usage the other partitions should be told, ...}, runs dropped for room}.
 -- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, archive, history, purge, crashes
--- include: debounce, throttle
+-- include: groups, offers, debounce, throttle
 
 local BUDGET = 400
 local MAX_TICKS = 64
@@ -132,12 +132,22 @@ for _, timer in ipairs(due(TIMERS, BUDGET)) do
   end
 end
 local expired = ARGV[1] == '1' and due(LEASES, BUDGET) or {}
-for _, id in ipairs(expired) do take_back(id, ARGV[2], ARGV[3]) end
+-- The runs of a group are taken back by the next sweep, once each has a lease of its own.
+local dissolved = 0
+for _, id in ipairs(expired) do
+  if not is_group(id) then
+    take_back(id, ARGV[2], ARGV[3])
+  elseif dissolved < BUDGET then
+    dissolved = dissolved + dissolve_group(id)
+  end
+end
 flush()
+-- This removes offers that have ended, which no hand-off may come to do.
+choose_offer(0)
 
 local next_tick = redis.call('ZRANGEBYSCORE', SCHEDULES, '(' .. digits(NOW), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
 local next_due = math.min(lowest_score(TIMERS) or math.huge, tonumber(next_tick) or math.huge)
-if #expired == BUDGET then next_due = NOW end
-local has_turns, has_suspects = redis.call('EXISTS', TURNS), redis.call('EXISTS', SUSPECTS)
+if #expired == BUDGET or dissolved > 0 then next_due = NOW end
+local in_use = { redis.call('EXISTS', TURNS), redis.call('EXISTS', SUSPECTS), redis.call('EXISTS', GROUPS) }
 local ticks = due(SCHEDULES, MAX_TICKS, 'WITHSCORES')
-return { NOW, next_due < math.huge and next_due or 0, has_turns, has_suspects, ticks, to_share, dropped_for_room }
+return { NOW, next_due < math.huge and next_due or 0, in_use, ticks, to_share, dropped_for_room }

@@ -1,6 +1,7 @@
 //! A JSON value whose strings may hold references. Rendering copies only what they select, and
 //! never looks for references in it.
 
+mod json_option;
 mod url;
 
 use std::borrow::Cow;

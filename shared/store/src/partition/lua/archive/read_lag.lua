@@ -1,6 +1,6 @@
 -- Measures what is waiting to be written to the history database, in a bounded number of workflows.
 -- Result: {runs, how long ago the oldest of them ended in ms, whether any worker has a history database}.
--- include: clock, keys, workflows, runs, finish, archive
+-- include: clock, keys, workflows, packed, runs, endings, archive
 
 local MAX_WORKFLOWS, MAX_EXAMINED = 1000, 50
 local ids = redis.call('ZRANGE', UNARCHIVED, 0, MAX_WORKFLOWS - 1)
@@ -19,7 +19,7 @@ for index, id in ipairs(ids) do
     count = count + size
     local run = size > 0 and index <= MAX_EXAMINED and load_run(redis.call('ZRANGE', key, 0, 0)[1])
     -- One that was brought back from the database may have ended long ago.
-    local is_new = run and not run.state.erased and redis.call('HEXISTS', run.key, 'archived') == 0
+    local is_new = run and not run.state.erased and not get_fields(run.id, 'archived')
     if is_new then oldest = math.min(oldest, run.finished_at) end
   end
 end

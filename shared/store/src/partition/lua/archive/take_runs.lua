@@ -3,19 +3,25 @@
 -- Result: {the lease, which is the score that the runs now have; whether more are due; {deleted workflow, ...};
 --   {{workflow, its control JSON, {run, ...}}, ...}}. A run is the lines of its fields and values, which also have
 --   its 'id' and what it is 'charged'. A large run has no payloads there, and has 'partial'.
--- include: clock, numbers, keys, workflows, runs, archive, history
+-- include: clock, numbers, keys, workflows, packed, runs, archive, history
 
 local MAX_WORKFLOWS, MAX_RUNS, MAX_BYTES, MAX_WHOLE_BYTES = 200, 500, 2 * 1024 * 1024, 256 * 1024
 local BYTES_WRITTEN_PER_MS = 1000
 local room, bytes = MAX_RUNS, 0
 
 local function read(id)
-  local ending, state = unpack(redis.call('HMGET', RUN .. id, 'end', 'state'))
+  local text, ending, state = packed_texts({ RUN .. id })[1]
+  if text then
+    ending = string.match(text, '^end\n([^\n]*)')
+  else
+    ending, state = unpack(redis.call('HMGET', RUN .. id, 'end', 'state'))
+  end
   if not ending then return nil end
   local stage, _, order, size = read_end(ending)
   local charged = charged_for(size, state)
   local is_whole = charged <= MAX_WHOLE_BYTES
-  local lines = is_whole and redis.call('HGETALL', RUN .. id) or { 'partial', digits(charged) .. ' 0' }
+  local lines = text and { text } or is_whole and redis.call('HGETALL', RUN .. id)
+    or { 'partial', digits(charged) .. ' 0' }
   lines[#lines + 1] = 'id\n' .. id .. '\nstatus\n' .. stage .. '\norder\n' .. order .. '\ncharged\n' .. digits(charged)
   room, bytes = room - 1, bytes + charged
   return table.concat(lines, '\n')

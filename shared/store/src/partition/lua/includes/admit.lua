@@ -59,9 +59,5 @@ end
 local function is_useful_sample(trigger) return trigger ~= '{}' end
 
 local function close_admission(workflow, sample_run)
-  if sample_run then
-    redis.call('HSET', workflow.key, 'order', digits(workflow.order), 'sampleRun', sample_run)
-  else
-    redis.call('HSET', workflow.key, 'order', digits(workflow.order))
-  end
+  note_admission(workflow.key, digits(workflow.order), sample_run)
 end

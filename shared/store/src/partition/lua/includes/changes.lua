@@ -81,6 +81,12 @@ local function charge_for_samples(workflow)
   end
 end
 
+-- `order` is that of the workflow's newest run.
+local function note_admission(key, order, sample_run)
+  if not sample_run then return redis.call('HSET', key, 'order', order) end
+  redis.call('HSET', key, 'order', order, 'sampleRun', sample_run)
+end
+
 local function save_state(run) redis.call('HSET', run.key, 'state', cjson.encode(run.state)) end
 
 local function enter(workflow, stage, order, id)

@@ -1,5 +1,5 @@
 -- Choosing runs for a worker. Tenants take turns by weight, and each tenant's workflows take turns within that.
--- include: clock, numbers, keys, workflows, tenants, runs, size, changes, throttle
+-- include: clock, numbers, keys, workflows, tenants, packed, groups, runs, size, changes, throttle
 
 local MAX_CLAIMED_BYTES = 2 * 1024 * 1024
 -- A larger run is sent without its payloads, and its worker reads those in parts.
@@ -25,38 +25,56 @@ local function read_for_claim(key, may_be_large)
   return { 'route', route, 'head', head, 'partial', string.format('%d %d', measure(key)) }
 end
 
+-- The reply has one string for each run, because both sides handle that faster than a list. Its lines are the hash's
+-- fields and values, then the id, order and tenant. A large trigger is empty there, and is the next in `triggers`.
+local function lease_alone(claim, workflow, id, order, may_be_large)
+  local lines = read_for_claim(RUN .. id, may_be_large)
+  local last, holders = #lines, claim.holders
+  lines[last + 1], lines[last + 2], lines[last + 3] = id, order, workflow.tenant
+  -- Joining a large trigger to the rest would take twice as long as reading it.
+  for value = 2, last, 2 do
+    if #lines[value] > MAX_WHOLE_BYTES and lines[value - 1] == 'trigger' then
+      claim.triggers[#claim.triggers + 1], claim.bytes = lines[value], claim.bytes + #lines[value]
+      lines[value] = ''
+    end
+  end
+  local text = table.concat(lines, '\n')
+  claim.reply[#claim.reply + 1], claim.bytes = text, claim.bytes + #text
+  holders[#holders + 1], holders[#holders + 2] = id, claim.token
+  add(stage_key(workflow, 'running'), order, id)
+  add(LEASES, claim.lease_end, id)
+end
+
+-- A tenant over its quota is held back by what its `running` sets have, so its runs join no group.
+local function may_group(claim, workflow)
+  if claim.may_group == nil then claim.may_group = has_room_for_group() end
+  local tenant = load_tenant(workflow.tenant)
+  return claim.may_group and tenant.used <= tenant.quota
+end
+
 -- Leases the runs in `scored` (pairs of id and order), which the caller has removed from their stage. Returns how many
 -- of them fitted in the reply.
 --
 -- `claim` holds the worker's `token`, `lease_end`, `format` and `free` slots, and the runs `held` by each tenant. It
--- collects `ids`, their `holders`, `bytes` and the `reply`. The reply has one string for each run, because both sides
--- handle that faster than a list. Its lines are the hash's fields and values, then the id, order and tenant. A
--- large trigger is empty there, and is the next in `triggers`.
+-- collects all `ids` and `bytes`, the `members` and `packed` texts of the group, and what `lease_alone` adds.
 local function take(claim, workflow, scored, may_be_large)
-  local reply, ids, holders, count, bytes = claim.reply, claim.ids, claim.holders, #claim.ids, claim.bytes
-  local running, before = stage_key(workflow, 'running'), count
-  for index = 1, #scored, 2 do
-    if bytes >= MAX_CLAIMED_BYTES then break end
-    local id, order = scored[index], scored[index + 1]
-    local lines = read_for_claim(RUN .. id, may_be_large)
-    local last = #lines
-    lines[last + 1], lines[last + 2], lines[last + 3] = id, order, workflow.tenant
-    -- Joining a large trigger to the rest would take twice as long as reading it.
-    for value = 2, last, 2 do
-      if #lines[value] > MAX_WHOLE_BYTES and lines[value - 1] == 'trigger' then
-        claim.triggers[#claim.triggers + 1], bytes = lines[value], bytes + #lines[value]
-        lines[value] = ''
-      end
+  local ids, packed, keys, line = claim.ids, claim.packed, {}, { workflow.id, workflow.tenant }
+  for index = 1, #scored / 2 do keys[index] = RUN .. scored[2 * index - 1] end
+  local before = #ids
+  for index, text in ipairs(packed_texts(keys)) do
+    if claim.bytes >= MAX_CLAIMED_BYTES then break end
+    local id, order = scored[2 * index - 1], scored[2 * index]
+    ids[before + index] = id
+    if text and (#line > 2 or may_group(claim, workflow)) then
+      line[#line + 1], line[#line + 2] = id, order
+      packed[#packed + 1], claim.bytes = text, claim.bytes + #text
+    else
+      if text then unpack_run(id) end
+      lease_alone(claim, workflow, id, order, may_be_large)
     end
-    local text = table.concat(lines, '\n')
-    count, bytes = count + 1, bytes + #text
-    reply[count], ids[count] = text, id
-    holders[2 * count - 1], holders[2 * count] = id, claim.token
-    add(running, order, id)
-    add(LEASES, claim.lease_end, id)
   end
-  claim.bytes = bytes
-  return count - before
+  if #line > 2 then table.insert(claim.members, table.concat(line, ' ')) end
+  return #ids - before
 end
 
 -- Returns how many runs it took, whether the stage has more, and the ids and orders that it popped.

@@ -1,29 +1,7 @@
 -- Finishing a run. Every run that succeeds, fails or is cancelled goes through `finish`.
--- include: clock, numbers, keys, workflows, tenants, size, changes, lanes, throttle, outbox, subscriptions
+-- include: numbers, keys, workflows, size, runs, changes, lanes, throttle, outbox, subscriptions, endings
 
-local LARGEST_NOTICE = 4096
-local HISTORY_DELAY = 1000 -- so that one trim serves many runs
-local NOW_DIGITS = digits(NOW)
 local NOW_TEXT = ' ' .. NOW_DIGITS .. ' '
-local has_late_watchers
-
--- A notice has three lines: the run's id, its status, and its result if that is small enough to send. For a run that
--- has not ended, that is the answer of its `respond` step.
-local function notify(process, id, status, result)
-  local lines = notices[process] or list_of(notices, process)
-  local count = #lines
-  lines[count + 1], lines[count + 2], lines[count + 3] = id, status, result
-end
-
-local function notify_watchers(run, status, result)
-  if run.meta.watcher then notify(run.meta.watcher, run.id, status, result) end
-  if has_late_watchers == nil then has_late_watchers = redis.call('EXISTS', WATCHERS) == 1 end
-  local late = has_late_watchers and redis.call('HGET', WATCHERS, run.id)
-  if late then
-    if FINAL[status] then redis.call('HDEL', WATCHERS, run.id) end
-    for process in string.gmatch(late, '%S+') do notify(process, run.id, status, result) end
-  end
-end
 
 -- Returns whether a newer run of the same record has taken this one's place in its batch's counts.
 local function leave_superseded(run)
@@ -68,14 +46,10 @@ local function finish(run, status, result, spilled_output, details, ...)
   if spilled_output ~= '' then redis.call('HSET', run.key, 'output', spilled_output) end
   charge(workflow.tenant, #result + #spilled_output)
   notify_watchers(run, status, (#result <= LARGEST_NOTICE and spilled_output == '') and result or '')
-  if not workflow.trim_is_set then
-    workflow.trim_is_set = true
-    set_timer('history:' .. workflow.id, NOW + HISTORY_DELAY)
-    local tenant = load_tenant(workflow.tenant)
-    if tenant.used > tenant.trim then redis.call('ZADD', history_key(tenant.id), 'NX', NOW_DIGITS, workflow.id) end
-  end
+  schedule_trim(workflow.id, workflow.tenant)
 end
 
 local function finish_without_worker(run, status, result, error_code)
+  prepare_to_change(run)
   finish(run, status, result, '', digits(measure(run.key) + #result) .. ' ' .. error_code)
 end

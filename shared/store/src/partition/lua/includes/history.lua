@@ -1,7 +1,7 @@
 -- Removing finished runs, for their age, their number or their tenant's quota. They go in the order in which they
 -- ended. A failure that has not been repaired goes only for its age. With a history database, they go once
 -- they are written there.
--- include: clock, numbers, keys, workflows, tenants, runs, changes, finish, archive
+-- include: clock, numbers, keys, workflows, tenants, packed, runs, changes, endings, archive
 
 -- A caller that waits for a run reads a large result just after it is told.
 local WATCHED_RESULT_KEPT_FOR = 2000
@@ -13,7 +13,7 @@ local function charged_for(payload_bytes, state)
 end
 
 local function keep_sample(workflow, id)
-  redis.call('HSET', workflow.key, 'sample', redis.call('HGET', RUN .. id, 'trigger'), 'sampleOf', id)
+  redis.call('HSET', workflow.key, 'sample', (get_fields(id, 'trigger')), 'sampleOf', id)
   redis.call('HDEL', workflow.key, 'sampleRun')
   charge_for_samples(workflow)
 end
@@ -28,31 +28,43 @@ local function unlist(workflow, stage, ids, count)
   for _, key in ipairs(sets) do redis.call('ZREM', key, unpack(ids, 1, count)) end
 end
 
+-- Returns when a run ended, what it is charged and its metadata, or nothing if it is not in the history.
+local function read_finished(workflow, stage, id, packed_text)
+  if packed_text then
+    local finished_at, bytes, route = string.match(packed_text, '^end\n%a+ (%d+) %d+ (%d+) \nroute\n([^\n]*)')
+    return finished_at, RUN_OVERHEAD + bytes, load_meta(route)
+  end
+  -- A worker of format 1 may have trimmed a run, and left it in the sets that it does not know.
+  if not redis.call('ZSCORE', stage_key(workflow, stage), id) then return end
+  local ending, route, state = unpack(redis.call('HMGET', RUN .. id, 'end', 'route', 'state'))
+  if not ending then return end
+  local _, finished_at, _, bytes = read_end(ending)
+  return finished_at, charged_for(bytes, state), load_meta(route)
+end
+
 -- Takes runs out of the history, and returns how many. They stay readable by id until `keepResultFor` after they
 -- ended. With `for_room` they do not, and it stops as soon as the tenant has room.
 local function discard(workflow, stage, ids, for_room)
   if #ids == 0 then return 0 end
   local tenant, sample_run = load_tenant(workflow.tenant), redis.call('HGET', workflow.key, 'sampleRun')
-  local count, expiring_bytes, gone = 0, 0, {}
-  -- A worker of format 1 may have trimmed a run, and left it in the sets that it does not know.
-  local orders = redis.call('ZMSCORE', stage_key(workflow, stage), unpack(ids))
-  for index, id in ipairs(ids) do
+  local count, expiring_bytes, keys, gone = 0, 0, {}, {}
+  for index, id in ipairs(ids) do keys[index] = RUN .. id end
+  for index, packed_text in ipairs(packed_texts(keys)) do
     if for_room and tenant.used <= tenant.trim then break end
-    local key = RUN .. id
-    local fields = orders[index] and redis.call('HMGET', key, 'end', 'route', 'state') or {}
-    if fields[1] then
-      local meta, _, finished_at, _, bytes = load_meta(fields[2]), read_end(fields[1])
+    local id = ids[index]
+    local finished_at, charged, meta = read_finished(workflow, stage, id, packed_text)
+    if finished_at then
       local readable_for = for_room and (meta.watcher and WATCHED_RESULT_KEPT_FOR or 0) or workflow.keepResultFor
       local is_recent = finished_at + readable_for > NOW
       if is_recent and for_room then break end
       if id == sample_run then keep_sample(workflow, id) end
       if meta.batch_key then remove(meta.batch_key .. ':runs', id) end
       if is_recent then
-        redis.call('PEXPIREAT', key, digits(finished_at + readable_for))
-        expiring_bytes = expiring_bytes + charged_for(bytes, fields[3])
+        redis.call('PEXPIREAT', keys[index], digits(finished_at + readable_for))
+        expiring_bytes = expiring_bytes + charged
       else
-        gone[#gone + 1] = key
-        charge(tenant.id, -charged_for(bytes, fields[3]))
+        gone[#gone + 1] = keys[index]
+        charge(tenant.id, -charged)
       end
     end
     count = index

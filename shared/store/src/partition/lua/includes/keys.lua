@@ -2,8 +2,10 @@
 
 local TURNS = PREFIX .. 'turns' -- sorted set: tenants with claimable runs, by virtual time
 local TURN_CLOCK = PREFIX .. 'turn-clock' -- string: the virtual time of the last turn
-local LEASES = PREFIX .. 'leases' -- sorted set: running runs, by the end of their lease
+local LEASES = PREFIX .. 'leases' -- sorted set: running runs and groups, by the end of their lease
 local HOLDERS = PREFIX .. 'holders' -- hash: running run to its lease's token, then the last chunk written under it
+local GROUPS = PREFIX .. 'groups' -- hash: a token to the runs that share its lease; see `groups.lua`
+local OFFERS = PREFIX .. 'offers' -- hash: worker to 'SLOTS UNTIL', how many runs it may be handed and until when
 local WATCHERS = PREFIX .. 'watchers' -- hash: run to the processes that began to wait for it after it was accepted
 local SUSPECTS = PREFIX .. 'suspects' -- list: runs suspected of crashing workers
 local TIMERS = PREFIX .. 'timers' -- sorted set: 'KIND:SUBJECT', by when it is due
@@ -38,7 +40,8 @@ local WORK_CHANNEL, OUTBOX_CHANNEL = PREFIX .. 'work', PREFIX .. 'posted'
 --   batch:ID:waiting   set of its other runs that are waiting
 local function workflow_key(id) return PREFIX .. 'workflow:' .. id end
 
--- hash, with no line break in any value. Decoding JSON in Lua is slow, so the usual path decodes only `route`:
+-- hash, with no line break in any value, or a string of the same fields; see `packed.lua`. Decoding JSON in Lua is
+-- slow, so scripts usually decode only `route`:
 --   route              the run's metadata as JSON; the text is the same for runs that arrive together
 --   head, trigger, 1 to N (the journal's chunks), result, output (if spilled)     opaque
 --   end                'STATUS FINISHED_AT ORDER BYTES ERROR_CODE'
@@ -103,8 +106,10 @@ local function last_claim_key(worker) return PREFIX .. 'claim:' .. worker end
 
 local function inbox_channel(process) return PREFIX .. 'inbox:' .. process end
 
+local function hand_off_channel(worker) return PREFIX .. 'hand-off:' .. worker end
+
 -- A run is in exactly one stage until it is trimmed from the history. This maps each stage to the status that users
--- see.
+-- see. A run in a group is `running`, but is not in that set.
 local STATUS_OF = {
   queued = 'queued', -- may start, unless its workflow is paused or over its rate
   blocked = 'queued', -- behind others with its concurrency key

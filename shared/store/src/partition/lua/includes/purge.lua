@@ -1,8 +1,9 @@
 -- Removing a deleted workflow, a part at a time.
--- include: clock, keys, workflows, runs, size, changes, lanes, throttle, subscriptions, dedupe, history
+-- include: clock, keys, workflows, packed, groups, runs, size, changes, lanes, throttle, subscriptions, dedupe, history
 
 local function purge_run(workflow, id)
   local key = RUN .. id
+  unpack_run(id)
   local meta, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
   if not meta then return end
   meta = load_meta(meta)
@@ -27,6 +28,12 @@ end
 -- Returns how much of the budget it used.
 local function purge_workflow(workflow, budget)
   local done, key = 0, workflow.key
+  local group = groups_with(workflow)[1]
+  if group then
+    dissolve_group(group)
+    set_timer('purge:' .. workflow.id, NOW)
+    return budget
+  end
   for stage in pairs(STATUS_OF) do
     local scored = redis.call('ZPOPMIN', stage_key(workflow, stage), budget - done)
     for index = 1, #scored, 2 do purge_run(workflow, scored[index]) end

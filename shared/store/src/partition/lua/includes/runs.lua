@@ -1,5 +1,5 @@
 -- Loading runs. A script reads each from Redis at most once.
--- include: keys, workflows
+-- include: keys, workflows, packed, groups
 
 local metas, runs = {}, {}
 
@@ -23,22 +23,29 @@ local function locate(workflow, id)
     local order = redis.call('ZSCORE', stage_key(workflow, stage), id)
     if order then return stage, order end
   end
+  local order, group = find_in_groups(id)
+  return order and 'running', order, group
 end
 
 local function load_run(id)
   if runs[id] then return runs[id] end
   local key = RUN .. id
-  local meta, ending, state = unpack(redis.call('HMGET', key, 'route', 'end', 'state'))
+  local meta, ending, state = get_fields(id, 'route', 'end', 'state')
   meta = meta and load_meta(meta)
   if not meta or not meta.workflow then return nil end
   local run = { id = id, key = key, meta = meta, workflow = meta.workflow, state = state and cjson.decode(state) or {} }
   if ending then
     run.stage, run.finished_at, run.order, run.bytes, run.error_code = read_end(ending)
   else
-    run.stage, run.order = locate(run.workflow, id)
+    run.stage, run.order, run.group = locate(run.workflow, id)
   end
   runs[id] = run.stage and run
   return runs[id]
+end
+
+-- Gives an unfinished run a hash, and if it is running a lease of its own.
+local function prepare_to_change(run)
+  if run.group then dissolve_group(run.group) else unpack_run(run.id) end
 end
 
 local function is_in_history(run) return redis.call('ZSCORE', stage_key(run.workflow, run.stage), run.id) end
@@ -62,7 +69,7 @@ end
 local function summarize(run)
   local fields, bytes = {}, 0
   for _, field in ipairs({ 'route', 'head', 'end', 'state', run.stage == 'failed' and 'result' or nil }) do
-    local value = redis.call('HGET', run.key, field)
+    local value = get_fields(run.id, field)
     if value then fields[#fields + 1], fields[#fields + 2], bytes = field, value, bytes + #value end
   end
   return with_status_and_order(run, fields), bytes

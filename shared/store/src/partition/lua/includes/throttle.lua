@@ -1,6 +1,6 @@
 -- A rate for each key. It is checked when a run is about to start, so a pause or an outage causes no burst. A run
 -- that is over it waits in order with the others of its key, and a timer queues as many of those as may start.
--- include: clock, numbers, keys, runs, changes
+-- include: clock, numbers, packed, runs, changes
 
 local NO_RATE_KEY = '-'
 
@@ -16,7 +16,7 @@ end
 
 -- Counts the start of a run that has left the queue, or else makes it wait. Returns whether it may start.
 local function pass_throttle(workflow, id, order)
-  local key = load_meta(redis.call('HGET', RUN .. id, 'route')).rateKey or NO_RATE_KEY
+  local key = load_meta((get_fields(id, 'route'))).rateKey or NO_RATE_KEY
   local room, due, starts = room_in_rate(workflow, key)
   if room > 0 and (lowest_score(throttle_key(workflow, key)) or math.huge) > tonumber(order) then
     redis.call('ZADD', starts, NOW, id)

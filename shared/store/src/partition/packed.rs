@@ -1,0 +1,75 @@
+//! Small runs that are stored as one string, and the groups of them that share a lease.
+//! `lua/includes/packed.lua` and `lua/includes/groups.lua` describe both.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Instant;
+
+use flumen_model::duration::millis;
+use parking_lot::Mutex;
+
+/// A packed run is written whole at each commit, so both of these bound that work.
+const MAX_BYTES: usize = 8 << 10;
+const MAX_CHUNKS: usize = 16;
+
+pub(super) fn fits(bytes: usize) -> bool {
+    bytes <= MAX_BYTES
+}
+
+pub(super) fn new_run(meta: &str, head: &str, trigger: &str) -> String {
+    ["route\n", meta, "\nhead\n", head, "\ntrigger\n", trigger].concat()
+}
+
+/// What a worker knows of a group that it holds.
+pub(super) struct Group {
+    pub progress: Mutex<GroupProgress>,
+    /// Redis's time when it was leased, and ours when we learnt of that.
+    leased_at: (u64, Instant),
+}
+
+pub(super) struct GroupProgress {
+    pub commits: u64,
+    pub unfinished_runs: usize,
+    pub is_dissolved: bool,
+}
+
+impl Group {
+    pub fn new(runs: usize, now_ms: u64) -> Arc<Self> {
+        let progress = GroupProgress { commits: 0, unfinished_runs: runs, is_dissolved: false };
+        Arc::new(Self { progress: Mutex::new(progress), leased_at: (now_ms, Instant::now()) })
+    }
+
+    fn now_ms(&self) -> u64 {
+        self.leased_at.0 + millis(self.leased_at.1.elapsed())
+    }
+}
+
+/// A run of a group, with all that it has recorded.
+#[derive(Clone)]
+pub(super) struct PackedRun {
+    pub group: Arc<Group>,
+    pub text: String,
+    pub succeeded_at_ms: Option<u64>,
+}
+
+impl PackedRun {
+    /// Returns `None` if the run has outgrown this form.
+    pub fn with_chunk(mut self, chunk: Option<&(usize, String)>) -> Option<Self> {
+        let Some((number, chunk)) = chunk else { return Some(self) };
+        (*number <= MAX_CHUNKS && fits(self.text.len() + chunk.len())).then(|| {
+            write!(self.text, "\n{number}\n{chunk}").ok();
+            self
+        })
+    }
+
+    /// `bytes` is what the run is charged for. The field `end` comes first, where scripts look.
+    pub fn succeeded(self, order: u64, bytes: usize, result: &str) -> Option<Self> {
+        let length = self.text.len() + result.len();
+        fits(length).then(|| {
+            let (now_ms, mut text) = (self.group.now_ms(), String::with_capacity(length + 80));
+            write!(text, "end\nsucceeded {now_ms} {order} {bytes} \n").ok();
+            text.extend([&self.text, "\nresult\n", result]);
+            Self { text, succeeded_at_ms: Some(now_ms), ..self }
+        })
+    }
+}
