@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 
-use crate::json_text::JsonText;
+use crate::json_text::{self, JsonText};
 use crate::measure::Measure;
 
 /// A larger value is worth turning into text while it is only kept.
@@ -22,7 +22,13 @@ pub struct Payload(Option<Arc<Form>>);
 #[derive(Debug)]
 enum Form {
     Parsed(Value, Measure),
-    Text { text: Arc<RawValue>, parsed: OnceLock<Box<Value>>, measure: OnceLock<Measure> },
+    Text {
+        text: Arc<RawValue>,
+        parsed: OnceLock<Box<Value>>,
+        measure: OnceLock<Measure>,
+        /// The name of an object's last field and where its value starts, if that is known.
+        last_field: Option<(&'static str, usize)>,
+    },
 }
 
 impl Payload {
@@ -46,7 +52,7 @@ impl Payload {
     }
 
     /// An object with these fields and one more.
-    pub fn object_with(mut fields: Map<String, Value>, name: &str, last: Self) -> Self {
+    pub fn object_with(mut fields: Map<String, Value>, name: &'static str, last: Self) -> Self {
         let Some(text) = last.text() else {
             fields.insert(name.into(), last.into_value());
             return Value::Object(fields).into();
@@ -55,22 +61,35 @@ impl Payload {
     }
 
     /// Like `object_with`, for a last field that is not yet a payload.
-    pub fn object_with_text(fields: Map<String, Value>, name: &str, last: &JsonText) -> Self {
+    pub fn object_with_text(
+        fields: Map<String, Value>,
+        name: &'static str,
+        last: &JsonText,
+    ) -> Self {
         Self::join(fields, name, &last.text, last.measure)
     }
 
-    fn join(mut fields: Map<String, Value>, name: &str, text: &str, measure: Measure) -> Self {
+    fn join(
+        mut fields: Map<String, Value>,
+        name: &'static str,
+        text: &str,
+        measure: Measure,
+    ) -> Self {
         fields.insert(name.into(), Value::Null);
         let frame = Value::Object(fields);
         let (measure, start) = (Measure::of(&frame).around(measure), frame.to_string());
-        let whole = [start.trim_end_matches("null}"), text, "}"].concat();
-        let whole = RawValue::from_string(whole).expect("both parts are JSON");
-        Self::from_text(whole.into(), measure.into())
+        let start = start.trim_end_matches("null}");
+        let text = RawValue::from_string([start, text, "}"].concat()).expect("both parts are JSON");
+        let (parsed, last_field) = (OnceLock::new(), Some((name, start.len())));
+        let form = Form::Text { text: text.into(), parsed, measure: measure.into(), last_field };
+        Self(Some(Arc::new(form)))
     }
 
     fn from_text(text: Arc<RawValue>, measure: OnceLock<Measure>) -> Self {
         let is_null = text.get() == "null";
-        Self((!is_null).then(|| Arc::new(Form::Text { text, parsed: OnceLock::new(), measure })))
+        Self((!is_null).then(|| {
+            Arc::new(Form::Text { text, parsed: OnceLock::new(), measure, last_field: None })
+        }))
     }
 
     pub fn is_null(&self) -> bool {
@@ -82,6 +101,16 @@ impl Payload {
         match self.0.as_deref()? {
             Form::Text { text, .. } => Some(text.get()),
             Form::Parsed(..) => None,
+        }
+    }
+
+    /// The JSON of one of its fields or items, if it is held as text.
+    pub(crate) fn child_text(&self, key: &str) -> Option<&str> {
+        match (self.0.as_deref()?, self.text()?) {
+            (Form::Text { last_field: Some((name, start)), .. }, text) if *name == key => {
+                Some(text[*start..text.len() - 1].trim_ascii())
+            }
+            (_, text) => json_text::child(text, key),
         }
     }
 
@@ -233,6 +262,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_field_has_the_same_text_after_the_payload_was_stored() {
+        let fields = Map::from_iter([("status".into(), 200.into())]);
+        let made =
+            Payload::object_with_text(fields, "body", &JsonText::check(" [1,\n2]\r\n").unwrap());
+        let stored: Payload = serde_json::from_str(made.text().unwrap()).unwrap();
+        for payload in [made, stored] {
+            assert_eq!(
+                ["body", "status"].map(|key| payload.child_text(key)),
+                [Some("[1, 2]"), Some("200")]
+            );
+        }
+    }
 
     #[test]
     fn a_large_value_reads_the_same_in_each_form() {

@@ -51,6 +51,10 @@ impl Share {
         let quota = self.quota.map(|quota| quota.to_string()).unwrap_or_default();
         args.push(quota).push(self.bytes_elsewhere).push(self.weight);
     }
+
+    pub fn room_in_partition(&self) -> Option<u64> {
+        self.quota.map(|quota| quota.saturating_sub(self.bytes_elsewhere))
+    }
 }
 
 /// What the quota leaves for a tenant's own data.

@@ -174,13 +174,14 @@ impl Exchange {
     /// Takes the commits that groups accept out of the batch. Returns whether it made a call.
     async fn commit_groups(&mut self, batch: &mut Vec<Outgoing>) -> bool {
         let (store, slots) = (&self.services.store, self.slots_to_offer());
+        let slots = self.offer.is_due(slots).then_some(slots);
         let commits = batch.iter().map(|outgoing| (outgoing.tenant, &outgoing.commit));
         let call = store.prepare_group_commits(self.partition, commits, slots);
-        if call.is_empty() && !self.offer.needs_call(slots) {
+        if call.is_empty() && slots.is_none() {
             return false;
         }
         let (sent_at, reply) = send_until_answered(|| store.commit_groups(&call)).await;
-        self.offer.note_sent(slots);
+        slots.into_iter().for_each(|slots| self.offer.note_sent(slots));
         let Ok(reply) = reply.inspect_err(|error| tracing::error!(%error, "cannot commit groups"))
         else {
             return true;

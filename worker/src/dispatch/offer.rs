@@ -51,13 +51,13 @@ impl Offer {
         };
     }
 
-    /// Whether offering `slots` now is worth a call of its own.
-    pub fn needs_call(&self, slots: usize) -> bool {
+    /// Whether the offer should be changed to `slots` now.
+    pub fn is_due(&self, slots: usize) -> bool {
         if slots == 0 {
             return self.stands();
         }
         let is_spent =
-            |(at, made): (Instant, usize)| at.elapsed() > OFFER_LASTS / 3 || 2 * self.used >= made;
+            |(at, made): (Instant, usize)| at.elapsed() > OFFER_LASTS / 3 || 3 * self.used >= made;
         self.is_in_demand && self.made.is_none_or(is_spent)
     }
 

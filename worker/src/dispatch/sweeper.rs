@@ -77,7 +77,12 @@ async fn sweep(
     alarm: &Alarm,
     requeue_expired: bool,
 ) -> Result<()> {
-    let swept = store.sweep(partition, requeue_expired).await?;
+    let swept = store.sweep(partition).await?;
+    if swept.has_expired_leases && requeue_expired {
+        store.take_back_runs(partition).await?;
+        // The next sweep finds what that has queued, and any more.
+        alarm.ring_in(Duration::ZERO);
+    }
     sender.send(Message::Suspects(swept.has_suspects)).ok();
     METRICS.runs_dropped_for_room.inc_by(swept.dropped_for_room);
     if swept.has_claimable_runs || swept.has_suspects {

@@ -11,12 +11,12 @@ const RETRY_AFTER_SUSPENSION: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct AdmissionLimits {
-    workflow: WorkflowId,
-    tenant: TenantId,
-    revision: Revision,
+    pub workflow: WorkflowId,
+    pub tenant: TenantId,
+    pub revision: Revision,
     max_backlog: u64,
     pub is_suspended: bool,
-    share: Share,
+    pub share: Share,
 }
 
 impl AdmissionLimits {
@@ -24,13 +24,6 @@ impl AdmissionLimits {
         // The script still recognises a suspended tenant's duplicates, and moves its schedules on.
         let max_backlog = if self.is_suspended { 0 } else { self.max_backlog };
         args.push_id(self.workflow.0).push(self.revision).push(max_backlog);
-        self.share.write(args);
-    }
-
-    /// The script looks for a part of the text of `Control`, because decoding all of it is slow.
-    pub fn write_for_hand_off(&self, args: &mut Args) {
-        let control = format!(r#""revision":{},"paused":false"#, self.revision);
-        args.push_id(self.workflow.0).push(control).push_id(self.tenant.0);
         self.share.write(args);
     }
 

@@ -59,30 +59,31 @@ impl Claims {
             if fields.trigger.as_deref() == Some("") {
                 fields.trigger = large_triggers.next();
             }
-            self.add([tenant, id, order], fields, None);
+            self.add([tenant, id, "0", order], fields, None);
         }
     }
 
     /// `members` is as in `lua/includes/groups.lua`, and `texts` has each of those runs.
     pub fn add_group(&mut self, members: &str, texts: Vec<String>, now_ms: u64) {
         self.runs.reserve(texts.len());
-        let (group, mut texts) = (Group::new(texts.len(), now_ms), texts.into_iter());
+        let (group, mut texts) = (Group::new(texts.len(), now_ms), texts.into_iter().enumerate());
         for line in members.lines() {
-            let mut words = line.split(' ').skip(1);
-            let tenant = words.next().unwrap_or_default();
-            while let (Some(id), Some(order)) = (words.next(), words.next())
-                && let Some(text) = texts.next()
+            let mut words = line.split(' ');
+            let [base, _, tenant] = [(); 3].map(|()| words.next().unwrap_or_default());
+            while let (Some(id), Some(offset)) = (words.next(), words.next())
+                && let Some((place, text)) = texts.next()
             {
                 let fields = Fields::from_pairs(text.split('\n'));
-                let packed = PackedRun { group: Arc::clone(&group), text, succeeded_at_ms: None };
-                self.add([tenant, id, order], fields, Some(packed));
+                let packed =
+                    PackedRun { group: Arc::clone(&group), place, text, succeeded_at_ms: None };
+                self.add([tenant, id, base, offset], fields, Some(packed));
             }
         }
     }
 
     /// Skips a run that cannot be read, so that it does not hold up the others. Its lease expires, and
     /// after several tries it fails.
-    fn add(&mut self, names: [&str; 3], fields: Fields, packed: Option<PackedRun>) {
+    fn add(&mut self, names: [&str; 4], fields: Fields, packed: Option<PackedRun>) {
         match self.read(names, fields, packed) {
             Ok(claimed) => self.runs.push(claimed),
             Err(error) => tracing::error!(%error, "cannot take up a run"),
@@ -91,7 +92,7 @@ impl Claims {
 
     fn read(
         &self,
-        [tenant, id, order]: [&str; 3],
+        [tenant, id, base, offset]: [&str; 4],
         fields: Fields,
         packed: Option<PackedRun>,
     ) -> Result<Claimed> {
@@ -105,7 +106,8 @@ impl Claims {
             }
         };
         let (workflow, revision) = (meta.parsed.workflow, meta.parsed.revision);
-        let lease_id = LeaseId { run: parse(id)?, token: self.token, meta, order: parse(order)? };
+        let order = parse::<u64>(base)? + parse::<u64>(offset)?;
+        let lease_id = LeaseId { run: parse(id)?, token: self.token, meta, order };
         Ok(Claimed { lease_id, tenant, workflow, revision, fields, packed })
     }
 }

@@ -56,12 +56,12 @@ impl GroupCommits {
 }
 
 impl Store {
-    /// Takes those of the commits that their groups can.
+    /// Takes those of the commits that their groups can. Without `offered_slots`, the offer stays as it is.
     pub fn prepare_group_commits<'a>(
         &self,
         partition: Partition,
         commits: impl ExactSizeIterator<Item = (TenantId, &'a Commit)>,
-        offered_slots: usize,
+        offered_slots: Option<usize>,
     ) -> GroupCommits {
         let commit_count = commits.len();
         let entry = |(position, (tenant, commit)): (usize, (TenantId, &'a Commit))| {
@@ -76,7 +76,7 @@ impl Store {
         });
 
         let mut args = Args::default();
-        args.push_id(self.process().0).push(offered_slots).push(millis(OFFER_LASTS));
+        args.push_id(self.process().0).push_or_empty(offered_slots).push(millis(OFFER_LASTS));
         args.push(self.settings().lease.millis());
         let run_prefix = self.key_of(Tag::Partition(partition), "run:");
         let groups = entries
@@ -105,14 +105,14 @@ impl Store {
 /// The group counts as dissolved until Redis has taken these commits.
 fn write_group(args: &mut Args, run_prefix: &str, entries: &[Entry<'_>]) -> SentGroup {
     let Entry { commit: first, run: PackedRun { group, .. }, .. } = entries[0];
-    let ends = entries.iter().filter_map(|entry| entry.run.succeeded_at_ms);
+    let ended = entries.iter().map(|entry| entry.run).filter(|run| run.succeeded_at_ms.is_some());
     let mut progress = group.progress.lock();
-    args.push(&first.lease_id.token.0[..]).push(progress.commits);
+    args.push(&first.lease_id.token.0[..]).push_or_empty(progress.state());
     progress.is_dissolved = true;
     progress.commits += 1;
-    progress.unfinished_runs -= ends.clone().count();
-    args.push_or_empty((progress.unfinished_runs > 0).then_some(progress.commits));
-    args.push_or_empty(ends.min());
+    ended.clone().for_each(|run| progress.note_end(run));
+    args.push_or_empty(progress.state());
+    args.push_or_empty(ended.filter_map(|run| run.succeeded_at_ms).min());
 
     let sets = entries.chunk_by(|left, right| {
         Arc::ptr_eq(&left.commit.lease_id.meta, &right.commit.lease_id.meta)
@@ -151,6 +151,6 @@ fn write_set(args: &mut Args, set: &[Entry<'_>]) {
     }
 }
 
-fn push_id(text: &mut String, id: Uuid) {
+pub(super) fn push_id(text: &mut String, id: Uuid) {
     text.push_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
 }

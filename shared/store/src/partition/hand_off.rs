@@ -1,14 +1,18 @@
 //! Accepting events as runs that are already leased to a worker, and the worker's end of that.
 
+use std::fmt::Write;
+use std::iter::repeat_n;
 use std::time::{Duration, Instant};
 
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Partition, Result};
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use super::claims::Claims;
 use super::commit::LeaseToken;
-use super::event::{Event, Storage};
+use super::event::{Event, SharedArgs, Storage};
+use super::group_commits::push_id;
 use super::waiters::Listener;
 use super::{Claimed, encode, packed, parse, unreadable};
 use crate::{Args, Store, args, script};
@@ -16,6 +20,8 @@ use crate::{Args, Store, args, script};
 /// The message to the worker can be lost, so the lease is short until its first commit. That comes
 /// within two seconds.
 const LONGEST_FIRST_LEASE: Duration = Duration::from_secs(3);
+/// As in `lua/includes/changes.lua`.
+const RUN_OVERHEAD: usize = 600;
 const PAUSE_WHILE_NONE_IS_TAKEN: Duration = Duration::from_millis(10);
 
 /// Runs that a worker holds without having claimed them.
@@ -37,22 +43,24 @@ impl Store {
         events: &[Event],
         next_try: &NextTry,
     ) -> Result<Vec<bool>> {
-        let may_go = |event: &&Event| event.shared.storage == Storage::HandedOff;
+        let may_go = |set: &&[Event]| set[0].shared.storage == Storage::HandedOff;
+        let sets = events.chunk_by(|left, right| left.shared == right.shared);
         let is_paused = next_try.0.lock().is_some_and(|at| Instant::now() < at);
-        let count = if is_paused { 0 } else { events.iter().filter(may_go).count() };
-        if count == 0 {
+        let count: usize = sets.clone().filter(may_go).map(<[Event]>::len).sum();
+        if is_paused || count == 0 {
             return Ok(vec![false; events.len()]);
         }
         let lease = self.settings().lease.0.min(LONGEST_FIRST_LEASE);
         let mut args = args![&LeaseToken::mint().0[..], millis(lease), count];
-        let sets = events.chunk_by(|left, right| left.shared == right.shared);
-        sets.filter(|set| may_go(&&set[0])).for_each(|set| write_set(&mut args, set));
+        let prefix = self.key_of(partition.into(), "");
+        sets.clone().filter(may_go).for_each(|set| write_set(&mut args, &prefix, set));
         let script = script!(Write, "partition/hand_off");
         let outcomes: String = self.call(script, partition.into(), &args).await?;
         *next_try.0.lock() =
             outcomes.is_empty().then(|| Instant::now() + PAUSE_WHILE_NONE_IS_TAKEN);
         let mut outcomes = outcomes.bytes();
-        Ok(events.iter().map(|event| may_go(&event) && outcomes.next() == Some(b'1')).collect())
+        let of_each = |set| repeat_n(may_go(&set) && outcomes.next() == Some(b'1'), set.len());
+        Ok(sets.flat_map(of_each).collect())
     }
 
     /// Calls `on` with the runs that this process is handed.
@@ -69,16 +77,34 @@ impl Store {
     }
 }
 
-fn write_set(args: &mut Args, set: &[Event]) {
-    let (shared, meta) = (&set[0].shared, encode(&set[0].shared.meta));
-    shared.limits.write_for_hand_off(args);
-    args.push_or_empty(shared.window_ms).push(set.len());
-    for Event { id, head, trigger, fingerprint, .. } in set {
-        let bytes = (meta.len() + head.len() + trigger.len()).cast_signed();
-        args.push_id(id.0).push(packed::new_run(&meta, head, trigger));
-        // See `is_useful_sample` in `lua/includes/admit.lua`.
-        args.push(if trigger == "{}" { -bytes } else { bytes }).push(fingerprint);
+fn write_set(args: &mut Args, prefix: &str, set: &[Event]) {
+    let (SharedArgs { limits, window_ms, .. }, meta) =
+        (&set[0].shared, encode(&set[0].shared.meta));
+    let mut key = String::new();
+    let mut push_key = |args: &mut Args, kind: &str, id: Uuid| {
+        key.clear();
+        key.extend([prefix, kind]);
+        push_id(&mut key, id);
+        args.push(&key);
+    };
+    push_key(args, "workflow:", limits.workflow.0);
+    // The script looks for this part of the text of `Control`, because decoding all of it is slow.
+    args.push(format!(r#""revision":{},"paused":false"#, limits.revision));
+    push_key(args, "tenant:", limits.tenant.0);
+    args.push_or_empty(limits.share.room_in_partition());
+
+    let bytes = set.iter().map(|it| RUN_OVERHEAD + meta.len() + it.head.len() + it.trigger.len());
+    // See `is_useful_sample` in `lua/includes/admit.lua`.
+    let sample = set.iter().rfind(|event| event.trigger != "{}");
+    args.push(bytes.sum::<usize>()).push_or_empty(sample.map(|event| event.id.to_string()));
+    let mut line = format!("{} {}", limits.workflow, limits.tenant);
+    (1..).zip(set).for_each(|(offset, event)| _ = write!(line, " {} {offset}", event.id));
+    args.push(line).push_or_empty(*window_ms).push(set.len());
+    for Event { id, head, trigger, .. } in set {
+        push_key(args, "run:", id.0);
+        args.push(packed::new_run(&meta, head, trigger));
     }
+    set.iter().filter(|_| window_ms.is_some()).for_each(|event| _ = args.push(&event.fingerprint));
 }
 
 fn read(message: &[u8]) -> Result<HandedOff> {
@@ -86,6 +112,6 @@ fn read(message: &[u8]) -> Result<HandedOff> {
     let [token, now_ms, members] = [(); 3].map(|()| parts.next().unwrap_or_default());
     let token = token.as_bytes().try_into().map_err(|_| unreadable::<LeaseToken>())?;
     let (mut claims, now_ms) = (Claims::new(LeaseToken(token)), parse(now_ms)?);
-    claims.add_group(members, parts.map(Into::into).collect(), now_ms);
+    claims.add_group(members, parts.skip(1).step_by(2).map(Into::into).collect(), now_ms);
     Ok(HandedOff { now_ms, runs: claims.runs })
 }

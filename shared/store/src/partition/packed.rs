@@ -29,13 +29,27 @@ pub(super) struct Group {
 
 pub(super) struct GroupProgress {
     pub commits: u64,
-    pub unfinished_runs: usize,
+    /// For each member, `1` if it has ended and otherwise `0`.
+    ended: Vec<u8>,
     pub is_dissolved: bool,
+}
+
+impl GroupProgress {
+    /// As Redis has it, or `None` once all the runs have ended.
+    pub fn state(&self) -> Option<Vec<u8>> {
+        let listed = self.ended.iter().rposition(|mark| *mark == b'1').map_or(0, |last| last + 1);
+        let state = || [format!("{} ", self.commits).as_bytes(), &self.ended[..listed]].concat();
+        self.ended.contains(&b'0').then(state)
+    }
+
+    pub fn note_end(&mut self, run: &PackedRun) {
+        self.ended[run.place] = b'1';
+    }
 }
 
 impl Group {
     pub fn new(runs: usize, now_ms: u64) -> Arc<Self> {
-        let progress = GroupProgress { commits: 0, unfinished_runs: runs, is_dissolved: false };
+        let progress = GroupProgress { commits: 0, ended: vec![b'0'; runs], is_dissolved: false };
         Arc::new(Self { progress: Mutex::new(progress), leased_at: (now_ms, Instant::now()) })
     }
 
@@ -48,6 +62,8 @@ impl Group {
 #[derive(Clone)]
 pub(super) struct PackedRun {
     pub group: Arc<Group>,
+    /// Among the group's members.
+    pub place: usize,
     pub text: String,
     pub succeeded_at_ms: Option<u64>,
 }

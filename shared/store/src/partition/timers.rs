@@ -27,6 +27,7 @@ pub struct SweepReply {
     pub has_suspects: bool,
     /// Some worker holds a group, so runs are arriving.
     pub has_groups: bool,
+    pub has_expired_leases: bool,
     pub ticks: Vec<DueTick>,
     /// Their storage has changed much, so call [`Store::update_shares`] for each.
     pub tenants_to_share: Vec<TenantId>,
@@ -41,19 +42,24 @@ pub struct DueTick {
 }
 
 impl Store {
-    pub async fn sweep(&self, partition: Partition, requeue_expired: bool) -> Result<SweepReply> {
+    /// Requeues some of the runs whose leases have expired.
+    pub async fn take_back_runs(&self, partition: Partition) -> Result<()> {
         let message =
             "The run's worker died each time it was tried, also as the only suspect there.";
         let code = StepErrorCode::RunCrashed;
         let crashed = Outcome { error: Some(StepError::new(code, message)), ..Outcome::default() };
-        let mut args = args![requeue_expired, outcome::store(crashed).0, code.to_string()];
-        args.push(self.limits().keep_succeeded_runs).push(self.limits().keep_failed_runs);
+        let args = args![outcome::store(crashed).0, code.to_string()];
+        self.call(script!(Hint, "partition/take_back"), partition.into(), &args).await
+    }
+
+    pub async fn sweep(&self, partition: Partition) -> Result<SweepReply> {
+        let mut args = args![self.limits().keep_succeeded_runs, self.limits().keep_failed_runs];
         args.push(self.has_history());
         let script = script!(Hint, "partition/sweep");
-        let reply: (u64, u64, [bool; 3], Vec<String>, Vec<String>, u64) =
+        let reply: (u64, u64, [bool; 4], Vec<String>, Vec<String>, u64) =
             self.call(script, partition.into(), &args).await?;
         let (now, next_due, in_use, ticks, tenants, dropped_for_room) = reply;
-        let [has_claimable_runs, has_suspects, has_groups] = in_use;
+        let [has_claimable_runs, has_suspects, has_groups, has_expired_leases] = in_use;
         let tick = |[workflow, due]: &[String; 2]| {
             Ok(DueTick {
                 workflow: parse(workflow)?,
@@ -66,6 +72,7 @@ impl Store {
             has_claimable_runs,
             has_suspects,
             has_groups,
+            has_expired_leases,
             tenants_to_share: tenants.iter().map(|id| parse(id)).collect::<Result<_>>()?,
             dropped_for_room,
             ticks: ticks.as_chunks().0.iter().map(tick).collect::<Result<_>>()?,

@@ -225,18 +225,21 @@ async fn send(
             Verb::SetSecret => "setSecret",
             Verb::Release => "release",
         };
-        let effect =
-            item.effect.as_ref().map_or(("", 0), |effect| (&effect.key, effect.not_after_ms));
-        args.push((
-            verb,
-            effect,
-            &item.member,
-            &item.board,
-            &item.read_key,
-            &item.value,
-            &item.origin,
-            &item.new_member_id,
-        ));
+        args.push(verb);
+        if item.verb != Verb::Release {
+            args.push((
+                &item.member,
+                &item.board,
+                &item.read_key,
+                &item.value,
+                &item.new_member_id,
+            ));
+        }
+        match &item.effect {
+            Some(effect) if item.verb == Verb::Release => _ = args.push(&effect.key),
+            Some(effect) => _ = args.push((&effect.key, effect.not_after_ms, &item.origin)),
+            None => {}
+        }
     }
     let only_reads = items.iter().all(|item| item.verb == Verb::Read);
     link.call(if only_reads { READ_ONLY } else { READ_WRITE }, Tag::Tenant(tenant), &args).await

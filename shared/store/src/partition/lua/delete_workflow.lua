@@ -9,8 +9,9 @@ if not workflow or workflow.revision ~= tonumber(ARGV[6]) then return { 'stale' 
 local tombstone = { tenant = workflow.tenant, revision = workflow.revision, deleted = true }
 redis.call('HSET', workflow.key, 'control', cjson.encode(tombstone))
 redis.call('ZREM', SCHEDULES, workflow.id)
--- Their next commits are refused, which dissolves them.
-for _, token in ipairs(groups_with(workflow)) do redis.call('HSET', HOLDERS, token, 'deleted') end
+local groups = {}
+for _, run in ipairs(grouped_runs(workflow)) do groups[run.group] = true end
+for token in pairs(groups) do fence_group(token) end
 set_timer('purge:' .. workflow.id, NOW)
 if is_archiving() then mark_unarchived(workflow.id, NOW) end
 return answer()

@@ -1,75 +1,85 @@
 -- Accepts events as a group that is already leased to a worker with free slots, and sends them to it. That skips the
--- queue, so it is done only while nothing is queued. An event that is not taken here is left to `accept.lua`, which
--- also says why it is refused.
--- Arguments: random hex digits for a token, its lease in ms, the number of events, then sets of events. A set is a
---   workflow, the text that its control has if the revision is current, its tenant, the three values that
---   `update_tenant` takes, the dedupe window in ms or '', and a count; then for each event its run id, packed run,
---   size, and fingerprint or ''. The size is negative if its trigger would make no useful sample.
--- Result: '1' or '0' for each event, or '' if no worker can take any.
--- include: clock, numbers, keys, tenants, changes, dedupe, groups, offers
+-- queue, so it is done only while nothing is queued. Events come in sets, each for one workflow. A set that cannot be
+-- taken whole is left to `accept.lua`, which says of each event why.
+-- Arguments: random hex digits for a token, its lease in ms, the number of events, then sets. A set is its workflow's
+--   key, the text that the control there has if the revision is current, its tenant's key, the most bytes that may be
+--   stored under that or '', the runs' bytes, the run to be the sample or '', the set's line of the group without its
+--   BASE, the dedupe window in ms or '', and a count. Each run's key and packed text follow, and then with a window
+--   their fingerprints.
+-- Result: '1' or '0' for each set, or '' if no worker can take any.
+-- include: clock, numbers, keys, changes, dedupe, groups, offers
 
-local SET_ARGUMENTS, EVENT_ARGUMENTS = 8, 4
--- After a failover this call may run again and choose another worker, which must not get the same token.
-local token = string.sub(ARGV[1], 1, 10) .. string.format('%06x', NOW_MICROS % 0x1000000)
+local SET_ARGUMENTS, MESSAGE_HEAD = 9, 3
 
-local sets, keys, at = {}, {}, 4
+local starts, first_keys, at = {}, {}, 4
 while ARGV[at] do
   local first = at + SET_ARGUMENTS
-  sets[#sets + 1], at = at, first + ARGV[first - 1] * EVENT_ARGUMENTS
-  for event = first, at - 1, EVENT_ARGUMENTS do keys[#keys + 1] = RUN .. ARGV[event] end
+  starts[#starts + 1], first_keys[#starts + 1] = at, ARGV[first]
+  at = first + ARGV[first - 1] * (ARGV[first - 2] == '' and 2 or 3)
 end
-if redis.call('EXISTS', unpack(keys)) > 0 then
+if redis.call('EXISTS', unpack(first_keys)) > 0 then
   -- This call was sent before.
-  for index, key in ipairs(keys) do keys[index] = redis.call('EXISTS', key) end
-  return table.concat(keys)
+  for index, key in ipairs(first_keys) do first_keys[index] = redis.call('EXISTS', key) end
+  return table.concat(first_keys)
 end
 
 if redis.call('EXISTS', TURNS) == 1 then return '' end
 local worker, slots, offer_ends = choose_offer(tonumber(ARGV[3]))
 if not worker or not has_room_for_group() then return '' end
 
-local outcomes, stored, lines, message, taken, examined = {}, {}, {}, { token, digits(NOW), '' }, 0, 0
-
-local function take_set(start)
-  local first = start + SET_ARGUMENTS
-  local id, current, tenant_id, quota, elsewhere, weight, window, count = unpack(ARGV, start, first - 1)
-  local key = workflow_key(id)
-  local control, order = unpack(redis.call('HMGET', key, 'control', 'order'))
-  local is_current = control and string.find(control, current, 1, true)
-  local tenant = is_current and update_tenant(tenant_id, quota, elsewhere, weight)
-  local room = tenant and not tenant.is_suspended and tenant.quota - tenant.used or 0
-  local line, remembered, bytes, sample_run = { id, tenant_id }, window ~= '' and {}, 0, nil
-  order = math.max(tonumber(order) or 0, NOW_MICROS - 1)
-  for event = first, first + count * EVENT_ARGUMENTS - 1, EVENT_ARGUMENTS do
-    local run, size = ARGV[event], tonumber(ARGV[event + 2])
-    local grown = bytes + math.abs(size) + RUN_OVERHEAD
-    local is_taken = taken < slots and grown <= room
-      and (not remembered or redis.call('SET', seen_key(ARGV[event + 3]), run, 'NX', 'PX', window))
-    examined = examined + 1
-    outcomes[examined] = is_taken and '1' or '0'
-    if is_taken then
-      taken, order, bytes = taken + 1, order + 1, grown
-      stored[2 * taken - 1], stored[2 * taken], message[taken + 3] = keys[examined], ARGV[event + 1], ARGV[event + 1]
-      line[#line + 1], line[#line + 2] = run, digits(order)
-      if size > 0 then sample_run = run end
-      if remembered then remembered[#remembered + 1] = ARGV[event + 3] end
+-- Keeps the dedupe keys of all the runs, or of none if one of them is a duplicate.
+local function remember(line, first, count, window)
+  local workflow_id, tenant_id = string.match(line, '^(%S+) (%S+)')
+  local fingerprints, keys = { unpack(ARGV, first + 2 * count, first + 3 * count - 1) }, {}
+  for index, fingerprint in ipairs(fingerprints) do
+    local key, id = seen_key(fingerprint), string.sub(ARGV[first + 2 * index - 2], #RUN + 1)
+    if not redis.call('SET', key, id, 'NX', 'PX', window) then
+      return #keys > 0 and redis.call('DEL', unpack(keys)) and false
     end
+    keys[index] = key
   end
-  if bytes == 0 then return end
-  lines[#lines + 1] = table.concat(line, ' ')
-  charge(tenant_id, bytes)
-  if remembered then list_seen({ id = id, key = key, tenant = tenant_id }, remembered, tonumber(window)) end
-  note_admission(key, line[#line], sample_run)
+  list_seen({ id = workflow_id, key = workflow_key(workflow_id), tenant = tenant_id }, fingerprints, tonumber(window))
+  return true
 end
 
-for _, start in ipairs(sets) do take_set(start) end
-if taken > 0 then
-  message[3] = table.concat(lines, '\n')
-  redis.call('MSET', unpack(stored))
+-- The message is the token, the time, the members, and then each run's key and text.
+local message, length, lines, grown_tenants = { '', '', '' }, MESSAGE_HEAD, {}, {}
+
+local function take(start)
+  local first = start + SET_ARGUMENTS
+  local key, current, tenant, room, bytes, sample_run, line, window, count = unpack(ARGV, start, first - 1)
+  local stored = redis.call('HMGET', key, 'control', 'order')
+  count = tonumber(count)
+  if count > slots or not stored[1] or not string.find(stored[1], current, 1, true) then return '0' end
+  local used = redis.call('HINCRBY', tenant, 'bytes', bytes)
+  if (room ~= '' and used > tonumber(room)) or (window ~= '' and not remember(line, first, count, window)) then
+    redis.call('HINCRBY', tenant, 'bytes', '-' .. bytes)
+    return '0'
+  end
+  if has_passed_a_mark(used, tonumber(bytes)) then grown_tenants[string.match(line, ' (%S+)')] = tonumber(bytes) end
+
+  local base = math.max(tonumber(stored[2]) or 0, NOW_MICROS - 1)
+  note_admission(key, digits(base + count), sample_run ~= '' and sample_run)
+  lines[#lines + 1] = string.format('%d %s', base, line)
+  for index = first, first + 2 * count - 1 do
+    length = length + 1
+    message[length] = ARGV[index]
+  end
+  slots = slots - count
+  return '1'
+end
+
+for index, start in ipairs(starts) do starts[index] = take(start) end
+if #lines > 0 then
+  -- After a failover this call may run again and choose another worker, which must not get the same token.
+  local token = string.format('%.10s%06x', ARGV[1], NOW_MICROS % 0x1000000)
+  message[1], message[2], message[3] = token, digits(NOW), table.concat(lines, '\n')
+  redis.call('MSET', unpack(message, MESSAGE_HEAD + 1))
   -- If the worker has gone, the lease ends at once and the runs are taken back.
   local is_heard = redis.call('SPUBLISH', hand_off_channel(worker), table.concat(message, '\0')) > 0
   open_group(token, message[3], digits(is_heard and NOW + ARGV[2] or NOW))
-  make_offer(worker, is_heard and digits(slots - taken) or '0', offer_ends)
+  make_offer(worker, is_heard and digits(slots) or '0', offer_ends)
+  for id, grown in pairs(grown_tenants) do look_at_tenant(id, grown) end
   flush()
 end
-return table.concat(outcomes)
+return table.concat(starts)

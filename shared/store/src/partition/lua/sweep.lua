@@ -1,16 +1,16 @@
--- Fires due timers and requeues runs whose lease has expired, a bounded number of each.
--- Arguments: whether to requeue expired leases, the result and error code for a run that keeps crashing workers,
---   how many succeeded and how many failed runs a workflow keeps, and whether there is a history database.
--- Result: {now, when the next timer or later tick is due or 0, {whether there are claimable runs, suspects, groups},
---   {workflow, due tick, ...}, {tenant whose usage the other partitions should be told, ...}, runs dropped for room}.
--- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, archive, history, purge, crashes
--- include: groups, offers, debounce, throttle
+-- Fires due timers, a bounded number of them.
+-- Arguments: how many succeeded and how many failed runs a workflow keeps, and whether there is a history database.
+-- Result: {now, when the next timer or later tick is due or 0, {whether there are claimable runs, suspects, groups,
+--   expired leases}, {workflow, due tick, ...}, {tenant whose usage the other partitions should be told, ...}, runs
+--   dropped for room}.
+-- include: clock, numbers, keys, workflows, tenants, runs, changes, lanes, dedupe, archive, history, purge, offers
+-- include: debounce, throttle
 
 local BUDGET = 400
 local MAX_TICKS = 64
 local SLEEPERS_PER_TURN = 200
 local SHARE_INTERVAL, ROOM_INTERVAL = 1000, 250
-local MOST_KEPT = { succeeded = tonumber(ARGV[4]), failed = tonumber(ARGV[5]), cancelled = tonumber(ARGV[5]) }
+local MOST_KEPT = { succeeded = tonumber(ARGV[1]), failed = tonumber(ARGV[2]), cancelled = tonumber(ARGV[2]) }
 local to_share, dropped_for_room = {}, 0
 
 local function due(key, most, ...) return redis.call('ZRANGEBYSCORE', key, '-inf', NOW, 'LIMIT', 0, most, ...) end
@@ -120,7 +120,7 @@ function TIMER_HANDLERS.lanes(subject)
   return BUDGET
 end
 
-if ARGV[6] == '1' then keep_archiving() end
+if ARGV[3] == '1' then keep_archiving() end
 local budget = BUDGET
 for _, timer in ipairs(due(TIMERS, BUDGET)) do
   if budget <= 0 then break end
@@ -131,23 +131,13 @@ for _, timer in ipairs(due(TIMERS, BUDGET)) do
     budget = budget - math.max(TIMER_HANDLERS[kind](subject, budget) or 1, 1)
   end
 end
-local expired = ARGV[1] == '1' and due(LEASES, BUDGET) or {}
--- The runs of a group are taken back by the next sweep, once each has a lease of its own.
-local dissolved = 0
-for _, id in ipairs(expired) do
-  if not is_group(id) then
-    take_back(id, ARGV[2], ARGV[3])
-  elseif dissolved < BUDGET then
-    dissolved = dissolved + dissolve_group(id)
-  end
-end
 flush()
 -- This removes offers that have ended, which no hand-off may come to do.
 choose_offer(0)
 
 local next_tick = redis.call('ZRANGEBYSCORE', SCHEDULES, '(' .. digits(NOW), '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
 local next_due = math.min(lowest_score(TIMERS) or math.huge, tonumber(next_tick) or math.huge)
-if #expired == BUDGET or dissolved > 0 then next_due = NOW end
 local in_use = { redis.call('EXISTS', TURNS), redis.call('EXISTS', SUSPECTS), redis.call('EXISTS', GROUPS) }
+in_use[4] = #due(LEASES, 1)
 local ticks = due(SCHEDULES, MAX_TICKS, 'WITHSCORES')
 return { NOW, next_due < math.huge and next_due or 0, in_use, ticks, to_share, dropped_for_room }

@@ -1,9 +1,10 @@
 -- Carries out a batch of member and leaderboard steps. A write leaves its result under its effect
 -- key, so it happens once however often it is sent.
 -- Arguments: ms to keep an uncommitted effect, ms to keep a committed one, the most entries of the ledger to keep or
---   '', then nine for each item: action ('read', 'add', 'subtract', 'set', 'setSecret' or 'release'), effect key or
---   '', the time after which it must not be written, email or id, leaderboard id or '', read key or '', value, its
---   origin for the ledger, and the id for a member to create or ''. A read creates none, and gives the email as the id.
+--   '', then items. An item is 'release' and an effect key; or an action ('read', 'add', 'subtract', 'set' or
+--   'setSecret'), email or id, leaderboard id or '', read key or '', value, and the id for a member to create or ''. A
+--   read creates none, and gives the email as the id. A write goes on with its effect key, the time after which it must
+--   not be written, and its origin for the ledger.
 --   The value to subtract is negated already. A read of a score may have a value too, and then
 --   gives the rank that this score would have. 'setSecret' keeps its value out of the ledger.
 -- Result: for each item 'OUTCOME MEMBER_ID RANK VALUE'; id and value may be empty. The outcome is 'done',
@@ -14,12 +15,13 @@ local grown = 0
 
 local function bare(outcome) return outcome .. '  0 ' end
 
-local function act(action, effect, not_after, reference, board, field, value, origin, new_id)
-  local marker = effect ~= '' and PREFIX .. 'effect:' .. effect
-  if action == 'release' then
-    redis.call('PEXPIRE', marker, ARGV[2])
-    return bare('done')
-  end
+local function release(effect)
+  redis.call('PEXPIRE', PREFIX .. 'effect:' .. effect, ARGV[2])
+  return ''
+end
+
+local function act(action, reference, board, field, value, new_id, effect, not_after, origin)
+  local marker = effect and PREFIX .. 'effect:' .. effect
   if marker then
     local earlier = redis.call('GET', marker)
     if earlier then return 'done ' .. earlier end
@@ -45,7 +47,7 @@ local function act(action, effect, not_after, reference, board, field, value, or
   end
 
   local rank = '0'
-  if not on_board then grown = grown + growth(key, field, value) end
+  if not on_board then grown = grown + field_bytes(field, #value) - field_bytes(field, stored and #stored or 0) end
   local is_new = redis.call('HSET', key, field, value) == 1
   if on_board then
     grown = grown + (is_new and SCORE_BYTES or 0)
@@ -53,17 +55,20 @@ local function act(action, effect, not_after, reference, board, field, value, or
     rank = rank_of(board, value)
   end
   local write = { member = id, field = not on_board and field, board = board, action = action }
-  write.before, write.after = stored, value
+  write.before, write.after, write.email = stored, value, reference ~= id and reference
   if action == 'setSecret' then write.action, write.after = 'set', 'null' end
   record_write(ARGV[3], origin, write)
   local result = id .. ' ' .. rank .. ' ' .. value
-  if marker then redis.call('SET', marker, result, 'PX', ARGV[1]) end
+  redis.call('SET', marker, result, 'PX', ARGV[1])
   return 'done ' .. result
 end
 
-local results = {}
-for first = 4, #ARGV, 9 do
-  results[#results + 1] = act(unpack(ARGV, first, first + 8))
+local ARGUMENTS_OF = { release = 2, read = 6 }
+local results, first = {}, 4
+while ARGV[first] do
+  local after = first + (ARGUMENTS_OF[ARGV[first]] or 9)
+  results[#results + 1] = ARGV[first] == 'release' and release(ARGV[first + 1]) or act(unpack(ARGV, first, after - 1))
+  first = after
 end
 charge(grown)
 return results

@@ -96,11 +96,12 @@ impl Renderer<'_> {
 
     fn copy(&mut self, reference: &Reference, text: &mut Vec<u8>) -> Option<Measure> {
         let whole = self.scope.large_text(&reference.root)?;
-        let part =
-            reference.path.iter().try_fold(whole.text()?, |parent, segment| match segment {
-                Segment::Key(key) => json_text::child(parent, key),
-                Segment::Index(index) => json_text::child(parent, &index.to_string()),
-            })?;
+        let mut keys = reference.path.iter().map(|segment| match segment {
+            Segment::Key(key) => key.clone(),
+            Segment::Index(index) => index.to_string(),
+        });
+        let first = keys.next().map_or(whole.text(), |key| whole.child_text(&key))?;
+        let part = keys.try_fold(first, |parent, key| json_text::child(parent, &key))?;
         // An option that is null counts as left out.
         if part == "null" && text.is_empty() {
             return None;

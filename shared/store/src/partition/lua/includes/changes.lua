@@ -137,12 +137,24 @@ local function mark_claimable()
 end
 
 -- The timer drops history, and has a worker tell the other partitions how much this one holds.
-local function apply_charge(tenant, bytes)
-  if redis.call('HINCRBY', tenant.key, 'bytes', digits(bytes)) <= 0 then return redis.call('DEL', tenant.key) end
+local function note_usage(tenant, bytes)
   local step = tenant.quota / 16
   local has_changed_much = math.floor(tenant.used / step) ~= math.floor((tenant.used - bytes) / step)
   if has_changed_much or (bytes > 0 and tenant.used > tenant.trim) then set_timer('room:' .. tenant.id, NOW) end
 end
+
+local function apply_charge(tenant, bytes)
+  if redis.call('HINCRBY', tenant.key, 'bytes', digits(bytes)) <= 0 then return redis.call('DEL', tenant.key) end
+  note_usage(tenant, bytes)
+end
+
+-- For a script that charges many tenants a little each, and at once. It reads a tenant only when its bytes pass a
+-- multiple of this.
+local LOOK_AT_TENANT_EVERY = 16 * 1024
+
+local function has_passed_a_mark(stored, grown) return stored % LOOK_AT_TENANT_EVERY < grown end
+
+local function look_at_tenant(id, grown) note_usage(load_tenant(id), math.max(grown, LOOK_AT_TENANT_EVERY)) end
 
 local function flush()
   for key, members in pairs(removals) do

@@ -58,14 +58,14 @@ end
 -- `claim` holds the worker's `token`, `lease_end`, `format` and `free` slots, and the runs `held` by each tenant. It
 -- collects all `ids` and `bytes`, the `members` and `packed` texts of the group, and what `lease_alone` adds.
 local function take(claim, workflow, scored, may_be_large)
-  local ids, packed, keys, line = claim.ids, claim.packed, {}, { workflow.id, workflow.tenant }
+  local ids, packed, keys, line = claim.ids, claim.packed, {}, { '0', workflow.id, workflow.tenant }
   for index = 1, #scored / 2 do keys[index] = RUN .. scored[2 * index - 1] end
   local before = #ids
   for index, text in ipairs(packed_texts(keys)) do
     if claim.bytes >= MAX_CLAIMED_BYTES then break end
     local id, order = scored[2 * index - 1], scored[2 * index]
     ids[before + index] = id
-    if text and (#line > 2 or may_group(claim, workflow)) then
+    if text and (#line > 3 or may_group(claim, workflow)) then
       line[#line + 1], line[#line + 2] = id, order
       packed[#packed + 1], claim.bytes = text, claim.bytes + #text
     else
@@ -73,7 +73,7 @@ local function take(claim, workflow, scored, may_be_large)
       lease_alone(claim, workflow, id, order, may_be_large)
     end
   end
-  if #line > 2 then table.insert(claim.members, table.concat(line, ' ')) end
+  if #line > 3 then table.insert(claim.members, table.concat(line, ' ')) end
   return #ids - before
 end
 

@@ -151,8 +151,11 @@ end
 local function trim_history(workflow, most_kept, budget)
   local done, next_due = 0, math.huge
   for _, stage in ipairs({ 'succeeded', 'failed', 'cancelled' }) do
-    local count, due = trim_stage(workflow, stage, most_kept[stage], budget - done)
-    done, next_due = done + count, math.min(next_due, due)
+    -- Most workflows have only succeeded runs, and this is done every second for each that is active.
+    if stage == 'succeeded' or redis.call('EXISTS', stage_key(workflow, stage), ended_key(workflow, stage)) > 0 then
+      local count, due = trim_stage(workflow, stage, most_kept[stage], budget - done)
+      done, next_due = done + count, math.min(next_due, due)
+    end
   end
   if next_due < math.huge then set_timer('history:' .. workflow.id, next_due) end
   if is_archiving() then mark_unarchived(workflow.id, NOW) else note_oldest_droppable(workflow) end

@@ -28,9 +28,9 @@ end
 -- Returns how much of the budget it used.
 local function purge_workflow(workflow, budget)
   local done, key = 0, workflow.key
-  local group = groups_with(workflow)[1]
-  if group then
-    dissolve_group(group)
+  local grouped = grouped_runs(workflow)[1]
+  if grouped then
+    dissolve_group(grouped.group)
     set_timer('purge:' .. workflow.id, NOW)
     return budget
   end

@@ -1,5 +1,5 @@
 -- Loading runs. A script reads each from Redis at most once.
--- include: keys, workflows, packed, groups
+-- include: numbers, keys, workflows, packed, groups
 
 local metas, runs = {}, {}
 
@@ -23,8 +23,8 @@ local function locate(workflow, id)
     local order = redis.call('ZSCORE', stage_key(workflow, stage), id)
     if order then return stage, order end
   end
-  local order, group = find_in_groups(id)
-  return order and 'running', order, group
+  local grouped = search_groups('id', id)[1]
+  if grouped then return 'running', digits(grouped.order), grouped.group end
 end
 
 local function load_run(id)

@@ -13,9 +13,9 @@ end
 local function shortened(value) return not value and '' or #value > LONGEST_VALUE and 'null' or value end
 
 -- `write` has `member`, `field` or `board`, `action`, and the stored values `before` and `after` unless they are
--- unset. `origin` is JSON. `ledger.rs` reads these lines.
+-- unset. It may have the member's `email`. `origin` is JSON. `ledger.rs` reads these lines.
 local function record_write(most_kept, origin, write)
-  local email = redis.call('HGET', PREFIX .. 'member:' .. write.member, '@email')
+  local email = write.email or redis.call('HGET', PREFIX .. 'member:' .. write.member, '@email')
   local before, after = shortened(write.before), shortened(write.after)
   local lines = { write.member, email, write.field or '', write.board or '', write.action, before, after, origin }
   append(LEDGER, most_kept, table.concat(lines, '\n'))
