@@ -53,9 +53,9 @@ install_missing() {
 
 build() {
     has cargo || fail "Rust is missing. Install it from https://rustup.rs, then run this again."
-    echo "Building Flumen. The first build takes some minutes."
-    cargo build --release --locked --manifest-path "$root/Cargo.toml" --target-dir "$target"
-    FLUMEN_BIN=$target/release/flumen
+    echo "Building Flumen, without the slow optimisations of a release. The first build takes a few minutes."
+    cargo build --profile quick --locked --manifest-path "$root/Cargo.toml" --target-dir "$target"
+    FLUMEN_BIN=$target/quick/flumen
 }
 
 is_running() {

@@ -86,12 +86,14 @@ impl Assembly {
 }
 
 /// Blanks each top-level `local` that nothing after it names, so that the lines keep their numbers.
+/// So the value of such a `local` must not be there for its side effect.
 fn without_unused(script: &str) -> String {
     let mut lines: Vec<_> = script.lines().collect();
     let (mut used, mut end) = (HashSet::new(), lines.len());
     for start in (0..lines.len()).rev() {
         let line = lines[start];
-        let begins_statement = line.starts_with(char::is_alphabetic) && !line.starts_with("end");
+        let begins_statement = line.starts_with(char::is_alphabetic)
+            && words(line).next().is_some_and(|first| !["end", "else", "elseif"].contains(&first));
         if !begins_statement {
             continue;
         }

@@ -34,6 +34,8 @@ pub async fn run(Arguments { common }: Arguments) -> Result<()> {
     match (common.json, was_finished) {
         (true, _) => print_json(&json!({ "finished": true, "changed": !was_finished })),
         (false, true) => print("The upgrade was already finished."),
-        (false, false) => print("The upgrade is finished. New runs are stored in the faster way."),
+        (false, false) => print(
+            "The upgrade is finished. Stop any gateway of the last release: it cannot read new runs.",
+        ),
     }
 }

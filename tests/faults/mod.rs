@@ -7,7 +7,7 @@ pub(crate) mod checker;
 pub(crate) mod clients;
 mod history;
 mod network;
-pub(crate) mod proxy;
+pub mod proxy;
 mod report;
 mod saboteur;
 pub(crate) mod workflows;

@@ -30,6 +30,7 @@ struct Shared {
     ports: Vec<(u16, Port)>,
     watchword: Arc<Mutex<Option<&'static str>>>,
     reach: watch::Sender<Reach>,
+    is_cut_lasting: AtomicBool,
 }
 
 /// What gets through. The rest is held up and arrives late, as TCP delivers it once a partition heals.
@@ -67,8 +68,12 @@ impl Proxy {
         watchword: Arc<Mutex<Option<&'static str>>>,
     ) -> Self {
         let ports = ports.into_iter().map(|port| (port, Port::reserve())).collect();
-        let shared =
-            Arc::new(Shared { ports, watchword, reach: watch::Sender::new(Reach::BothWays) });
+        let shared = Arc::new(Shared {
+            ports,
+            watchword,
+            reach: watch::Sender::new(Reach::BothWays),
+            is_cut_lasting: false.into(),
+        });
         let mut listeners = JoinSet::new();
         for (server, ours) in &shared.ports {
             let listener = TcpListener::bind(ours.address()).await.expect("the port is ours");
@@ -84,6 +89,12 @@ impl Proxy {
         let what = format!("a command that holds {watchword:?}");
         until(&what, async || self.shared.watchword.lock().is_none()).await;
     }
+
+    /// Like `cut_after`, and from that moment nothing more gets through.
+    pub async fn cut_off_after(&self, watchword: &'static str) {
+        self.shared.is_cut_lasting.store(true, Relaxed);
+        self.cut_after(watchword).await;
+    }
 }
 
 impl Shared {
@@ -98,7 +109,12 @@ impl Shared {
     }
 
     fn springs_on(&self, command: &[u8]) -> bool {
-        self.watchword.lock().take_if(|word| holds(command, word)).is_some()
+        let mut watchword = self.watchword.lock();
+        let springs = watchword.take_if(|word| holds(command, word)).is_some();
+        if springs && self.is_cut_lasting.swap(false, Relaxed) {
+            self.reach.send_replace(Reach::Nothing);
+        }
+        springs
     }
 }
 

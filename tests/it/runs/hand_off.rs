@@ -1,5 +1,7 @@
 //! Runs that are handed to a worker as they are accepted, and are stored packed under a shared lease.
 
+use flumen_tests::faults::proxy::{Proxy, Reach};
+
 use super::*;
 
 const HANDED_OFF: &str = "flumen_runs_handed_off_total";
@@ -215,4 +217,59 @@ async fn nothing_is_packed_until_the_upgrade_is_finished() {
     for id in [early, late] {
         assert_eq!(flow.finished(&id).await["output"], 1);
     }
+}
+
+#[tokio::test]
+async fn a_claim_that_is_sent_again_after_its_lease_loses_no_run() {
+    let mut fleet = Fleet::builder().env("FLUMEN_LEASE", "10m").start().await;
+    let flow = deploy_ingest(&fleet.api, json!([set("one", json!(1))])).await;
+    let send_records = async |first: u8| {
+        let data = [json!({ "n": first }), json!({ "n": first + 1 })];
+        flow.ingest(json!({ "metadata": { "batch": "b" }, "data": data })).await.ok()
+    };
+    // This loads the scripts, so that the call that is cut off will run.
+    send_records(4).await;
+    await_stat(&flow, "succeeded", 2).await;
+    fleet.workers[0].terminate().await;
+    let proxy = Proxy::start(&fleet.redis).await;
+    fleet.add_worker(&[("FLUMEN_REDIS", &proxy.url)]).await;
+    let (groups, last_claims) =
+        (partition_key(&flow.id, "groups"), partition_key(&flow.id, "claim:*"));
+    let server = fleet.redis.holder_of(&groups).await;
+
+    // Only a claim has the worker's empty list of what its tenants hold.
+    tokio::join!(proxy.cut_off_after("\r\n{}\r\n"), send_records(0));
+    until("the claim to land", async || server.query::<bool>(&["EXISTS", &groups]).await).await;
+    for key in server.query::<Vec<String>>(&["KEYS", &last_claims]).await {
+        server.query::<()>(&["DEL", &key]).await;
+    }
+    send_records(2).await;
+    proxy.set_reach(Reach::BothWays);
+    await_stat(&flow, "succeeded", 4).await;
+    fleet.redis.expire_all_leases().await;
+    // The worker that was cut off takes nothing back for half a lease.
+    fleet.add_worker(&[]).await;
+    await_stat(&flow, "succeeded", 6).await;
+}
+
+#[tokio::test]
+async fn an_event_that_is_sent_again_after_its_run_has_gone_runs_once() {
+    let mut fleet = Fleet::builder().without_database().start().await;
+    let (proxy, receiver) = (Proxy::start(&fleet.redis).await, Receiver::start());
+    let flow = fleet.api.deploy_steps(json!([post("pay", &receiver)])).await;
+    let cut_off = flow.via(fleet.add_gateway(&[("FLUMEN_REDIS", &proxy.url)]).await);
+    cut_off.call(json!("first")).await;
+
+    let sending = send(cut_off.hook().json(&json!("lose-this-reply")));
+    let meanwhile = async {
+        proxy.cut_off_after("lose-this-reply").await;
+        let run = flow.await_runs("succeeded", 2).await.remove(0);
+        let key = partition_key(&flow.id, &format!("run:{}", text(&run["id"])));
+        fleet.redis.holder_of(&key).await.query::<()>(&["DEL", &key]).await;
+        proxy.set_reach(Reach::BothWays);
+    };
+    tokio::join!(meanwhile, sending);
+    cut_off.call(json!("last")).await;
+    assert_eq!(flow.get("/stats").await.ok()["succeeded"], 3);
+    assert_eq!(receiver.count(), 3);
 }

@@ -9,7 +9,7 @@ async fn key_count(fleet: &Fleet) -> usize {
         count += keys
             .iter()
             .filter(|key| {
-                ![":reply:", ":claim:", "}:ack", "}:retention"]
+                ![":reply:", ":claim:", ":intake:", "}:ack", "}:retention"]
                     .iter()
                     .any(|part| key.contains(part))
             })

@@ -25,6 +25,7 @@ use crate::actors::Actors;
 use crate::metrics::METRICS;
 
 const MAX_CLAIMS: usize = 128;
+const ENOUGH_FOR_A_CALL: usize = 64;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 pub(super) struct Exchange {
@@ -91,8 +92,10 @@ impl Exchange {
         });
         let (capacity, draining) = (self.capacity.clone(), self.services.draining.clone());
         loop {
-            // Runs that are ready on this thread add their commits first.
-            tokio::task::yield_now().await;
+            // Runs that are ready on this thread add their commits first, unless enough wait already.
+            if self.messages.len() < ENOUGH_FOR_A_CALL {
+                tokio::task::yield_now().await;
+            }
             while let Ok(message) = self.messages.try_recv() {
                 self.receive(message);
             }
@@ -236,14 +239,14 @@ impl Exchange {
         if let Some(reservation) = reservation {
             // Runs that could not be taken now wait for the next commit or sweep.
             self.may_have_work = exchanged.has_claimable_runs && !exchanged.claimed.is_empty();
-            let ExchangeReply { claimed, now_ms, suspects: count, suspects_allowed: group, .. } =
+            let ExchangeReply { claimed, now_ms, suspects: count, suspects_allowed, .. } =
                 exchanged;
             if !claimed.is_empty() {
                 self.offer.note_demand();
             }
             let suspicions = claimed.iter().take(count).filter_map(|claimed| {
-                tracing::warn!(run_id = %claimed.lease_id.run, group, "trying a suspect: several workers died holding it");
-                Some(suspects.as_ref()?.add(group))
+                tracing::warn!(run_id = %claimed.lease_id.run, group = suspects_allowed, "trying a suspect: several workers died holding it");
+                Some(suspects.as_ref()?.add(suspects_allowed))
             });
             let suspicions = suspicions.collect();
             self.start(claimed, reservation, suspicions, now_ms, sent_at);
@@ -257,7 +260,7 @@ impl Exchange {
         let room = self.capacity.free().saturating_sub(self.capacity.total().div_ceil(10));
         let reservation = self.capacity.reserve(room.min(runs.len()));
         for mut claimed in runs.split_off(reservation.as_ref().map_or(0, Reservation::len)) {
-            let back_to_queue = claimed.writer().commit(String::new(), &[], Transition::park(0, 0));
+            let back_to_queue = claimed.writer().commit(String::new(), &[], Transition::REQUEUE);
             self.outbox.push(Outgoing::unconfirmed(claimed.tenant, back_to_queue));
         }
         if let Some(reservation) = reservation {

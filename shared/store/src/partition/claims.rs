@@ -38,19 +38,20 @@ impl Claimed {
     }
 }
 
-/// The runs that were leased under one token.
+/// The runs of one reply or message.
+#[derive(Default)]
 pub(super) struct Claims {
-    token: LeaseToken,
     pub runs: Vec<Claimed>,
 }
 
 impl Claims {
-    pub fn new(token: LeaseToken) -> Self {
-        Self { token, runs: Vec::new() }
-    }
-
     /// As `lease_alone` in `lua/includes/claim.lua` gives them.
-    pub fn add_single_runs(&mut self, texts: &[String], large_triggers: Vec<String>) {
+    pub fn add_single_runs(
+        &mut self,
+        token: LeaseToken,
+        texts: &[String],
+        large_triggers: Vec<String>,
+    ) {
         let mut large_triggers = large_triggers.into_iter();
         for text in texts {
             let mut lines = text.split('\n');
@@ -59,12 +60,12 @@ impl Claims {
             if fields.trigger.as_deref() == Some("") {
                 fields.trigger = large_triggers.next();
             }
-            self.add([tenant, id, "0", order], fields, None);
+            self.add(token, [tenant, id, "0", order], fields, None);
         }
     }
 
     /// `members` is as in `lua/includes/groups.lua`, and `texts` has each of those runs.
-    pub fn add_group(&mut self, members: &str, texts: Vec<String>, now_ms: u64) {
+    pub fn add_group(&mut self, token: LeaseToken, members: &str, texts: Vec<String>, now_ms: u64) {
         self.runs.reserve(texts.len());
         let (group, mut texts) = (Group::new(texts.len(), now_ms), texts.into_iter().enumerate());
         for line in members.lines() {
@@ -76,15 +77,21 @@ impl Claims {
                 let fields = Fields::from_pairs(text.split('\n'));
                 let packed =
                     PackedRun { group: Arc::clone(&group), place, text, succeeded_at_ms: None };
-                self.add([tenant, id, base, offset], fields, Some(packed));
+                self.add(token, [tenant, id, base, offset], fields, Some(packed));
             }
         }
     }
 
     /// Skips a run that cannot be read, so that it does not hold up the others. Its lease expires, and
     /// after several tries it fails.
-    fn add(&mut self, names: [&str; 4], fields: Fields, packed: Option<PackedRun>) {
-        match self.read(names, fields, packed) {
+    fn add(
+        &mut self,
+        token: LeaseToken,
+        names: [&str; 4],
+        fields: Fields,
+        packed: Option<PackedRun>,
+    ) {
+        match self.read(token, names, fields, packed) {
             Ok(claimed) => self.runs.push(claimed),
             Err(error) => tracing::error!(%error, "cannot take up a run"),
         }
@@ -92,6 +99,7 @@ impl Claims {
 
     fn read(
         &self,
+        token: LeaseToken,
         [tenant, id, base, offset]: [&str; 4],
         fields: Fields,
         packed: Option<PackedRun>,
@@ -107,7 +115,7 @@ impl Claims {
         };
         let (workflow, revision) = (meta.parsed.workflow, meta.parsed.revision);
         let order = parse::<u64>(base)? + parse::<u64>(offset)?;
-        let lease_id = LeaseId { run: parse(id)?, token: self.token, meta, order };
+        let lease_id = LeaseId { run: parse(id)?, token, meta, order };
         Ok(Claimed { lease_id, tenant, workflow, revision, fields, packed })
     }
 }

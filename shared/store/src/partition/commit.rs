@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::outcome;
 use super::packed::PackedRun;
 use super::run_data::Position;
 use super::run_meta::RunMeta;
+use super::{outcome, unreadable};
 use crate::Args;
 use flumen_engine::{Outcome, SubscriptionChange};
-use flumen_model::protocol::RunId;
+use flumen_model::protocol::{Result, RunId};
 
 /// Random, because a counter would repeat after a failover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,10 @@ impl LeaseToken {
         let mut text = [0; 16];
         hex::encode_to_slice(rand::random::<[u8; 8]>(), &mut text).expect("the sizes match");
         Self(text)
+    }
+
+    pub(super) fn read(text: &str) -> Result<Self> {
+        text.as_bytes().try_into().map(Self).map_err(|_| unreadable::<Self>())
     }
 }
 
@@ -43,6 +47,7 @@ impl LeaseId {
         (self.run, self.token) == (other.run, other.token)
     }
 
+    /// It dissolves the run's group, so groups have only runs that are quick or keep committing.
     pub fn renewal(&self) -> Commit {
         Commit {
             lease_id: self.clone(),
@@ -125,6 +130,9 @@ enum Kind {
 impl Transition {
     /// The run keeps running, and its lease is renewed.
     pub const PROGRESS: Self = Self(Kind::Progress);
+
+    /// The run goes back to the queue, for any worker to claim.
+    pub const REQUEUE: Self = Self(Kind::Park { wake_at_ms: 0, signals_seen: 0 });
 
     /// The run sleeps until `wake_at_ms`, or until it has more than `signals_seen` signals. If that
     /// time has passed, the run is queued at once for any worker to claim.

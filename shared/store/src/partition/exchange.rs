@@ -12,8 +12,8 @@ use super::{Claimed, Commit, NEWEST_FORMAT, encode};
 use crate::{Args, Store, args, script};
 use flumen_model::protocol::{Partition, Result, TenantId};
 
-/// The runs that are leased alone, their large triggers, and the members and texts of the group.
-type ClaimedTexts = (Vec<String>, Vec<String>, String, Vec<String>);
+/// The runs that are leased alone, their large triggers, and the token, members and texts of the group.
+type ClaimedTexts = (Vec<String>, Vec<String>, String, String, Vec<String>);
 
 /// How many runs a worker wants to claim, and what it holds already.
 pub struct ClaimRequest<'a> {
@@ -96,10 +96,12 @@ impl Store {
             self.call(script, exchange.partition.into(), &exchange.args).await?;
         let (now_ms, timer, has_claimable_runs, suspects, suspects_allowed, outcomes, texts) =
             reply;
-        let (single_runs, large_triggers, members, packed_runs) = texts;
-        let mut claims = Claims::new(exchange.token);
-        claims.add_single_runs(&single_runs, large_triggers);
-        claims.add_group(&members, packed_runs, now_ms);
+        let (single_runs, large_triggers, group_token, members, packed_runs) = texts;
+        let mut claims = Claims::default();
+        claims.add_single_runs(exchange.token, &single_runs, large_triggers);
+        if !members.is_empty() {
+            claims.add_group(LeaseToken::read(&group_token)?, &members, packed_runs, now_ms);
+        }
         let outcome = |code| match code {
             b'1' => CommitOutcome::Accepted,
             b'2' => CommitOutcome::NoRoom,

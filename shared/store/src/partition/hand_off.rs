@@ -15,7 +15,7 @@ use super::event::{Event, SharedArgs, Storage};
 use super::group_commits::push_id;
 use super::waiters::Listener;
 use super::{Claimed, encode, packed, parse, unreadable};
-use crate::{Args, Store, args, script};
+use crate::{Args, Store, script};
 
 /// The message to the worker can be lost, so the lease is short until its first commit. That comes
 /// within two seconds.
@@ -51,7 +51,8 @@ impl Store {
             return Ok(vec![false; events.len()]);
         }
         let lease = self.settings().lease.0.min(LONGEST_FIRST_LEASE);
-        let mut args = args![&LeaseToken::mint().0[..], millis(lease), count];
+        let mut args = self.begin_intake_call();
+        args.push(&LeaseToken::mint().0[..]).push(millis(lease)).push(count);
         let prefix = self.key_of(partition.into(), "");
         sets.clone().filter(may_go).for_each(|set| write_set(&mut args, &prefix, set));
         let script = script!(Write, "partition/hand_off");
@@ -110,8 +111,12 @@ fn write_set(args: &mut Args, prefix: &str, set: &[Event]) {
 fn read(message: &[u8]) -> Result<HandedOff> {
     let mut parts = str::from_utf8(message).map_err(|_| unreadable::<HandedOff>())?.split('\0');
     let [token, now_ms, members] = [(); 3].map(|()| parts.next().unwrap_or_default());
-    let token = token.as_bytes().try_into().map_err(|_| unreadable::<LeaseToken>())?;
-    let (mut claims, now_ms) = (Claims::new(LeaseToken(token)), parse(now_ms)?);
-    claims.add_group(members, parts.skip(1).step_by(2).map(Into::into).collect(), now_ms);
+    let (mut claims, now_ms) = (Claims::default(), parse(now_ms)?);
+    claims.add_group(
+        LeaseToken::read(token)?,
+        members,
+        parts.skip(1).step_by(2).map(Into::into).collect(),
+        now_ms,
+    );
     Ok(HandedOff { now_ms, runs: claims.runs })
 }

@@ -1,6 +1,7 @@
 //! Accepting events. Those that arrive together share one script call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::FutureExt;
 use futures::future::join_all;
@@ -35,6 +36,7 @@ pub enum Admission {
 pub(super) struct State {
     batchers: PerPartition<Batcher<Event, Result<EventOutcome>>>,
     next_hand_offs: PerPartition<NextTry>,
+    calls_made: AtomicU64,
 }
 
 enum EventOutcome {
@@ -200,6 +202,14 @@ impl Store {
         Ok(is_handed_off.into_iter().map_while(outcome).collect())
     }
 
+    /// The arguments of `lua/includes/resends.lua`.
+    pub(super) fn begin_intake_call(&self) -> Args {
+        let number = self.inner.partitions.intake.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut args = Args::default();
+        args.push_id(self.process().0).push(number);
+        args
+    }
+
     async fn queue_events(
         &self,
         partition: Partition,
@@ -208,7 +218,7 @@ impl Store {
         if events.is_empty() {
             return Ok(Vec::new());
         }
-        let mut args = Args::default();
+        let mut args = self.begin_intake_call();
         for set in events.chunk_by(|left, right| left.shared == right.shared) {
             let SharedArgs { limits, meta, window_ms, finds_failed, storage } = &set[0].shared;
             limits.write(&mut args);

@@ -1,10 +1,10 @@
 -- Accepts events: dedupes, stores and queues each.
--- Arguments: sets of events. A set is the admission limits, a count, the runs' metadata, how to dedupe ('' for not at
---   all, 'flight' until the run ends, or a window in ms), whether to look for failed runs and whether to pack the new
---   ones; then for each event its run id, head, trigger and fingerprint or ''.
+-- Arguments: the two of `resends.lua`, then sets of events. A set is the admission limits, a count, the runs' metadata,
+--   how to dedupe ('' for not at all, 'flight' until the run ends, or a window in ms), whether to look for failed runs
+--   and whether to pack the new ones; then for each event its run id, head, trigger and fingerprint or ''.
 -- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN', or 'failed RUN'
 --   for a duplicate whose newest run can be resumed.
--- include: clock, numbers, keys, runs, packed, changes, admit, dedupe
+-- include: clock, numbers, keys, runs, packed, changes, admit, dedupe, resends
 
 local SET_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 5, 4
 local packed = {}
@@ -17,7 +17,6 @@ end
 
 local function accept(set, at)
   local id, trigger, workflow = ARGV[at], ARGV[at + 2], set.workflow
-  if set.is_resent and redis.call('EXISTS', RUN .. id) == 1 then return 'accepted' end
   if not workflow then return 'stale' end
   local refused = refusal_reason(workflow, #trigger)
   if set.dedupe ~= '' then
@@ -31,7 +30,6 @@ local function accept(set, at)
       first = redis.call('SET', seen, id, 'NX', 'GET', 'PX', set.dedupe)
       if not first then set.remembered[#set.remembered + 1] = ARGV[at + 3] end
     end
-    if first == id then return 'accepted' end
     if first then return duplicate_of(first, set.redo) end
   end
   if refused then return refused end
@@ -46,12 +44,6 @@ local function accept(set, at)
   return 'accepted'
 end
 
-local function is_any_stored(first, count)
-  local keys = {}
-  for index = 1, count do keys[index] = RUN .. ARGV[first + (index - 1) * EVENT_ARGUMENTS] end
-  return redis.call('EXISTS', unpack(keys)) > 0
-end
-
 -- The window ends when the dedupe key of the batch's first record expires. A batch id that is used again after that
 -- gets a new window.
 local function open_redo_window(batch, length)
@@ -59,24 +51,25 @@ local function open_redo_window(batch, length)
   if ends <= NOW then redis.call('HSET', batch, 'redoUntil', digits(NOW + length)) end
 end
 
-local outcomes, admitted_to, at = {}, {}, 1
-while ARGV[at] do
-  local workflow = open_admission(at)
-  local count, meta, dedupe, redoes, packs = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + SET_ARGUMENTS - 1)
-  local set = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, redo = redoes == '1', remembered = {} }
-  set.packs, at = packs == '1', at + SET_ARGUMENTS
-  set.is_resent = is_any_stored(at, tonumber(count))
-  for _ = 1, tonumber(count) do
-    outcomes[#outcomes + 1] = accept(set, at)
-    at = at + EVENT_ARGUMENTS
+return once_for_each_call(function()
+  local outcomes, admitted_to, at = {}, {}, 3
+  while ARGV[at] do
+    local workflow = open_admission(at)
+    local count, meta, dedupe, redoes, packs = unpack(ARGV, at + ADMISSION_ARGUMENTS, at + SET_ARGUMENTS - 1)
+    local set = { workflow = workflow, meta = load_meta(meta), dedupe = dedupe, remembered = {} }
+    set.redo, set.packs, at = redoes == '1', packs == '1', at + SET_ARGUMENTS
+    for _ = 1, tonumber(count) do
+      outcomes[#outcomes + 1] = accept(set, at)
+      at = at + EVENT_ARGUMENTS
+    end
+    if #set.remembered > 0 then
+      list_seen(workflow, set.remembered, tonumber(dedupe))
+      if set.meta.batch_key then open_redo_window(set.meta.batch_key, dedupe) end
+    end
+    if workflow then admitted_to[workflow] = true end
   end
-  if #set.remembered > 0 then
-    list_seen(workflow, set.remembered, tonumber(dedupe))
-    if set.meta.batch_key then open_redo_window(set.meta.batch_key, dedupe) end
-  end
-  if workflow then admitted_to[workflow] = true end
-end
-for workflow in pairs(admitted_to) do close_admission(workflow, workflow.newest_run) end
-if #packed > 0 then redis.call('MSET', unpack(packed)) end
-flush()
-return table.concat(outcomes, '\n')
+  for workflow in pairs(admitted_to) do close_admission(workflow, workflow.newest_run) end
+  if #packed > 0 then redis.call('MSET', unpack(packed)) end
+  flush()
+  return table.concat(outcomes, '\n')
+end)

@@ -70,7 +70,7 @@ if #closed > 0 then close_groups(closed) end
 if #trims > 0 then redis.call('ZADD', TIMERS, 'LT', unpack(trims)) end
 for id, grown in pairs(grown_tenants) do
   look_at_tenant(id, tonumber(grown[2]))
-  offer_history_for_room(grown[1], id)
+  list_history_for_room(grown[1], id)
 end
 if ARGV[2] == '0' then
   redis.call('HDEL', OFFERS, ARGV[1])

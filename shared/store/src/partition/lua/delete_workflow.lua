@@ -10,7 +10,7 @@ local tombstone = { tenant = workflow.tenant, revision = workflow.revision, dele
 redis.call('HSET', workflow.key, 'control', cjson.encode(tombstone))
 redis.call('ZREM', SCHEDULES, workflow.id)
 local groups = {}
-for _, run in ipairs(grouped_runs(workflow)) do groups[run.group] = true end
+for _, run in ipairs(grouped_runs(workflow)) do groups[run.group_token] = true end
 for token in pairs(groups) do fence_group(token) end
 set_timer('purge:' .. workflow.id, NOW)
 if is_archiving() then mark_unarchived(workflow.id, NOW) end

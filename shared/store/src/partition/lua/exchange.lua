@@ -5,8 +5,8 @@
 --   text or '' and '', its changes to subscriptions, a kind, and the values that VALUES_OF lists.
 -- Result: {now, the soonest timer set or 0, whether runs are left, how many of the first claimed runs are suspects,
 --   how many suspects may be held with those, an outcome for each commit, {{run that is leased alone, ...},
---   {large trigger, ...}, the members of the claim's group, {packed run, ...}}}.
--- include: clock, numbers, keys, tenants, groups, runs, size, changes, subscriptions, finish, claim
+--   {large trigger, ...}, the token and the members of the claim's group, {packed run, ...}}}.
+-- include: clock, numbers, keys, tenants, groups, packed, runs, size, changes, subscriptions, finish, claim
 
 local HEADER_ARGUMENTS, COMMIT_ARGUMENTS = 9, 8
 local LEASE_LOST, ACCEPTED, NO_ROOM, OVERDRAWN = '0', '1', '2', '3'
@@ -146,14 +146,35 @@ local function commit_all()
   return table.concat(outcomes)
 end
 
+local function claim_group_again(claim, token)
+  local members, state = unpack(redis.call('HMGET', GROUPS, token, token .. ':'))
+  if state ~= NEW_GROUP_STATE then return end
+  local keys = {}
+  for index, run in ipairs(open_members(token, members, state)) do keys[index] = RUN .. run.id end
+  claim.group_token, claim.members, claim.packed = token, { members }, packed_texts(keys)
+  add(LEASES, lease_end, token)
+end
+
 -- The worker never got the reply for this token, so it is given the same runs again.
 local function claim_again(claim, last)
-  dissolve_group(claim.token)
   for id in string.gmatch(last, ' (%S+)') do
+    if is_group(id) then claim_group_again(claim, id) end
     local run = redis.call('HGET', HOLDERS, id) == claim.token and load_run(id)
     if run then take(claim, run.workflow, { id, run.order }, true) end
   end
   flush()
+end
+
+local function keep_leases(claim, last_key)
+  local leases = { claim.token }
+  for index = 1, #claim.holders, 2 do leases[#leases + 1] = claim.holders[index] end
+  call_in_slices('HSET', HOLDERS, claim.holders)
+  if #claim.members > 0 then
+    claim.group_token = group_token(claim.token)
+    leases[#leases + 1] = claim.group_token
+    open_group(claim.group_token, table.concat(claim.members, '\n'), lease_end)
+  end
+  redis.call('SET', last_key, table.concat(leases, ' '), 'PX', ARGV[3])
 end
 
 local outcomes = ARGV[HEADER_ARGUMENTS + 1] and commit_all() or ''
@@ -173,14 +194,10 @@ if wanted > 0 then
     end
     suspects = #claim.ids
     more = suspects >= wanted or take_turns(claim, wanted)
-    if #claim.ids > 0 then
-      call_in_slices('HSET', HOLDERS, claim.holders)
-      redis.call('SET', last_key, claim.token .. ' ' .. table.concat(claim.ids, ' '), 'PX', ARGV[3])
-    end
+    if #claim.ids > 0 then keep_leases(claim, last_key) end
   end
 end
 
 local members = table.concat(claim.members, '\n')
-if members ~= '' then open_group(claim.token, members, lease_end) end
-local claimed = { claim.reply, claim.triggers, members, claim.packed }
+local claimed = { claim.reply, claim.triggers, claim.group_token or '', members, claim.packed }
 return { NOW, soonest_timer or 0, more and 1 or 0, suspects, suspects_allowed, outcomes, claimed }

@@ -1,31 +1,15 @@
 -- Accepts events as a group that is already leased to a worker with free slots, and sends them to it. That skips the
 -- queue, so it is done only while nothing is queued. Events come in sets, each for one workflow. A set that cannot be
 -- taken whole is left to `accept.lua`, which says of each event why.
--- Arguments: random hex digits for a token, its lease in ms, the number of events, then sets. A set is its workflow's
---   key, the text that the control there has if the revision is current, its tenant's key, the most bytes that may be
---   stored under that or '', the runs' bytes, the run to be the sample or '', the set's line of the group without its
---   BASE, the dedupe window in ms or '', and a count. Each run's key and packed text follow, and then with a window
---   their fingerprints.
+-- Arguments: the two of `resends.lua`, random hex digits for a token, its lease in ms, the number of events, then sets.
+--   A set is its workflow's key, the text that the control there has if the revision is current, its tenant's key, the
+--   most bytes that may be stored under that or '', the runs' bytes, the run to be the sample or '', the set's line of
+--   the group without its BASE, the dedupe window in ms or '', and a count. Each run's key and packed text follow, and
+--   then with a window their fingerprints.
 -- Result: '1' or '0' for each set, or '' if no worker can take any.
--- include: clock, numbers, keys, changes, dedupe, groups, offers
+-- include: clock, numbers, keys, changes, dedupe, groups, offers, resends
 
-local SET_ARGUMENTS, MESSAGE_HEAD = 9, 3
-
-local starts, first_keys, at = {}, {}, 4
-while ARGV[at] do
-  local first = at + SET_ARGUMENTS
-  starts[#starts + 1], first_keys[#starts + 1] = at, ARGV[first]
-  at = first + ARGV[first - 1] * (ARGV[first - 2] == '' and 2 or 3)
-end
-if redis.call('EXISTS', unpack(first_keys)) > 0 then
-  -- This call was sent before.
-  for index, key in ipairs(first_keys) do first_keys[index] = redis.call('EXISTS', key) end
-  return table.concat(first_keys)
-end
-
-if redis.call('EXISTS', TURNS) == 1 then return '' end
-local worker, slots, offer_ends = choose_offer(tonumber(ARGV[3]))
-if not worker or not has_room_for_group() then return '' end
+local FIRST_SET, SET_ARGUMENTS, MESSAGE_HEAD = 6, 9, 3
 
 -- Keeps the dedupe keys of all the runs, or of none if one of them is a duplicate.
 local function remember(line, first, count, window)
@@ -34,7 +18,8 @@ local function remember(line, first, count, window)
   for index, fingerprint in ipairs(fingerprints) do
     local key, id = seen_key(fingerprint), string.sub(ARGV[first + 2 * index - 2], #RUN + 1)
     if not redis.call('SET', key, id, 'NX', 'PX', window) then
-      return #keys > 0 and redis.call('DEL', unpack(keys)) and false
+      if #keys > 0 then redis.call('DEL', unpack(keys)) end
+      return false
     end
     keys[index] = key
   end
@@ -44,6 +29,7 @@ end
 
 -- The message is the token, the time, the members, and then each run's key and text.
 local message, length, lines, grown_tenants = { '', '', '' }, MESSAGE_HEAD, {}, {}
+local worker, slots, offer_ends
 
 local function take(start)
   local first = start + SET_ARGUMENTS
@@ -69,17 +55,28 @@ local function take(start)
   return '1'
 end
 
-for index, start in ipairs(starts) do starts[index] = take(start) end
-if #lines > 0 then
-  -- After a failover this call may run again and choose another worker, which must not get the same token.
-  local token = string.format('%.10s%06x', ARGV[1], NOW_MICROS % 0x1000000)
+local function send()
+  local token = group_token(ARGV[3])
   message[1], message[2], message[3] = token, digits(NOW), table.concat(lines, '\n')
   redis.call('MSET', unpack(message, MESSAGE_HEAD + 1))
   -- If the worker has gone, the lease ends at once and the runs are taken back.
   local is_heard = redis.call('SPUBLISH', hand_off_channel(worker), table.concat(message, '\0')) > 0
-  open_group(token, message[3], digits(is_heard and NOW + ARGV[2] or NOW))
+  open_group(token, message[3], digits(is_heard and NOW + ARGV[4] or NOW))
   make_offer(worker, is_heard and digits(slots) or '0', offer_ends)
   for id, grown in pairs(grown_tenants) do look_at_tenant(id, grown) end
   flush()
 end
-return table.concat(starts)
+
+return once_for_each_call(function()
+  if redis.call('EXISTS', TURNS) == 1 then return '' end
+  worker, slots, offer_ends = choose_offer(tonumber(ARGV[5]))
+  if not worker or not has_room_for_group() then return '' end
+  local outcomes, at = {}, FIRST_SET
+  while ARGV[at] do
+    local first = at + SET_ARGUMENTS
+    outcomes[#outcomes + 1] = take(at)
+    at = first + ARGV[first - 1] * (ARGV[first - 2] == '' and 2 or 3)
+  end
+  if #lines > 0 then send() end
+  return table.concat(outcomes)
+end)

@@ -41,8 +41,10 @@ impl Template {
     }
 }
 
+/// A receiver must not read another value of a repeated key than the workflow's conditions have.
 fn is_copied(reference: &Reference, scope: &dyn Scope) -> bool {
-    reference.filters.is_empty() && scope.large_text(&reference.root).is_some()
+    reference.filters.is_empty()
+        && scope.large_text(&reference.root).is_some_and(|it| !it.measure().may_repeat_keys)
 }
 
 impl Node {

@@ -33,7 +33,7 @@ local function notify_watchers(run, status, result)
 end
 
 -- A tenant that is short of room cannot wait for the trim to list the workflow.
-local function offer_history_for_room(workflow_id, tenant_id)
+local function list_history_for_room(workflow_id, tenant_id)
   local tenant = load_tenant(tenant_id)
   if tenant.used > tenant.trim then redis.call('ZADD', history_key(tenant_id), 'NX', NOW_DIGITS, workflow_id) end
 end
@@ -42,5 +42,5 @@ local function schedule_trim(workflow_id, tenant_id)
   if is_trim_scheduled[workflow_id] then return end
   is_trim_scheduled[workflow_id] = true
   set_timer('history:' .. workflow_id, NOW + HISTORY_DELAY)
-  offer_history_for_room(workflow_id, tenant_id)
+  list_history_for_room(workflow_id, tenant_id)
 end

@@ -1,4 +1,5 @@
--- Finishing a run. Every run that succeeds, fails or is cancelled goes through `finish`.
+-- Finishing a run. Every run that succeeds, fails or is cancelled goes through `finish`, unless it succeeds in its
+-- group. `write_set` in `commit_groups.lua` does for those the part of this that applies to them.
 -- include: numbers, keys, workflows, size, runs, changes, lanes, throttle, outbox, subscriptions, endings
 
 local NOW_TEXT = ' ' .. NOW_DIGITS .. ' '

@@ -7,18 +7,22 @@
 --
 -- All that a group can do is to record steps and succeed. For anything else it is dissolved: its runs are unpacked, and
 -- each gets a lease of its own under the same token.
--- include: numbers, keys, packed
+-- include: clock, numbers, keys, packed
 
 -- Finding a run or a workflow in the groups goes through all of them.
 local MAX_GROUPS = 256
+local NEW_GROUP_STATE = '0 '
 local live_groups
 
 local function has_room_for_group() return redis.call('HLEN', GROUPS) < 2 * MAX_GROUPS end
 
 local function is_group(lease) return not string.find(lease, '-', 1, true) end
 
+-- A call can run twice, after a failover or when the network delivers it late. Its two groups must not share a token.
+local function group_token(random_hex) return string.format('%.10s%06x', random_hex, NOW_MICROS % 0x1000000) end
+
 local function open_group(token, members, lease_end)
-  redis.call('HSET', GROUPS, token, members, token .. ':', '0 ')
+  redis.call('HSET', GROUPS, token, members, token .. ':', NEW_GROUP_STATE)
   redis.call('ZADD', LEASES, lease_end, token)
 end
 
@@ -35,14 +39,14 @@ local function fence_group(token)
   redis.call('HSET', GROUPS, token .. ':', 'fenced' .. redis.call('HGET', GROUPS, token .. ':'))
 end
 
--- Returns {id, order, workflow, group} for each run that is still in the group.
+-- Returns {id, order, workflow, group_token} for each run that is still in the group.
 local function open_members(token, members, state)
   local found, place = {}, string.find(state, ' ', 1, true)
   for base, workflow, runs in string.gmatch(members, '(%d+) (%S+) %S+([^\n]+)') do
     for id, offset in string.gmatch(runs, ' (%S+) (%d+)') do
       place = place + 1
       if string.sub(state, place, place) ~= '1' then
-        found[#found + 1] = { id = id, order = base + offset, workflow = workflow, group = token }
+        found[#found + 1] = { id = id, order = base + offset, workflow = workflow, group_token = token }
       end
     end
   end

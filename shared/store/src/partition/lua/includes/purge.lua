@@ -30,7 +30,7 @@ local function purge_workflow(workflow, budget)
   local done, key = 0, workflow.key
   local grouped = grouped_runs(workflow)[1]
   if grouped then
-    dissolve_group(grouped.group)
+    dissolve_group(grouped.group_token)
     set_timer('purge:' .. workflow.id, NOW)
     return budget
   end

@@ -24,7 +24,7 @@ local function locate(workflow, id)
     if order then return stage, order end
   end
   local grouped = search_groups('id', id)[1]
-  if grouped then return 'running', digits(grouped.order), grouped.group end
+  if grouped then return 'running', digits(grouped.order), grouped.group_token end
 end
 
 local function load_run(id)
@@ -37,7 +37,7 @@ local function load_run(id)
   if ending then
     run.stage, run.finished_at, run.order, run.bytes, run.error_code = read_end(ending)
   else
-    run.stage, run.order, run.group = locate(run.workflow, id)
+    run.stage, run.order, run.group_token = locate(run.workflow, id)
   end
   runs[id] = run.stage and run
   return runs[id]
@@ -45,7 +45,7 @@ end
 
 -- Gives an unfinished run a hash, and if it is running a lease of its own.
 local function prepare_to_change(run)
-  if run.group then dissolve_group(run.group) else unpack_run(run.id) end
+  if run.group_token then dissolve_group(run.group_token) else unpack_run(run.id) end
 end
 
 local function is_in_history(run) return redis.call('ZSCORE', stage_key(run.workflow, run.stage), run.id) end
