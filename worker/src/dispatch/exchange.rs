@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::capacity::{Capacity, Reservation};
 use super::held::HeldRuns;
-use super::lease::{Assignment, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
+use super::lease::{Assignment, Clock, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
 use super::offer::Offer;
 use super::outbox::Outbox;
 use super::suspects::Suspicion;
@@ -249,11 +249,12 @@ impl Exchange {
                 Some(suspects.as_ref()?.add(suspects_allowed))
             });
             let suspicions = suspicions.collect();
-            self.start(claimed, reservation, suspicions, now_ms, sent_at);
+            let clock = Clock { redis_ms: now_ms, at: Instant::now() };
+            self.start(claimed, reservation, suspicions, clock, sent_at);
         }
     }
 
-    fn take_over(&mut self, HandedOff { now_ms, mut runs }: HandedOff) {
+    fn take_over(&mut self, HandedOff { now_ms, arrived_at, mut runs }: HandedOff) {
         self.offer.note_used(runs.len());
         METRICS.runs_handed_off.inc_by(runs.len() as u64);
         // A tenth of the slots stays free for the tenants that hold few.
@@ -264,7 +265,8 @@ impl Exchange {
             self.outbox.push(Outgoing::unconfirmed(claimed.tenant, back_to_queue));
         }
         if let Some(reservation) = reservation {
-            self.start(runs, reservation, Vec::new(), now_ms, Instant::now());
+            let clock = Clock { redis_ms: now_ms, at: arrived_at.into() };
+            self.start(runs, reservation, Vec::new(), clock, clock.at);
         }
     }
 
@@ -333,17 +335,17 @@ impl Exchange {
         runs: Vec<Claimed>,
         mut reservation: Reservation,
         suspicions: Vec<Suspicion>,
-        now_ms: u64,
+        clock: Clock,
         sent_at: Instant,
     ) {
-        let (claimed_at, mut suspicions) = (Instant::now(), suspicions.into_iter());
+        let mut suspicions = suspicions.into_iter();
         let mut assignments = Vec::with_capacity(runs.len());
         for mut claimed in runs {
             let Some(slot) = reservation.fill_one() else { break };
             self.held.add(&claimed, slot, suspicions.next(), sent_at);
             let lease =
                 Lease::new(&mut claimed, self.sender(), self.services.budgets.memory.clone());
-            assignments.push(Assignment { claimed, lease, now_ms, claimed_at });
+            assignments.push(Assignment { claimed, lease, clock });
         }
         self.actors.assign(assignments);
     }

@@ -14,9 +14,15 @@ const UNCOUNTED_COMMIT_BYTES: usize = 16 << 10;
 pub(crate) struct Assignment {
     pub claimed: Claimed,
     pub lease: Lease,
-    /// Redis's time at the claim.
-    pub now_ms: u64,
-    pub claimed_at: Instant,
+    /// As of the claim.
+    pub clock: Clock,
+}
+
+/// Redis's time at one of our instants, from which its present time follows.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    pub redis_ms: u64,
+    pub at: Instant,
 }
 
 /// When a lease expires. Until then, no other worker can claim the run.

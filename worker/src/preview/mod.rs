@@ -20,7 +20,8 @@ use self::compare::{Branches, Comparison};
 use self::report::Report;
 use crate::budgets::Account;
 use crate::budgets::threads::run_in_pool;
-use crate::runs::{Clock, LiveHost, LoadedPlan, RunIdentity};
+use crate::dispatch::Clock;
+use crate::runs::{LiveHost, LoadedPlan, RunIdentity};
 use crate::{Services, actors};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);

@@ -11,12 +11,11 @@ use flumen_telemetry as telemetry;
 use tracing::Instrument;
 
 use super::{
-    Clock, LazyPlan, LiveHost, LoadedPlan, PAUSE_WHILE_UNAVAILABLE, RunIdentity,
-    retry_while_unavailable,
+    LazyPlan, LiveHost, LoadedPlan, PAUSE_WHILE_UNAVAILABLE, RunIdentity, retry_while_unavailable,
 };
 use crate::Services;
 use crate::budgets::{Account, threads};
-use crate::dispatch::{Assignment, Lease};
+use crate::dispatch::{Assignment, Clock, Lease};
 use crate::metrics::METRICS;
 
 /// A large run forgets its finished passes as it is read, so more than this is seldom kept.
@@ -47,8 +46,8 @@ pub(crate) async fn execute(services: Arc<Services>, plan: Arc<LazyPlan>, assign
 }
 
 async fn take_and_end_turn(services: Arc<Services>, plan: Arc<LazyPlan>, assignment: Assignment) {
-    let Assignment { claimed, mut lease, now_ms, claimed_at } = assignment;
-    let (id, clock) = (claimed.lease_id.run, Clock { redis_ms: now_ms, at: claimed_at });
+    let Assignment { claimed, mut lease, clock } = assignment;
+    let id = claimed.lease_id.run;
     let account = Account::new(&services.budgets, claimed.tenant, claimed.lease_id.order);
     match take_turn(&services, &plan, claimed, &lease, clock, &account).await {
         Ok(TurnEnd { update, transition, parked }) => {

@@ -23,15 +23,8 @@ use super::store_effects::{internal, read_outcome};
 use super::{LoadedPlan, retry_while_unavailable};
 use crate::Services;
 use crate::budgets::{Account, threads};
-use crate::dispatch::Lease;
+use crate::dispatch::{Clock, Lease};
 use crate::metrics::METRICS;
-
-/// Redis's time at one of our instants, from which its present time follows.
-#[derive(Clone, Copy)]
-pub(crate) struct Clock {
-    pub redis_ms: u64,
-    pub at: Instant,
-}
 
 /// What the run's effects need to know of it.
 pub(crate) struct RunIdentity {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use flumen_model::protocol::{ErrorCode, Result};
 
 pub(crate) use self::driver::execute;
-pub(crate) use self::live_host::{Clock, LiveHost, RunIdentity};
+pub(crate) use self::live_host::{LiveHost, RunIdentity};
 pub(crate) use self::plan::{LazyPlan, LoadedPlan};
 
 const PAUSE_WHILE_UNAVAILABLE: Duration = Duration::from_millis(200);
