@@ -6,7 +6,7 @@ use actix_web::http::Method;
 use actix_web::http::header::LOCATION;
 use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
-use flumen_model::protocol::{ErrorCode, Permission, Result, Revision, Run, arguments};
+use flumen_model::protocol::{Permission, Result, Revision, Run, arguments};
 use flumen_model::workflow::Object;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -200,14 +200,6 @@ impl PageRequest {
 /// The largest page of a list, for one that is shown whole.
 pub(super) fn all<T>(filter: T) -> Paged<T> {
     Limited(Some(1000), FromCursor(None, filter))
-}
-
-/// Turns a thing that was not found into `None`.
-pub(super) fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 pub(super) fn redirect(to: impl Into<String>) -> HttpResponse {

@@ -1,9 +1,8 @@
 //! The waits, in all of a tenant's workflows, that a person is meant to answer.
 
 use flumen_model::protocol::{
-    Error, ErrorCode, OpenWait, Page, Permission, Result, RunId, RunStatus, WorkflowId,
+    Error, OpenWait, Page, Permission, Result, RunId, RunStatus, WorkflowId, if_found,
 };
-use flumen_model::workflow::{Step, StepType};
 use flumen_store::{PageRequest, RunFilter};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -33,30 +32,24 @@ pub(crate) struct Approvals {
     pub waiting_on: Vec<OpenWait>,
 }
 
-fn is_for_a_person(step: &Step) -> bool {
-    step.step_type == StepType::Wait
-        && (step.options.contains_key("prompt") || !step.options.contains_key("key"))
-}
-
 /// A cursor is a workflow's id, a dot, and the cursor among that workflow's runs.
 async fn list(context: Context, page: Paged) -> Result<Page<Approvals>> {
-    let mut workflows =
-        context.workflows_where(|definition| definition.walk().any(is_for_a_person)).await?;
-    workflows.sort();
+    let mut workflows = context.all_workflows().await?;
+    workflows.retain(|workflow| workflow.waits_for_a_person);
+    workflows.sort_by_key(|workflow| workflow.id);
     let mut cursor = None;
     if let Some(given) = page.cursor() {
         let parts = given
             .split_once('.')
             .and_then(|(id, rest)| Some((id.parse::<WorkflowId>().ok()?, rest)));
-        let (first, rest) = parts.ok_or_else(|| {
-            Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
-        })?;
-        workflows.retain(|(id, _)| *id >= first);
-        let is_still_first = workflows.first().is_some_and(|(id, _)| *id == first);
+        let (first, rest) = parts.ok_or_else(Error::bad_cursor)?;
+        workflows.retain(|workflow| workflow.id >= first);
+        let is_still_first = workflows.first().is_some_and(|workflow| workflow.id == first);
         cursor = (is_still_first && !rest.is_empty()).then(|| rest.to_owned());
     }
     let (mut items, mut runs_read, limit) = (Vec::new(), 0, page.limit(&context));
-    for (id, name) in workflows {
+    for workflow in workflows {
+        let id = workflow.id;
         let filter = RunFilter {
             workflow: Some(id),
             status: Some(RunStatus::Waiting),
@@ -75,7 +68,7 @@ async fn list(context: Context, page: Paged) -> Result<Page<Approvals>> {
             for run in runs.items {
                 let waiting_on = open_approvals(&context, run.id).await?;
                 if !waiting_on.is_empty() {
-                    let workflow_name = name.clone();
+                    let workflow_name = workflow.definition.name.clone();
                     items.push(Approvals {
                         workflow_id: id,
                         workflow_name,
@@ -95,10 +88,8 @@ async fn list(context: Context, page: Paged) -> Result<Page<Approvals>> {
 }
 
 async fn open_approvals(context: &Context, run: RunId) -> Result<Vec<OpenWait>> {
-    let mut waits = match context.run(run, None, None).await {
-        Err(error) if error.code == ErrorCode::NotFound => Vec::new(),
-        outcome => outcome?.waiting_on,
-    };
+    let run = if_found(context.run(run, None, None).await)?;
+    let mut waits = run.map(|run| run.waiting_on).unwrap_or_default();
     waits.retain(|wait| wait.prompt.is_some() || wait.key.is_none());
     Ok(waits)
 }

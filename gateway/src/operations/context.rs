@@ -6,8 +6,8 @@ use flumen_model::protocol::{
     Action, Command, Error, Partition, Reply, RequestId, Result, Run, RunId, StepId, TenantId,
     WorkflowId,
 };
-use flumen_model::workflow::{Definition, Workflow};
-use flumen_store::{StepPage, Store};
+use flumen_model::workflow::Workflow;
+use flumen_store::{ListedWorkflow, StepPage, Store};
 
 use crate::auth::Caller;
 use crate::state::State;
@@ -49,11 +49,8 @@ impl Context {
         self.store().workflow(self.tenant(), id).await
     }
 
-    /// Those of the tenant's workflows that `is_wanted` accepts, oldest first.
-    pub async fn workflows_where(
-        &self,
-        is_wanted: impl Fn(&Definition) -> bool,
-    ) -> Result<Vec<(WorkflowId, String)>> {
+    /// All of the tenant's workflows, oldest first and without their steps.
+    pub async fn all_workflows(&self) -> Result<Vec<Arc<ListedWorkflow>>> {
         const WORKFLOWS_PER_READ: usize = 100;
 
         let (mut found, mut cursor) = (Vec::new(), None);
@@ -62,15 +59,7 @@ impl Context {
                 .store()
                 .list_workflows(self.tenant(), None, WORKFLOWS_PER_READ, cursor.as_deref())
                 .await?;
-            // A list leaves out the steps.
-            for listed in &page.items {
-                let workflow = self.store().reload_workflow(listed.id).await?;
-                found.extend(
-                    workflow
-                        .filter(|it| is_wanted(&it.definition))
-                        .map(|it| (it.id, it.definition.name.clone())),
-                );
-            }
+            found.extend(page.items);
             cursor = page.next_cursor;
             if cursor.is_none() {
                 return Ok(found);
@@ -84,9 +73,7 @@ impl Context {
     }
 
     pub fn step_page(&self, only: Option<StepId>, cursor: Option<&str>) -> Result<StepPage> {
-        let first = cursor.map_or(Ok(0), str::parse).map_err(|_| {
-            Error::invalid("cursor", "Send the `nextCursor` of the reply before, or no cursor.")
-        })?;
+        let first = cursor.map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())?;
         let is_parsed = self.interface == Interface::Mcp || self.idempotency_key.is_some();
         let most = self.store().limits().max_run_record;
         let bytes = if is_parsed { most.min(PARSED_PAGE_BYTES) } else { most };

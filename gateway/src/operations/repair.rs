@@ -101,9 +101,7 @@ async fn list_failures(
     context: Context,
     OnWorkflow(id, page): OnWorkflow<Paged>,
 ) -> Result<Page<FailureGroup>> {
-    let first: usize = page.cursor().map_or(Ok(0), str::parse).map_err(|_| {
-        Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
-    })?;
+    let first: usize = page.cursor().map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())?;
     let groups = context.store().failure_groups(&*context.workflow(id).await?).await?;
     let next = first.saturating_add(page.limit(&context));
     let next_cursor = (next < groups.len()).then(|| next.to_string());

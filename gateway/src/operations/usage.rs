@@ -41,6 +41,13 @@ async fn of_connection(context: Context, OnConnection(name, _): OnConnection) ->
 }
 
 async fn users(context: &Context, uses_it: impl Fn(&Definition) -> bool) -> Result<Users> {
-    let found = context.workflows_where(uses_it).await?.into_iter();
-    Ok(Users { workflows: found.map(|(id, name)| NamedWorkflow { id, name }).collect() })
+    let mut workflows = Vec::new();
+    for listed in context.all_workflows().await? {
+        let workflow = context.store().reload_workflow(listed.id).await?;
+        if let Some(workflow) = workflow.filter(|it| uses_it(&it.definition)) {
+            workflows
+                .push(NamedWorkflow { id: workflow.id, name: workflow.definition.name.clone() });
+        }
+    }
+    Ok(Users { workflows })
 }

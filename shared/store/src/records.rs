@@ -120,7 +120,3 @@ pub(super) fn too_many(kind: &str) -> Error {
         MAX_RECORDS_PER_KIND,
     )
 }
-
-pub(super) fn bad_cursor() -> Error {
-    Error::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
-}

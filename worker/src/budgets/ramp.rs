@@ -41,7 +41,10 @@ impl Ramp {
             return None;
         }
         let mut peaks = self.0.lock();
-        peaks.retain(|_, peak| now < peak.last_start + PEAK_KEPT_FOR);
+        let is_recent = |peak: &Peak| now < peak.last_start + PEAK_KEPT_FOR;
+        if !peaks.get(&tenant).is_some_and(is_recent) {
+            peaks.retain(|_, peak| is_recent(peak));
+        }
         let peak = peaks.entry(tenant).or_insert(Peak { calls: 0, last_start: now });
         (in_flight >= peak.calls).then(|| {
             peak.last_start = peak.last_start.max(now) + PAUSE_FOR_EACH_MORE;

@@ -1,7 +1,7 @@
 //! The references that are in reach of a form, with sample values from the newest run.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Permission, Result, Run};
+use flumen_model::protocol::{Permission, Result, Run, if_found};
 use flumen_model::workflow::catalog::paths_in;
 use flumen_model::workflow::{Definition, Root, Step, StepType};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::subject::Subject;
 use crate::console::components::values::{plain, shorten};
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::place::{Place, find_branch, trail};
-use crate::console::request::{PageRequest, all, if_found};
+use crate::console::request::{PageRequest, all};
 use crate::console::sample::sample_payload;
 use crate::operations::arguments::NoArguments;
 use crate::operations::history::Filter;

@@ -1,6 +1,6 @@
 //! Saving a form. It is a conflict only if someone else has changed the same subject since it was opened.
 
-use flumen_model::protocol::{Error, Result, Revision};
+use flumen_model::protocol::{Error, Result, Revision, if_found};
 use flumen_model::workflow::{Object, TriggerType};
 use maud::html;
 
@@ -13,7 +13,7 @@ use crate::console::components::revision_list::changes_since;
 use crate::console::components::values::json;
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::paths::with_query;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 
 pub const ENDS_WEBHOOK_KEY: &str = "The webhook's key stops working for good. If you go back to a webhook, it gets a new key, which every sender will need.";
 

@@ -69,6 +69,14 @@ pub struct Error {
     pub answer: Option<Box<Value>>,
 }
 
+/// Turns a thing that was not found into `None`.
+pub fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.code == ErrorCode::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self {
@@ -83,6 +91,10 @@ impl Error {
 
     pub fn invalid(path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::new(ErrorCode::ValidationFailed, message).at(path)
+    }
+
+    pub fn bad_cursor() -> Self {
+        Self::invalid("cursor", "Send the `nextCursor` of the page before, or no cursor.")
     }
 
     pub fn not_found(what: impl fmt::Display) -> Self {

@@ -13,7 +13,7 @@ mod run;
 pub use command::{
     Action, Authorization, Change, Command, ConnectionRequest, Reply, Retried, RetryFrom, Test,
 };
-pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode};
+pub use error::{Error, ErrorCode, Result, StepError, StepErrorCode, if_found};
 pub use ids::{
     GrantId, KeyId, LeaderboardId, MemberId, Partition, ProcessId, RequestId, Revision, RunId,
     StepId, TenantId, Uid, WorkflowId,

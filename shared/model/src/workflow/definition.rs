@@ -106,6 +106,12 @@ impl Definition {
         self.walk().any(Step::has_side_effect)
     }
 
+    /// Whether a wait has a `prompt` or no `key`. Any other wait is for a program's signal.
+    pub fn waits_for_a_person(&self) -> bool {
+        let mut waits = self.walk().filter(|step| step.step_type == StepType::Wait);
+        waits.any(|step| step.options.contains_key("prompt") || !step.options.contains_key("key"))
+    }
+
     /// The leaderboards that steps name outright. Those given by a reference are known only in a run.
     pub fn leaderboard_ids(&self) -> Vec<(StepId, String)> {
         self.walk()

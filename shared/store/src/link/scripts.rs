@@ -1,8 +1,9 @@
 //! Lua scripts and their arguments.
 
+use std::io::Write;
 use std::sync::OnceLock;
 
-use redis::{Arg, Cmd, ToRedisArgs};
+use redis::{Arg, Cmd, RedisWrite, ToRedisArgs};
 use uuid::Uuid;
 
 /// What a script may do, which decides what happens when Redis is full and who must confirm it.
@@ -97,6 +98,16 @@ impl Args {
     /// As text, without the allocation of `to_string`.
     pub fn push_id(&mut self, id: Uuid) -> &mut Self {
         self.push(&*id.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+    }
+
+    /// Adds one argument, which is `prefix` and then the id.
+    pub fn push_key(&mut self, prefix: &str, id: Uuid) -> &mut Self {
+        let mut writer = self.0.writer_for_next_arg();
+        // Writing to a buffer cannot fail.
+        writer.write_all(prefix.as_bytes()).ok();
+        writer.write_all(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()).ok();
+        drop(writer);
+        self
     }
 
     pub fn count(&self) -> usize {

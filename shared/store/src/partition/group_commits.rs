@@ -1,11 +1,11 @@
 //! Committing the runs of a group together. The same call renews the worker's offer of free slots.
 
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Partition, Result, TenantId};
-use uuid::Uuid;
 
 use super::Commit;
 use super::packed::{Group, PackedRun};
@@ -118,11 +118,8 @@ fn write_group(args: &mut Args, run_prefix: &str, entries: &[Entry<'_>]) -> Sent
         Arc::ptr_eq(&left.commit.lease_id.meta, &right.commit.lease_id.meta)
     });
     args.push(entries.len()).push(sets.clone().count());
-    let mut key = run_prefix.to_owned();
     for Entry { commit, run, .. } in entries {
-        key.truncate(run_prefix.len());
-        push_id(&mut key, commit.lease_id.run.0);
-        args.push(&key).push(&run.text);
+        args.push_key(run_prefix, commit.lease_id.run.0).push(&run.text);
     }
     sets.for_each(|set| write_set(args, set));
     let positions = entries.iter().map(|entry| entry.position).collect();
@@ -137,9 +134,8 @@ fn write_set(args: &mut Args, set: &[Entry<'_>]) {
     let succeeded = set.iter().filter_map(|it| Some((&it.commit.lease_id, it.commit.result()?)));
     let mut notices = String::new();
     for (lease_id, result) in succeeded.clone().filter(|_| meta.watcher.is_some()) {
-        push_id(&mut notices, lease_id.run.0);
         let result = if result.len() <= LARGEST_NOTICE { result } else { "" };
-        notices.extend(["\nsucceeded\n", result, "\n"]);
+        writeln!(notices, "{}\nsucceeded\n{result}", lease_id.run).ok();
     }
     match meta.watcher {
         Some(watcher) => args.push_id(watcher.0),
@@ -149,8 +145,4 @@ fn write_set(args: &mut Args, set: &[Entry<'_>]) {
     for (lease_id, _) in succeeded {
         args.push(lease_id.order).push_id(lease_id.run.0);
     }
-}
-
-pub(super) fn push_id(text: &mut String, id: Uuid) {
-    text.push_str(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
 }

@@ -7,12 +7,10 @@ use std::time::{Duration, Instant};
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Partition, Result};
 use parking_lot::Mutex;
-use uuid::Uuid;
 
 use super::claims::Claims;
 use super::commit::LeaseToken;
 use super::event::{Event, SharedArgs, Storage};
-use super::group_commits::push_id;
 use super::waiters::Listener;
 use super::{Claimed, encode, packed, parse, unreadable};
 use crate::{Args, Store, script};
@@ -54,8 +52,9 @@ impl Store {
         let lease = self.settings().lease.0.min(LONGEST_FIRST_LEASE);
         let mut args = self.begin_intake_call();
         args.push(&LeaseToken::mint().0[..]).push(millis(lease)).push(count);
-        let prefix = self.key_of(partition.into(), "");
-        sets.clone().filter(may_go).for_each(|set| write_set(&mut args, &prefix, set));
+        let prefixes =
+            ["workflow:", "tenant:", "run:"].map(|kind| self.key_of(partition.into(), kind));
+        sets.clone().filter(may_go).for_each(|set| write_set(&mut args, &prefixes, set));
         let script = script!(Write, "partition/hand_off");
         let outcomes: String = self.call(script, partition.into(), &args).await?;
         *next_try.0.lock() =
@@ -79,20 +78,14 @@ impl Store {
     }
 }
 
-fn write_set(args: &mut Args, prefix: &str, set: &[Event]) {
+fn write_set(args: &mut Args, prefixes: &[String; 3], set: &[Event]) {
+    let [workflow_prefix, tenant_prefix, run_prefix] = prefixes;
     let (SharedArgs { limits, window_ms, .. }, meta) =
         (&set[0].shared, encode(&set[0].shared.meta));
-    let mut key = String::new();
-    let mut push_key = |args: &mut Args, kind: &str, id: Uuid| {
-        key.clear();
-        key.extend([prefix, kind]);
-        push_id(&mut key, id);
-        args.push(&key);
-    };
-    push_key(args, "workflow:", limits.workflow.0);
+    args.push_key(workflow_prefix, limits.workflow.0);
     // The script looks for this part of the text of `Control`, because decoding all of it is slow.
     args.push(format!(r#""revision":{},"paused":false"#, limits.revision));
-    push_key(args, "tenant:", limits.tenant.0);
+    args.push_key(tenant_prefix, limits.tenant.0);
     args.push_or_empty(limits.share.room_in_partition());
 
     let bytes = set.iter().map(|it| RUN_OVERHEAD + meta.len() + it.head.len() + it.trigger.len());
@@ -103,8 +96,7 @@ fn write_set(args: &mut Args, prefix: &str, set: &[Event]) {
     (1..).zip(set).for_each(|(offset, event)| _ = write!(line, " {} {offset}", event.id));
     args.push(line).push_or_empty(*window_ms).push(set.len());
     for Event { id, head, trigger, .. } in set {
-        push_key(args, "run:", id.0);
-        args.push(packed::new_run(&meta, head, trigger));
+        args.push_key(run_prefix, id.0).push(packed::new_run(&meta, head, trigger));
     }
     set.iter().filter(|_| window_ms.is_some()).for_each(|event| _ = args.push(&event.fingerprint));
 }

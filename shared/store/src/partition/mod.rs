@@ -69,9 +69,9 @@ pub use topics::SignalSender;
 pub use waiters::Listener;
 pub use workflows::ListedWorkflow;
 
-use super::records::{bad_cursor, decode, encode, unreadable};
+use super::records::{decode, encode, unreadable};
 use super::{Store, Tag};
-use flumen_model::protocol::{Partition, Result};
+use flumen_model::protocol::{Error, Partition, Result};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -120,6 +120,6 @@ fn position(cursor: Option<&str>, start: &str) -> Result<String> {
     match cursor.map(str::parse::<u64>) {
         None => Ok(start.to_owned()),
         Some(Ok(position)) => Ok(position.to_string()),
-        Some(Err(_)) => Err(bad_cursor()),
+        Some(Err(_)) => Err(Error::bad_cursor()),
     }
 }

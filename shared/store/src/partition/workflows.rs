@@ -54,6 +54,7 @@ impl Default for Cache {
 pub struct ListedWorkflow {
     workflow: Workflow,
     pub has_side_effects: bool,
+    pub waits_for_a_person: bool,
 }
 
 impl Deref for ListedWorkflow {
@@ -89,11 +90,12 @@ impl Cached for ListedWorkflow {
 
     fn weigh(mut workflow: Workflow, _: usize) -> Weighed<Self> {
         let has_side_effects = workflow.definition.has_side_effects();
+        let waits_for_a_person = workflow.definition.waits_for_a_person();
         workflow.definition.steps = Vec::new();
         workflow.definition.retired_uids = Vec::new();
         workflow.syntax_checks.clear();
         let bytes = parsed_size(encode(&workflow.definition).as_bytes(), JsonInStrings::None);
-        Weighed { value: Arc::new(Self { workflow, has_side_effects }), bytes }
+        Weighed { value: Arc::new(Self { workflow, has_side_effects, waits_for_a_person }), bytes }
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use flumen_history::{AuditEntry, History, LedgerEntry, LogPosition, LogRange};
 use flumen_model::duration::millis;
-use flumen_model::protocol::{Page, Result, TenantId};
+use flumen_model::protocol::{Error, Page, Result, TenantId};
 use futures::future::{join_all, try_join_all};
 
-use crate::records::{bad_cursor, unreadable};
+use crate::records::unreadable;
 use crate::{PageRequest, Store, Tag, TimeRange, args, script};
 
 const MOST_KEPT_IN_REDIS: u64 = 10_000;
@@ -80,7 +80,7 @@ impl Store {
     ) -> Result<Page<Entry>> {
         let mut range = LogRange::new(times.since, times.until);
         if let Some(cursor) = page.cursor {
-            range.before = range.before.min(cursor.parse().map_err(|()| bad_cursor())?);
+            range.before = range.before.min(cursor.parse().map_err(|()| Error::bad_cursor())?);
         }
         let mut items = Vec::new();
         for calls in 1.. {

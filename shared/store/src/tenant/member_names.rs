@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flumen_model::protocol::{ErrorCode, MemberId, Result, TenantId};
+use flumen_model::protocol::{MemberId, Result, TenantId, if_found};
 
 use super::members::normalized;
 use crate::{Member, Store};
@@ -78,9 +78,6 @@ impl Store {
     }
 
     async fn member_if_any(&self, tenant: TenantId, name: &str) -> Result<Option<Member>> {
-        match self.member(tenant, name).await {
-            Err(error) if error.code == ErrorCode::NotFound => Ok(None),
-            member => member.map(Some),
-        }
+        if_found(self.member(tenant, name).await)
     }
 }

@@ -1,7 +1,7 @@
 //! The tenant's members.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Error, Result};
+use flumen_model::protocol::{Error, Result, if_found};
 use flumen_model::workflow::{Field, FieldType, Object};
 use flumen_store::Member;
 use maud::{Markup, html};
@@ -15,7 +15,7 @@ use crate::console::components::values::{plain, shorten};
 use crate::console::components::widgets::{csv_link, no_rows, pager};
 use crate::console::editor::subject::nest;
 use crate::console::paths::{LEDGER, MEMBERS, with_query};
-use crate::console::request::{PageRequest, all, if_found};
+use crate::console::request::{PageRequest, all};
 use crate::operations::arguments::{NoArguments, OnMember};
 use crate::operations::members::{
     Changes, DELETE_MEMBER, EmailPrefix, GET_MEMBER, LIST_FIELDS, LIST_MEMBERS, PUT_MEMBER,

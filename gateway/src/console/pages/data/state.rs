@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use flumen_model::duration::Span;
-use flumen_model::protocol::{Error, Result};
+use flumen_model::protocol::{Error, Result, if_found};
 use flumen_model::workflow::Object;
 use flumen_store::StateEntry;
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::console::components::sections::{DATA, list_and_form};
 use crate::console::components::values::{millis_between, plain, shorten, time};
 use crate::console::components::widgets::{csv_link, no_rows, pager};
 use crate::console::paths::STATE;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 use crate::operations::arguments::{NoArguments, OnKey};
 use crate::operations::state::{DELETE_STATE, GET_STATE, LIST_STATE, NewValue, PUT_STATE, Prefix};
 

@@ -1,6 +1,8 @@
 //! What a person can do about one run.
 
-use flumen_model::protocol::{Error, ErrorCode, Result, RunSource, RunStatus, RunSummary};
+use flumen_model::protocol::{
+    Error, ErrorCode, Result, RunSource, RunStatus, RunSummary, if_found,
+};
 use maud::{Markup, html};
 use serde_json::json;
 
@@ -9,7 +11,7 @@ use crate::console::components::forms::action_button;
 use crate::console::components::values::short_id;
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::paths;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 use crate::console::wording::explain;
 use crate::operations::arguments::{NoArguments, OnRun, OnWorkflow};
 use crate::operations::repair::{DISMISS_FAILURES, Dismissal, RETRY_RUN, Retry};

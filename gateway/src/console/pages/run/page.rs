@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::http::header::ContentDisposition;
-use flumen_model::protocol::{Result, RunSummary};
+use flumen_model::protocol::{Result, RunSummary, if_found};
 use maud::{Markup, html};
 
 use super::{actions, inspector, notices, timeline};
@@ -14,7 +14,7 @@ use crate::console::components::widgets::status;
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::components::{canvas, layout};
 use crate::console::paths;
-use crate::console::request::{PageRequest, if_found, redirect};
+use crate::console::request::{PageRequest, redirect};
 
 pub async fn show(request: &PageRequest) -> Result<HttpResponse> {
     let run = request.read_run(&request.text("runId")).await?;

@@ -1,6 +1,6 @@
 //! A live test. A dry run of it comes first, to tell the person who would be paid.
 
-use flumen_model::protocol::{Mode, Result, Run, RunStatus, StepStatus};
+use flumen_model::protocol::{Mode, Result, Run, RunStatus, StepStatus, if_found};
 use flumen_model::workflow::StepType;
 use maud::{Markup, html};
 
@@ -10,7 +10,7 @@ use crate::console::action::{Outcome, ask, yes};
 use crate::console::components::effects;
 use crate::console::components::widgets::bullets;
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 use crate::operations::context::Interface;
 
 const MOST_CHILDREN_READ: usize = 10;

@@ -1,7 +1,7 @@
 //! One revision on its diagram, and how it differs from another.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Result, Revision};
+use flumen_model::protocol::{Result, Revision, if_found};
 use flumen_model::workflow::{Group, Object, credentials, describe_changes};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use crate::console::components::values::{plain, shorten};
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::editor::schema::label;
 use crate::console::editor::subject::Subject;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 
 const MOST_ROWS: usize = 200;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::Result;
+use flumen_model::protocol::{Result, if_found};
 use flumen_store::{BatchProgress, Stats};
 use maud::{Markup, html};
 
@@ -13,7 +13,7 @@ use crate::console::components::run_table;
 use crate::console::components::values::{count, duration};
 use crate::console::components::widgets::{choices, csv_link, failure_rate, no_rows, pager, tile};
 use crate::console::components::workflow_frame::Workflow;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 use crate::operations::arguments::NoArguments;
 use crate::operations::history::Filter;
 use crate::operations::overview::{GET_TIMELINE, Periods};

@@ -1,7 +1,7 @@
 //! Trying a workflow in a dry run.
 
 use actix_web::HttpResponse;
-use flumen_model::protocol::{Mocks, Mode, Result, Run};
+use flumen_model::protocol::{Mocks, Mode, Result, Run, if_found};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::console::components::values::step_title;
 use crate::console::components::widgets::empty;
 use crate::console::components::workflow_frame::Workflow;
 use crate::console::examples;
-use crate::console::request::{PageRequest, if_found};
+use crate::console::request::PageRequest;
 use crate::console::sample::sample_payload;
 use crate::operations::arguments::OnNode;
 use crate::operations::context::Interface;

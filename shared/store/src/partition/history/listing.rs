@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use flumen_engine::member_names;
 use flumen_history::{ListPosition, RunQuery, RunRecord, Search};
-use flumen_model::protocol::{Page, Result, RunId, RunSummary, TenantId, WorkflowId};
+use flumen_model::protocol::{Error, Page, Result, RunId, RunSummary, TenantId, WorkflowId};
 use futures::future::try_join_all;
 use uuid::Uuid;
 
@@ -15,7 +15,6 @@ use super::records::{Summarized, read_summarized};
 use crate::partition::run_meta::RunMeta;
 use crate::partition::run_reader::RunReader;
 use crate::partition::{Head, parse};
-use crate::records::bad_cursor;
 use crate::{PageRequest, Store, args, script};
 
 const WORKFLOWS_AT_ONCE: usize = 16;
@@ -250,5 +249,5 @@ fn read_cursor(cursor: &str) -> Result<ListPosition> {
         }
         None => cursor.parse().ok().map(first_position_at),
     };
-    position.ok_or_else(bad_cursor)
+    position.ok_or_else(Error::bad_cursor)
 }
