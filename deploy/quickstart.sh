@@ -100,6 +100,7 @@ if sample=$(grep '^ *curl ' "$state/banner"); then
     printf '  %s\n\n' "$answer"
     [[ $answer == *'"succeeded"'* ]] || fail "The sample run did not succeed. See $state/log."
 fi
-echo "The flumen command is $FLUMEN_BIN."
+echo "To use the flumen command in a terminal:"
+printf "  export PATH=%q:\$PATH:%q\n" "$(dirname "$FLUMEN_BIN")" "$state/conda/bin"
 echo "Flumen goes on running. Its log is $state/log. To stop it:"
 echo "  kill $(<"$state/pid")"
