@@ -10,7 +10,9 @@ use super::Common;
 use crate::output::{print, print_json, print_table};
 
 #[derive(Args)]
-#[command(after_help = "Exits with 1 if Redis cannot be reached or no worker takes runs.")]
+#[command(
+    after_help = "Exits with 1 if Redis cannot be reached, no worker takes runs, or a worker is too old."
+)]
 pub struct Arguments {
     #[command(flatten)]
     common: Common,
@@ -26,6 +28,11 @@ pub async fn run(Arguments { common }: Arguments) -> Result<()> {
     let workers = fleet.workers.filter(|_| fleet.redis.connected);
     let workers = workers.context("A Redis primary cannot be reached.")?;
     let is_served = workers.iter().any(|worker| !worker.draining);
+    let has_older = workers.iter().any(WorkerInfo::is_of_older_release);
+    ensure!(
+        !(has_older && store.is_upgrade_finished()),
+        "A worker of an older release is running after the upgrade was finished. Stop it at once."
+    );
     ensure!(is_served, "No worker takes runs or edits. Start one with `flumen worker`.");
     Ok(())
 }
@@ -63,7 +70,10 @@ fn describe_history(history: Option<&HistoryStatus>) -> String {
 fn worker_row(worker: &WorkerInfo) -> [String; 4] {
     [
         worker.id.to_string(),
-        worker.version.clone(),
+        match worker.is_of_older_release() {
+            true => format!("{} (older release)", worker.version),
+            false => worker.version.clone(),
+        },
         format!("{} of {}", worker.held, worker.capacity),
         if worker.draining { "draining" } else { "ready" }.into(),
     ]

@@ -44,8 +44,8 @@ pub use link::{RedisUrl, Subscription, Topology};
 pub use partition::ListedWorkflow;
 pub use partition::{
     Admission, Answered, Backlog, BatchProgress, BatchRecord, BulkRetried, BulkRetry, Called,
-    ClaimRequest, Claimed, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery, DueTick,
-    Erased, Exchange, ExchangeReply, GroupCommits, GroupCommitsReply, HandedOff, Head,
+    ClaimRequest, Claimed, Clock, Commit, CommitOutcome, Committed, Counts, Dedupe, Delivery,
+    DueTick, Erased, Exchange, ExchangeReply, GroupCommits, GroupCommitsReply, HandedOff, Head,
     JOURNAL_MEMORY_FACTOR, Latency, LeaseId, LinkState, Listener, NewRun, OFFER_LASTS, Parent,
     Period, Relayed, RetryMode, RevisionEntry, RunAnswer, RunData, RunFilter, SignalSender,
     SignalTarget, SkippedRun, Stats, StoredRun, SweepReply, TestSetup, Ticket, Transition, Writer,

@@ -1,5 +1,7 @@
 //! Runs that are handed to a worker as they are accepted, and are stored packed under a shared lease.
 
+use std::time::Duration;
+
 use flumen_tests::faults::proxy::{Proxy, Reach};
 
 use super::*;
@@ -36,6 +38,12 @@ async fn hand_to_frozen_worker(fleet: &Fleet, flow: &Flow, count: usize) -> Vec<
 async fn is_packed(fleet: &Fleet, run: &str) -> bool {
     let key = partition_key(run, &format!("run:{run}"));
     fleet.redis.holder_of(&key).await.query::<String>(&["TYPE", &key]).await == "string"
+}
+
+async fn format_of(fleet: &Fleet, flow: &Flow) -> Value {
+    let key = partition_key(&flow.id, &format!("workflow:{}", flow.id));
+    let control: String = fleet.redis.holder_of(&key).await.query(&["HGET", &key, "control"]).await;
+    control.parse::<Value>().unwrap()["format"].take()
 }
 
 async fn assert_no_lease_is_left(fleet: &Fleet, flow: &Flow) {
@@ -86,6 +94,7 @@ async fn runs_in_groups_are_listed_as_running_and_can_be_cancelled_and_signalled
         assert!(is_packed(&fleet, id).await);
         assert_eq!(flow.run(id).await["status"], "running");
     }
+    assert_eq!(format_of(&fleet, &flow).await, 2);
     let running = flow.await_runs("running", 3).await;
     assert!(running.iter().map(|run| text(&run["id"])).eq(ids.iter().rev()), "{running:?}");
     assert_eq!(flow.get("/stats").await.ok()["running"], 3);
@@ -192,6 +201,7 @@ async fn nothing_is_packed_until_the_upgrade_is_finished() {
     flow.post("/pause", json!({})).await.ok();
     let early = flow.start(json!({})).await;
     assert!(!is_packed(&fleet, &early).await);
+    assert_eq!(format_of(&fleet, &flow).await, 1);
     assert!(fleet.cli(&["status"]).await.ok().contains("flumen finish-upgrade"));
 
     // A worker of the last release reports no format.
@@ -213,6 +223,13 @@ async fn nothing_is_packed_until_the_upgrade_is_finished() {
         is_packed(&fleet, &id).await.then_some(id)
     })
     .await;
+    assert_eq!(format_of(&fleet, &flow).await, 2, "an older worker must not claim a packed run");
+    server.query::<()>(&["ZADD", "flumen:{fleet}:worker-leases", "+inf", old]).await;
+    for command in ["status", "finish-upgrade"] {
+        let warning = fleet.cli(&[command]).await;
+        assert!(warning.stderr.contains("older release"), "{warning:?}");
+    }
+    server.query::<()>(&["ZREM", "flumen:{fleet}:worker-leases", old]).await;
     flow.post("/resume", json!({})).await.ok();
     for id in [early, late] {
         assert_eq!(flow.finished(&id).await["output"], 1);
@@ -272,4 +289,34 @@ async fn an_event_that_is_sent_again_after_its_run_has_gone_runs_once() {
     cut_off.call(json!("last")).await;
     assert_eq!(flow.get("/stats").await.ok()["succeeded"], 3);
     assert_eq!(receiver.count(), 3);
+}
+
+#[tokio::test]
+async fn a_runs_clock_does_not_lag_by_the_time_that_its_hand_off_took() {
+    let fleet = Fleet::start().await;
+    let flow = fleet.api.deploy_steps(json!([set("one", json!(1))])).await;
+    // A reply from Redis sets the worker's clock, as the one to its offer would have.
+    flow.call(json!({})).await;
+    let id = hand_to_frozen_worker(&fleet, &flow, 1).await.remove(0);
+    tokio::time::sleep(Duration::from_millis(600)).await;
+    let woken_at = jiff::Timestamp::now();
+    fleet.workers[0].signal(Signal::SIGCONT);
+
+    let run = flow.finished(&id).await;
+    let [started_at, finished_at] = [&run["steps"][0]["startedAt"], &run["finishedAt"]]
+        .map(|time| text(time).parse::<jiff::Timestamp>().unwrap());
+    assert!(started_at > woken_at - Duration::from_millis(300), "{run}");
+    assert!(finished_at >= started_at, "{run}");
+}
+
+#[tokio::test]
+async fn a_tenant_with_a_small_quota_has_no_packed_runs() {
+    let fleet = Fleet::start().await;
+    fleet.cli(&["tenant", "update", TENANT, "--storage", "128KiB"]).await.ok();
+    let flow = fleet.api.deploy_steps(json!([set("one", json!(1))])).await;
+    flow.post("/pause", json!({})).await.ok();
+    until("the gateway to learn of the quota", async || {
+        !is_packed(&fleet, &flow.start(json!({})).await).await
+    })
+    .await;
 }

@@ -9,13 +9,15 @@ use std::time::Duration;
 use flumen_engine::Outcome;
 use flumen_model::duration::Span;
 use flumen_model::protocol::{ErrorCode, Partition, Result, StepError, StepErrorCode};
-use flumen_store::{ClaimRequest, Claimed, CommitOutcome, ExchangeReply, HandedOff, Transition};
+use flumen_store::{
+    ClaimRequest, Claimed, Clock, CommitOutcome, ExchangeReply, HandedOff, Transition,
+};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::capacity::{Capacity, Reservation};
 use super::held::HeldRuns;
-use super::lease::{Assignment, Clock, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
+use super::lease::{Assignment, ExchangeSender, Lease, LeaseExpiry, Message, Outgoing};
 use super::offer::Offer;
 use super::outbox::Outbox;
 use super::suspects::Suspicion;
@@ -37,6 +39,7 @@ pub(super) struct Exchange {
     messages: mpsc::UnboundedReceiver<Message>,
     alarm: Alarm,
     lease: Duration,
+    clock: Clock,
     held: HeldRuns,
     outbox: Outbox,
     offer: Offer,
@@ -55,6 +58,8 @@ impl Exchange {
         let (sender, messages) = mpsc::unbounded_channel();
         Self {
             lease: services.store.settings().lease.0,
+            // The first reply sets it, and no run comes before that.
+            clock: Clock::starting_at(0),
             held: HeldRuns::new(actors.clone()),
             partition,
             services,
@@ -189,6 +194,7 @@ impl Exchange {
         else {
             return true;
         };
+        self.clock = self.clock.after_reply(reply.now_ms, sent_at.into_std());
         let (expiry, mut is_committed) =
             (self.expiry(sent_at, reply.now_ms), reply.is_committed.into_iter());
         for outgoing in batch.extract_if(.., |_| is_committed.next() == Some(true)) {
@@ -231,6 +237,7 @@ impl Exchange {
                 return sleep(PAUSE_AFTER_ERROR).await;
             }
         };
+        self.clock = self.clock.after_reply(exchanged.now_ms, sent_at.into_std());
         self.confirm_commits(batch, &exchanged, sent_at);
         self.fail_hopeless_runs();
         if let Some(due_in) = exchanged.soonest_timer {
@@ -239,34 +246,35 @@ impl Exchange {
         if let Some(reservation) = reservation {
             // Runs that could not be taken now wait for the next commit or sweep.
             self.may_have_work = exchanged.has_claimable_runs && !exchanged.claimed.is_empty();
-            let ExchangeReply { claimed, now_ms, suspects: count, suspects_allowed, .. } =
-                exchanged;
+            let ExchangeReply { claimed, suspects: count, suspects_allowed, .. } = exchanged;
             if !claimed.is_empty() {
                 self.offer.note_demand();
             }
             let suspicions = claimed.iter().take(count).filter_map(|claimed| {
-                tracing::warn!(run_id = %claimed.lease_id.run, group = suspects_allowed, "trying a suspect: several workers died holding it");
+                tracing::warn!(run_id = %claimed.lease_id.run, max_suspects = suspects_allowed, "trying a suspect: several workers died holding it");
                 Some(suspects.as_ref()?.add(suspects_allowed))
             });
             let suspicions = suspicions.collect();
-            let clock = Clock { redis_ms: now_ms, at: Instant::now() };
-            self.start(claimed, reservation, suspicions, clock, sent_at);
+            self.start(claimed, reservation, suspicions, sent_at);
         }
     }
 
-    fn take_over(&mut self, HandedOff { now_ms, arrived_at, mut runs }: HandedOff) {
+    fn take_over(&mut self, HandedOff { now_ms, mut runs }: HandedOff) {
+        self.clock = self.clock.after_message(now_ms);
         self.offer.note_used(runs.len());
         METRICS.runs_handed_off.inc_by(runs.len() as u64);
+        // A hand-off is a run's first lease. So if the run is here already, this message is the older.
+        runs.retain(|run| !self.held.contains(run.lease_id.run));
         // A tenth of the slots stays free for the tenants that hold few.
         let room = self.capacity.free().saturating_sub(self.capacity.total().div_ceil(10));
         let reservation = self.capacity.reserve(room.min(runs.len()));
         for mut claimed in runs.split_off(reservation.as_ref().map_or(0, Reservation::len)) {
-            let back_to_queue = claimed.writer().commit(String::new(), &[], Transition::REQUEUE);
+            let back_to_queue =
+                claimed.writer(self.clock).commit(String::new(), &[], Transition::REQUEUE);
             self.outbox.push(Outgoing::unconfirmed(claimed.tenant, back_to_queue));
         }
         if let Some(reservation) = reservation {
-            let clock = Clock { redis_ms: now_ms, at: arrived_at.into() };
-            self.start(runs, reservation, Vec::new(), clock, clock.at);
+            self.start(runs, reservation, Vec::new(), Instant::now());
         }
     }
 
@@ -335,16 +343,19 @@ impl Exchange {
         runs: Vec<Claimed>,
         mut reservation: Reservation,
         suspicions: Vec<Suspicion>,
-        clock: Clock,
         sent_at: Instant,
     ) {
-        let mut suspicions = suspicions.into_iter();
+        let (mut suspicions, clock) = (suspicions.into_iter(), self.clock);
         let mut assignments = Vec::with_capacity(runs.len());
         for mut claimed in runs {
             let Some(slot) = reservation.fill_one() else { break };
             self.held.add(&claimed, slot, suspicions.next(), sent_at);
-            let lease =
-                Lease::new(&mut claimed, self.sender(), self.services.budgets.memory.clone());
+            let lease = Lease::new(
+                &mut claimed,
+                clock,
+                self.sender(),
+                self.services.budgets.memory.clone(),
+            );
             assignments.push(Assignment { claimed, lease, clock });
         }
         self.actors.assign(assignments);

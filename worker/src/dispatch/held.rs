@@ -36,6 +36,10 @@ impl HeldRuns {
         self.runs.is_empty()
     }
 
+    pub fn contains(&self, run: RunId) -> bool {
+        self.runs.contains_key(&run)
+    }
+
     pub fn add(
         &mut self,
         run: &Claimed,

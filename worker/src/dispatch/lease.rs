@@ -3,7 +3,7 @@
 use flumen_budget::{Budget, Grant};
 use flumen_engine::{FinishedWrite, JournalUpdate};
 use flumen_model::protocol::TenantId;
-use flumen_store::{Claimed, Commit, HandedOff, LeaseId, Transition, Writer};
+use flumen_store::{Claimed, Clock, Commit, HandedOff, LeaseId, Transition, Writer};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -16,13 +16,6 @@ pub(crate) struct Assignment {
     pub lease: Lease,
     /// As of the claim.
     pub clock: Clock,
-}
-
-/// Redis's time at one of our instants, from which its present time follows.
-#[derive(Clone, Copy)]
-pub(crate) struct Clock {
-    pub redis_ms: u64,
-    pub at: Instant,
 }
 
 /// When a lease expires. Until then, no other worker can claim the run.
@@ -82,10 +75,11 @@ pub(crate) struct Lease {
 impl Lease {
     pub(super) fn new(
         claimed: &mut Claimed,
+        clock: Clock,
         sender: ExchangeSender,
         memory: Budget<TenantId>,
     ) -> Self {
-        let writer = Mutex::new(claimed.writer());
+        let writer = Mutex::new(claimed.writer(clock));
         Self { tenant: claimed.tenant, writer, memory, sender: Some(sender) }
     }
 

@@ -22,7 +22,7 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use capacity::Capacity;
-pub(crate) use lease::{Assignment, Clock, Lease};
+pub(crate) use lease::{Assignment, Lease};
 
 use self::exchange::Exchange;
 use crate::Services;

@@ -11,7 +11,7 @@ pub(super) struct Suspects(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     /// For each suspect, the most that may be held with it.
-    groups: Vec<usize>,
+    limits: Vec<usize>,
     is_claiming: bool,
 }
 
@@ -25,15 +25,15 @@ pub(super) struct SuspectClaim {
 /// Dropping it clears the run of suspicion.
 pub(super) struct Suspicion {
     suspects: Suspects,
-    group: usize,
+    limit: usize,
 }
 
 impl Suspects {
-    /// `most` bounds a group when no suspect is held.
+    /// `most` is the limit when no suspect is held.
     pub fn begin_claim(&self, most: usize) -> Option<SuspectClaim> {
         let mut state = self.0.lock();
         let (held, allowed) =
-            (state.groups.len(), state.groups.iter().min().copied().unwrap_or(most));
+            (state.limits.len(), state.limits.iter().min().copied().unwrap_or(most));
         if state.is_claiming || held >= allowed {
             return None;
         }
@@ -43,9 +43,9 @@ impl Suspects {
 }
 
 impl SuspectClaim {
-    pub fn add(&self, group: usize) -> Suspicion {
-        self.suspects.0.lock().groups.push(group);
-        Suspicion { suspects: self.suspects.clone(), group }
+    pub fn add(&self, limit: usize) -> Suspicion {
+        self.suspects.0.lock().limits.push(limit);
+        Suspicion { suspects: self.suspects.clone(), limit }
     }
 }
 
@@ -57,9 +57,9 @@ impl Drop for SuspectClaim {
 
 impl Drop for Suspicion {
     fn drop(&mut self) {
-        let groups = &mut self.suspects.0.lock().groups;
-        if let Some(index) = groups.iter().position(|group| *group == self.group) {
-            groups.swap_remove(index);
+        let limits = &mut self.suspects.0.lock().limits;
+        if let Some(index) = limits.iter().position(|limit| *limit == self.limit) {
+            limits.swap_remove(index);
         }
     }
 }

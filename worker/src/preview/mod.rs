@@ -12,15 +12,14 @@ use flumen_model::protocol::{
     Action, ErrorCode, Preview, Reply, Result, RunSource, RunStatus, RunSummary,
 };
 use flumen_model::workflow::{Edit, Workflow};
-use flumen_store::{Delivery, PageRequest, RunFilter, Store};
+use flumen_store::{Clock, Delivery, PageRequest, RunFilter, Store};
 use futures::StreamExt;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use self::compare::{Branches, Comparison};
 use self::report::Report;
 use crate::budgets::Account;
 use crate::budgets::threads::run_in_pool;
-use crate::dispatch::Clock;
 use crate::runs::{LiveHost, LoadedPlan, RunIdentity};
 use crate::{Services, actors};
 
@@ -89,7 +88,7 @@ async fn replay(
     };
     let began_ms = run.created_at.as_millisecond().unsigned_abs();
     let account = Account::new(&services.budgets, plan.workflow.tenant, u64::MAX);
-    let clock = Clock { redis_ms: began_ms, at: Instant::now() };
+    let clock = Clock::starting_at(began_ms);
     let host = LiveHost::new(services, plan, clock, None, &account, RunIdentity::of(&past));
     let (setup, journal) = plan.set_up(store, past, began_ms).await?;
     // A replay decides every branch afresh, whatever an earlier run of its chain had paid.

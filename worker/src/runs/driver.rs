@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flumen_engine::{DryRun, Execution, Host, JournalUpdate, Outcome, Progress, RunSetup};
 use flumen_model::duration::Span;
 use flumen_model::protocol::{Error, ErrorCode, Mode, Result, StepError, StepErrorCode};
-use flumen_store::{Claimed, JOURNAL_MEMORY_FACTOR, Parent, RunData, StoredRun, Transition};
+use flumen_store::{Claimed, Clock, JOURNAL_MEMORY_FACTOR, Parent, RunData, StoredRun, Transition};
 use flumen_telemetry as telemetry;
 use tracing::Instrument;
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::Services;
 use crate::budgets::{Account, threads};
-use crate::dispatch::{Assignment, Clock, Lease};
+use crate::dispatch::{Assignment, Lease};
 use crate::metrics::METRICS;
 
 /// A large run forgets its finished passes as it is read, so more than this is seldom kept.

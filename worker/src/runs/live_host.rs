@@ -9,11 +9,10 @@ use flumen_engine::{
     Attempt, CodeOutcome, Effect, Failure, Host, JournalUpdate, MemberOperation, PlanStep, Query,
     Reading, Turn,
 };
-use flumen_model::duration::millis;
 use flumen_model::payload::Payload;
 use flumen_model::protocol::{RunId, StepStatus};
 use flumen_model::workflow::StepType;
-use flumen_store::{Parent, StoredRun, WriteOrigin};
+use flumen_store::{Clock, Parent, StoredRun, WriteOrigin};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -23,7 +22,7 @@ use super::store_effects::{internal, read_outcome};
 use super::{LoadedPlan, retry_while_unavailable};
 use crate::Services;
 use crate::budgets::{Account, threads};
-use crate::dispatch::{Clock, Lease};
+use crate::dispatch::Lease;
 use crate::metrics::METRICS;
 
 /// What the run's effects need to know of it.
@@ -81,7 +80,7 @@ impl<'a> LiveHost<'a> {
 
 impl Host for LiveHost<'_> {
     fn now_ms(&self) -> u64 {
-        self.clock.redis_ms + millis(self.clock.at.elapsed())
+        self.clock.now_ms()
     }
 
     fn sleep_until(&self, wake_at_ms: u64) -> BoxFuture<'_, ()> {

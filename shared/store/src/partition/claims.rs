@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flumen_model::protocol::{Result, Revision, TenantId, WorkflowId};
 
+use super::Clock;
 use super::commit::{LeaseToken, StoredMeta};
 use super::packed::{Group, PackedRun};
 use super::run_data::Position;
@@ -21,11 +22,11 @@ pub struct Claimed {
 
 impl Claimed {
     /// Call it once.
-    pub fn writer(&mut self) -> Writer {
+    pub fn writer(&mut self, clock: Clock) -> Writer {
         let (run_bytes, count) = self.fields.size();
         let chunks = Position { count, ..Position::default() };
         let (lease_id, packed) = (self.lease_id.clone(), self.packed.take());
-        Writer { lease_id, chunks, last_written: None, run_bytes, packed }
+        Writer { lease_id, chunks, last_written: None, run_bytes, packed, clock }
     }
 
     pub fn stored_bytes(&self) -> usize {
@@ -65,9 +66,9 @@ impl Claims {
     }
 
     /// `members` is as in `lua/includes/groups.lua`, and `texts` has each of those runs.
-    pub fn add_group(&mut self, token: LeaseToken, members: &str, texts: Vec<String>, now_ms: u64) {
+    pub fn add_group(&mut self, token: LeaseToken, members: &str, texts: Vec<String>) {
         self.runs.reserve(texts.len());
-        let (group, mut texts) = (Group::new(texts.len(), now_ms), texts.into_iter().enumerate());
+        let (group, mut texts) = (Group::new(texts.len()), texts.into_iter().enumerate());
         for line in members.lines() {
             let mut words = line.split(' ');
             let [base, _, tenant] = [(); 3].map(|()| words.next().unwrap_or_default());

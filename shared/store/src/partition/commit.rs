@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::packed::PackedRun;
 use super::run_data::Position;
 use super::run_meta::RunMeta;
-use super::{outcome, unreadable};
+use super::{Clock, outcome, unreadable};
 use crate::Args;
 use flumen_engine::{Outcome, SubscriptionChange};
 use flumen_model::protocol::{Result, RunId};
@@ -69,6 +69,7 @@ pub struct Writer {
     pub(super) run_bytes: usize,
     /// Set for as long as the run can stay in its group.
     pub(super) packed: Option<PackedRun>,
+    pub(super) clock: Clock,
 }
 
 impl Writer {
@@ -97,7 +98,7 @@ impl Writer {
         let packed = packed.and_then(|run| match &transition.0 {
             Kind::Progress => Some(self.packed.insert(run).clone()),
             Kind::Finish { result, spilled, error_code: None } if spilled.is_empty() => {
-                run.succeeded(lease_id.order, run_bytes + result.len(), result)
+                run.succeeded(self.clock.now_ms(), lease_id.order, run_bytes + result.len(), result)
             }
             Kind::Finish { .. } | Kind::Park { .. } => None,
         });

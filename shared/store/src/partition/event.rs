@@ -19,6 +19,9 @@ use crate::Store;
 const SHORTEST_RESPONSE_MS: u64 = 5_000;
 /// A run's metadata takes less than this.
 const META_BYTES: usize = 400;
+/// Packed runs are charged with few checks of the quota, so a smaller one would fill before history
+/// was dropped for room.
+const SMALLEST_QUOTA_FOR_PACKING: u64 = 1 << 20;
 
 pub struct NewRun {
     pub trigger: Value,
@@ -142,6 +145,9 @@ impl Storage {
         let RunMeta { lane, debounce, flight, .. } = &shared.meta;
         // Only `finish` in Lua gives back a concurrency, debounce or in-flight key.
         if lane.is_some() || debounce.is_some() || flight.is_some() {
+            return Self::Hash;
+        }
+        if shared.limits.share.quota.is_some_and(|quota| quota < SMALLEST_QUOTA_FOR_PACKING) {
             return Self::Hash;
         }
         let may_have_to_wait = workflow.paused

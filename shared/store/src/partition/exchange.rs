@@ -100,7 +100,7 @@ impl Store {
         let mut claims = Claims::default();
         claims.add_single_runs(exchange.token, &single_runs, large_triggers);
         if !members.is_empty() {
-            claims.add_group(LeaseToken::read(&group_token)?, &members, packed_runs, now_ms);
+            claims.add_group(LeaseToken::read(&group_token)?, &members, packed_runs);
         }
         let outcome = |code| match code {
             b'1' => CommitOutcome::Accepted,

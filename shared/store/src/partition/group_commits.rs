@@ -66,8 +66,8 @@ impl Store {
         let commit_count = commits.len();
         let entry = |(position, (tenant, commit)): (usize, (TenantId, &'a Commit))| {
             let run = commit.packed.as_ref()?;
-            let is_dissolved = run.group.progress.lock().is_dissolved;
-            (!is_dissolved).then_some(Entry { position, tenant, commit, run })
+            let takes_commits = run.group.progress.lock().takes_commits;
+            takes_commits.then_some(Entry { position, tenant, commit, run })
         };
         let mut entries: Vec<_> = commits.enumerate().filter_map(entry).collect();
         // The sort is stable, so each run's commits stay in order.
@@ -93,7 +93,7 @@ impl Store {
         let mut is_committed = vec![false; call.commit_count];
         for (SentGroup { group, positions }, outcome) in call.groups.iter().zip(outcomes.bytes()) {
             if outcome == b'1' {
-                group.progress.lock().is_dissolved = false;
+                group.progress.lock().takes_commits = true;
                 positions.iter().for_each(|position| is_committed[*position] = true);
             }
         }
@@ -102,13 +102,12 @@ impl Store {
     }
 }
 
-/// The group counts as dissolved until Redis has taken these commits.
 fn write_group(args: &mut Args, run_prefix: &str, entries: &[Entry<'_>]) -> SentGroup {
     let Entry { commit: first, run: PackedRun { group, .. }, .. } = entries[0];
     let ended = entries.iter().map(|entry| entry.run).filter(|run| run.succeeded_at_ms.is_some());
     let mut progress = group.progress.lock();
     args.push(&first.lease_id.token.0[..]).push_or_empty(progress.state());
-    progress.is_dissolved = true;
+    progress.takes_commits = false;
     progress.commits += 1;
     ended.clone().for_each(|run| progress.note_end(run));
     args.push_or_empty(progress.state());

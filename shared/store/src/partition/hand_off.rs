@@ -24,9 +24,8 @@ const PAUSE_WHILE_NONE_IS_TAKEN: Duration = Duration::from_millis(10);
 
 /// Runs that a worker holds without having claimed them.
 pub struct HandedOff {
-    /// Redis's time when they were leased, and ours when they arrived.
+    /// Redis's time when they were leased.
     pub now_ms: u64,
-    pub arrived_at: Instant,
     pub runs: Vec<Claimed>,
 }
 
@@ -109,7 +108,6 @@ fn read(message: &[u8]) -> Result<HandedOff> {
         LeaseToken::read(token)?,
         members,
         parts.skip(1).step_by(2).map(Into::into).collect(),
-        now_ms,
     );
-    Ok(HandedOff { now_ms, arrived_at: Instant::now(), runs: claims.runs })
+    Ok(HandedOff { now_ms, runs: claims.runs })
 }

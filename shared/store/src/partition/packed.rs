@@ -3,9 +3,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Instant;
 
-use flumen_model::duration::millis;
 use parking_lot::Mutex;
 
 /// A packed run is written whole at each commit, so both of these bound that work.
@@ -23,15 +21,14 @@ pub(super) fn new_run(meta: &str, head: &str, trigger: &str) -> String {
 /// What a worker knows of a group that it holds.
 pub(super) struct Group {
     pub progress: Mutex<GroupProgress>,
-    /// Redis's time when it was leased, and ours when we learnt of that.
-    leased_at: (u64, Instant),
 }
 
 pub(super) struct GroupProgress {
     pub commits: u64,
     /// For each member, `1` if it has ended and otherwise `0`.
     ended: Vec<u8>,
-    pub is_dissolved: bool,
+    /// False while a call with its commits is unanswered, and for good once Redis has refused one.
+    pub takes_commits: bool,
 }
 
 impl GroupProgress {
@@ -48,13 +45,9 @@ impl GroupProgress {
 }
 
 impl Group {
-    pub fn new(runs: usize, now_ms: u64) -> Arc<Self> {
-        let progress = GroupProgress { commits: 0, ended: vec![b'0'; runs], is_dissolved: false };
-        Arc::new(Self { progress: Mutex::new(progress), leased_at: (now_ms, Instant::now()) })
-    }
-
-    fn now_ms(&self) -> u64 {
-        self.leased_at.0 + millis(self.leased_at.1.elapsed())
+    pub fn new(runs: usize) -> Arc<Self> {
+        let progress = GroupProgress { commits: 0, ended: vec![b'0'; runs], takes_commits: true };
+        Arc::new(Self { progress: Mutex::new(progress) })
     }
 }
 
@@ -79,10 +72,10 @@ impl PackedRun {
     }
 
     /// `bytes` is what the run is charged for. The field `end` comes first, where scripts look.
-    pub fn succeeded(self, order: u64, bytes: usize, result: &str) -> Option<Self> {
+    pub fn succeeded(self, now_ms: u64, order: u64, bytes: usize, result: &str) -> Option<Self> {
         let length = self.text.len() + result.len();
         fits(length).then(|| {
-            let (now_ms, mut text) = (self.group.now_ms(), String::with_capacity(length + 80));
+            let mut text = String::with_capacity(length + 80);
             write!(text, "end\nsucceeded {now_ms} {order} {bytes} \n").ok();
             text.extend([&self.text, "\nresult\n", result]);
             Self { text, succeeded_at_ms: Some(now_ms), ..self }

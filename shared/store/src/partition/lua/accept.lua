@@ -4,7 +4,7 @@
 --   and whether to pack the new ones; then for each event its run id, head, trigger and fingerprint or ''.
 -- Result: a line for each event: 'accepted', 'stale', 'backlog', 'quota', 'duplicate RUN', or 'failed RUN'
 --   for a duplicate whose newest run can be resumed.
--- include: clock, numbers, keys, runs, packed, changes, admit, dedupe, resends
+-- include: clock, numbers, keys, format, runs, packed, changes, admit, dedupe, resends
 
 local SET_ARGUMENTS, EVENT_ARGUMENTS = ADMISSION_ARGUMENTS + 5, 4
 local packed = {}
@@ -35,6 +35,7 @@ local function accept(set, at)
   if refused then return refused end
   local meta, head = set.meta, ARGV[at + 1]
   if set.packs then
+    allow_packed_runs(workflow)
     packed[#packed + 1], packed[#packed + 2] = RUN .. id, pack_new_run(meta.text, head, trigger)
     enqueue(meta, id, #meta.text + #head + #trigger)
   else

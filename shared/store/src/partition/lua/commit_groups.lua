@@ -26,7 +26,7 @@ local function write_set(start, last)
   local first = start + SET_ARGUMENTS
   local id, tenant, batch, bytes, watcher, lines, count = unpack(ARGV, start, first - 1)
   local used = redis.call('HINCRBY', tenant_key(tenant), 'bytes', bytes)
-  if has_passed_a_mark(used, tonumber(bytes)) then grown_tenants[tenant] = { id, bytes } end
+  if is_quota_check_due(used, tonumber(bytes)) then grown_tenants[tenant] = { workflow = id, bytes = bytes } end
   if count == '0' then return end
 
   local key, scored = workflow_key(id), { unpack(ARGV, first, last) }
@@ -68,9 +68,9 @@ local at = 5
 while ARGV[at] do at = commit(at) end
 if #closed > 0 then close_groups(closed) end
 if #trims > 0 then redis.call('ZADD', TIMERS, 'LT', unpack(trims)) end
-for id, grown in pairs(grown_tenants) do
-  look_at_tenant(id, tonumber(grown[2]))
-  list_history_for_room(grown[1], id)
+for tenant, grown in pairs(grown_tenants) do
+  check_quota(tenant, tonumber(grown.bytes))
+  list_history_for_room(grown.workflow, tenant)
 end
 if ARGV[2] == '0' then
   redis.call('HDEL', OFFERS, ARGV[1])

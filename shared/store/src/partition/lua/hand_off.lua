@@ -7,7 +7,7 @@
 --   the group without its BASE, the dedupe window in ms or '', and a count. Each run's key and packed text follow, and
 --   then with a window their fingerprints.
 -- Result: '1' or '0' for each set, or '' if no worker can take any.
--- include: clock, numbers, keys, changes, dedupe, groups, offers, resends
+-- include: clock, numbers, keys, workflows, format, changes, dedupe, groups, offers, resends
 
 local FIRST_SET, SET_ARGUMENTS, MESSAGE_HEAD = 6, 9, 3
 
@@ -31,7 +31,7 @@ end
 local message, length, lines, grown_tenants = { '', '', '' }, MESSAGE_HEAD, {}, {}
 local worker, slots, offer_ends
 
-local function take(start)
+local function take_set(start)
   local first = start + SET_ARGUMENTS
   local key, current, tenant, room, bytes, sample_run, line, window, count = unpack(ARGV, start, first - 1)
   local stored = redis.call('HMGET', key, 'control', 'order')
@@ -42,7 +42,8 @@ local function take(start)
     redis.call('HINCRBY', tenant, 'bytes', '-' .. bytes)
     return '0'
   end
-  if has_passed_a_mark(used, tonumber(bytes)) then grown_tenants[string.match(line, ' (%S+)')] = tonumber(bytes) end
+  if is_quota_check_due(used, tonumber(bytes)) then grown_tenants[string.match(line, ' (%S+)')] = tonumber(bytes) end
+  if string.find(stored[1], '"format":1,', 1, true) then allow_packed_runs(load_workflow(string.match(line, '%S+'))) end
 
   local base = math.max(tonumber(stored[2]) or 0, NOW_MICROS - 1)
   note_admission(key, digits(base + count), sample_run ~= '' and sample_run)
@@ -63,7 +64,7 @@ local function send()
   local is_heard = redis.call('SPUBLISH', hand_off_channel(worker), table.concat(message, '\0')) > 0
   open_group(token, message[3], digits(is_heard and NOW + ARGV[4] or NOW))
   make_offer(worker, is_heard and digits(slots) or '0', offer_ends)
-  for id, grown in pairs(grown_tenants) do look_at_tenant(id, grown) end
+  for id, grown in pairs(grown_tenants) do check_quota(id, grown) end
   flush()
 end
 
@@ -74,8 +75,9 @@ return once_for_each_call(function()
   local outcomes, at = {}, FIRST_SET
   while ARGV[at] do
     local first = at + SET_ARGUMENTS
-    outcomes[#outcomes + 1] = take(at)
-    at = first + ARGV[first - 1] * (ARGV[first - 2] == '' and 2 or 3)
+    local window, count = ARGV[first - 2], ARGV[first - 1]
+    outcomes[#outcomes + 1] = take_set(at)
+    at = first + count * (window == '' and 2 or 3)
   end
   if #lines > 0 then send() end
   return table.concat(outcomes)

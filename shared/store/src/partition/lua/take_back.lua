@@ -12,6 +12,6 @@ for _, lease in ipairs(expired_leases()) do
   if is_group(lease) and dissolved < BUDGET then dissolved = dissolved + dissolve_group(lease) end
 end
 for _, lease in ipairs(expired_leases()) do
-  if not is_group(lease) then take_back(lease, ARGV[1], ARGV[2]) end
+  if not is_group(lease) then take_back_run(lease, ARGV[1], ARGV[2]) end
 end
 flush()

@@ -148,13 +148,13 @@ local function apply_charge(tenant, bytes)
   note_usage(tenant, bytes)
 end
 
--- For a script that charges many tenants a little each, and at once. It reads a tenant only when its bytes pass a
--- multiple of this.
-local LOOK_AT_TENANT_EVERY = 16 * 1024
+-- A script that charges many tenants a little each checks a tenant's quota only when its bytes pass a multiple of this.
+-- `event.rs` keeps tenants with small quotas away from those scripts.
+local QUOTA_CHECK_BYTES = 16 * 1024
 
-local function has_passed_a_mark(stored, grown) return stored % LOOK_AT_TENANT_EVERY < grown end
+local function is_quota_check_due(stored, grown) return stored % QUOTA_CHECK_BYTES < grown end
 
-local function look_at_tenant(id, grown) note_usage(load_tenant(id), math.max(grown, LOOK_AT_TENANT_EVERY)) end
+local function check_quota(tenant_id, grown) note_usage(load_tenant(tenant_id), math.max(grown, QUOTA_CHECK_BYTES)) end
 
 local function flush()
   for key, members in pairs(removals) do

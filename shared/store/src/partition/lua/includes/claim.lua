@@ -222,7 +222,7 @@ local function take_turns(claim, wanted)
   return true
 end
 
--- The worker holds `held` suspects, whose groups let it hold `allowed`. Returns the smallest group of those taken.
+-- The worker holds `held` suspects, whose limits let it hold `allowed`. Returns the lowest limit of all.
 local function take_suspects(claim, wanted, held, allowed)
   local total, passed_over = redis.call('LLEN', SUSPECTS) + held, 0
   for _ = 1, total - held do
@@ -231,18 +231,18 @@ local function take_suspects(claim, wanted, held, allowed)
     local id = redis.call('LPOP', SUSPECTS)
     local run = load_run(id)
     local workflow = run and run.stage == 'suspect' and run.workflow
-    local group = workflow and math.min(run.state.group or total, total)
+    local limit = workflow and math.min(run.state.maxSuspects or total, total)
     if not workflow then
       passed_over = passed_over + 1
     elseif workflow.format > claim.format or load_tenant(workflow.tenant).is_suspended
       or allowance(claim, workflow.tenant) <= 0 then
       redis.call('RPUSH', SUSPECTS, id)
       passed_over = passed_over + 1
-    elseif group <= held then
+    elseif limit <= held then
       redis.call('LPUSH', SUSPECTS, id)
       break
     else
-      run.state.group, held, allowed = group, held + 1, math.min(allowed, group)
+      run.state.maxSuspects, held, allowed = limit, held + 1, math.min(allowed, limit)
       save_state(run)
       remove(stage_key(workflow, 'suspect'), id)
       take(claim, workflow, { id, run.order }, true)

@@ -1,8 +1,8 @@
 -- Packed runs that a worker got together share one lease. They are a group, and are in no `running` set.
 --
 -- LEASES has the group under its token, as it would a run. GROUPS has two fields for it:
---   TOKEN     its members, in lines of 'BASE WORKFLOW TENANT RUN OFFSET RUN OFFSET ...'. A run's order is BASE +
---   OFFSET.
+--   TOKEN     its members, in lines of 'BASE WORKFLOW TENANT RUN OFFSET RUN OFFSET ...'.
+--             A run's order is BASE + OFFSET.
 --   TOKEN:    its state, 'COMMITS ENDED'. ENDED has a '1' in the place of each member that has ended.
 --
 -- All that a group can do is to record steps and succeed. For anything else it is dissolved: its runs are unpacked, and

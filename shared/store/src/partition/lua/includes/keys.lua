@@ -104,7 +104,7 @@ local function reply_key(request) return PREFIX .. 'reply:' .. request end
 -- string, expiring: a worker's last token, and the runs and the group claimed under it
 local function last_claim_key(worker) return PREFIX .. 'claim:' .. worker end
 
--- string, expiring: the number of a process's last call of events, and its result
+-- string, expiring: the number of a process's last call that accepted events, and its result
 local function last_intake_key(process) return PREFIX .. 'intake:' .. process end
 
 local function inbox_channel(process) return PREFIX .. 'inbox:' .. process end

@@ -1,4 +1,4 @@
--- Recognising a call of events that is sent again. Its runs cannot show that, because they may have ended and gone.
+-- Recognising a repeat of a call that accepts events. Its runs cannot show that, because they may have ended and gone.
 --
 -- A process has one such call in flight in a partition, and numbers them. The first two arguments are its id and that
 -- number.
