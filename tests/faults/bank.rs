@@ -15,6 +15,9 @@ use crate::{Answer, Gate, Received, Receiver};
 
 /// Keeps some calls in flight whenever a fault strikes.
 const LONGEST_ANSWER_MS: u64 = 40;
+/// After an outage the held runs can fill every slot. Some must end, or no worker could take over
+/// those of the frozen one.
+const MOST_CONFIRMATIONS_HELD: usize = 200;
 
 pub struct Bank {
     receiver: Receiver,
@@ -62,7 +65,8 @@ impl Bank {
                 }
                 (_, Some(receipt)) if trap.caught.contains(&instalment) => {
                     trap.receipts.entry(instalment).or_default().insert(receipt);
-                    answer.held(&trap.confirmations)
+                    let is_held = trap.receipts.len() <= MOST_CONFIRMATIONS_HELD;
+                    if is_held { answer.held(&trap.confirmations) } else { answer }
                 }
                 _ => answer.after(Duration::from_millis(receipt % LONGEST_ANSWER_MS)),
             }
@@ -74,7 +78,7 @@ impl Bank {
         self.receiver.url("/")
     }
 
-    /// Answers no reservation from now on, and later no confirmation of the same payments.
+    /// Answers no reservation from now on, and later holds the first confirmations of the same payments.
     pub fn hold_reservations(&self) {
         *self.trap.lock() = Trap { reservations: Some(Gate::default()), ..Trap::default() };
     }
