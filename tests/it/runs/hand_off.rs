@@ -1,5 +1,6 @@
 //! Runs that are handed to a worker as they are accepted, and are stored packed under a shared lease.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flumen_tests::faults::proxy::{Proxy, Reach};
@@ -127,6 +128,32 @@ async fn runs_that_never_reach_their_worker_go_to_another_well_before_a_lease_ha
     }
     assert_eq!(receiver.count(), 3);
     assert_no_lease_is_left(&fleet, &flow).await;
+}
+
+#[tokio::test]
+async fn a_hand_off_that_comes_late_does_not_displace_the_runs_newer_lease() {
+    let fleet = Fleet::builder().env("FLUMEN_LEASE", "10m").start().await;
+    let gate = Gate::default();
+    let receiver = Receiver::scripted(vec![Answer::ok().held(&gate)]);
+    let flow = fleet.api.deploy_steps(json!([post("pay", &receiver)])).await;
+    let channel = partition_key(&flow.id, &format!("hand-off:{}", worker_id(&fleet).await));
+    let id = hand_to_frozen_worker(&fleet, &flow, 1).await.remove(0);
+    let [groups, run] = ["groups", &format!("run:{id}")].map(|name| partition_key(&id, name));
+    let server = fleet.redis.holder_of(&groups).await;
+    let fields: BTreeMap<String, String> = server.query(&["HGETALL", &groups]).await;
+    let (token, members) = fields.first_key_value().unwrap();
+    let packed: String = server.query(&["GET", &run]).await;
+    fleet.workers[0].signal(Signal::SIGCONT);
+    receiver.await_requests(1).await;
+
+    let older_token = "0".repeat(token.len());
+    let late = [&older_token, "0", members, &run, &packed].join("\0");
+    server.query::<()>(&["SPUBLISH", &channel, &late]).await;
+    until("the worker to hear of it", async || fleet.workers[0].metric(HANDED_OFF).await == 2.0)
+        .await;
+    gate.open();
+    assert_eq!(flow.finished(&id).await["status"], "succeeded");
+    assert_eq!(receiver.count(), 1);
 }
 
 #[tokio::test]
