@@ -9,6 +9,7 @@ use flumen_model::protocol::{
 use flumen_model::workflow::Workflow;
 use flumen_store::{ListedWorkflow, StepPage, Store};
 
+use super::arguments::offset_in;
 use crate::auth::Caller;
 use crate::state::State;
 
@@ -73,7 +74,7 @@ impl Context {
     }
 
     pub fn step_page(&self, only: Option<StepId>, cursor: Option<&str>) -> Result<StepPage> {
-        let first = cursor.map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())?;
+        let first = offset_in(cursor)?;
         let is_parsed = self.interface == Interface::Mcp || self.idempotency_key.is_some();
         let most = self.store().limits().max_run_record;
         let bytes = if is_parsed { most.min(PARSED_PAGE_BYTES) } else { most };

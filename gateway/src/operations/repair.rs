@@ -8,7 +8,7 @@ use flumen_store::{BulkRetried, BulkRetry, FailureGroup, RetryMode, RunFilter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OnRun, OnWorkflow, Paged, Time, time_range};
+use super::arguments::{OnRun, OnWorkflow, Paged, Time, offset_in, time_range};
 use super::context::{Context, unexpected_reply};
 use super::operation::{OnRepeat, Operation, operations, route};
 
@@ -101,7 +101,7 @@ async fn list_failures(
     context: Context,
     OnWorkflow(id, page): OnWorkflow<Paged>,
 ) -> Result<Page<FailureGroup>> {
-    let first: usize = page.cursor().map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())?;
+    let first = offset_in(page.cursor())?;
     let groups = context.store().failure_groups(&*context.workflow(id).await?).await?;
     let next = first.saturating_add(page.limit(&context));
     let next_cursor = (next < groups.len()).then(|| next.to_string());

@@ -194,9 +194,8 @@ impl Exchange {
         else {
             return true;
         };
-        self.clock = self.clock.after_reply(reply.now_ms, sent_at.into_std());
-        let (expiry, mut is_committed) =
-            (self.expiry(sent_at, reply.now_ms), reply.is_committed.into_iter());
+        let expiry = self.note_reply(sent_at, reply.now_ms);
+        let mut is_committed = reply.is_committed.into_iter();
         for outgoing in batch.extract_if(.., |_| is_committed.next() == Some(true)) {
             self.confirm(outgoing, expiry, sent_at);
         }
@@ -237,8 +236,8 @@ impl Exchange {
                 return sleep(PAUSE_AFTER_ERROR).await;
             }
         };
-        self.clock = self.clock.after_reply(exchanged.now_ms, sent_at.into_std());
-        self.confirm_commits(batch, &exchanged, sent_at);
+        let expiry = self.note_reply(sent_at, exchanged.now_ms);
+        self.confirm_commits(batch, &exchanged.outcomes, expiry, sent_at);
         self.fail_hopeless_runs();
         if let Some(due_in) = exchanged.soonest_timer {
             self.alarm.ring_in(due_in);
@@ -278,7 +277,9 @@ impl Exchange {
         }
     }
 
-    fn expiry(&self, sent_at: Instant, now_ms: u64) -> LeaseExpiry {
+    /// Sets the clock by Redis's time, and returns when the leases that the call renewed will end.
+    fn note_reply(&mut self, sent_at: Instant, now_ms: u64) -> LeaseExpiry {
+        self.clock = self.clock.after_reply(now_ms, sent_at.into_std());
         let ends_ms = now_ms + self.services.store.settings().lease.millis();
         LeaseExpiry { ends: sent_at + self.lease, ends_ms, is_overdrawn: false }
     }
@@ -286,11 +287,11 @@ impl Exchange {
     fn confirm_commits(
         &mut self,
         batch: Vec<Outgoing>,
-        exchanged: &ExchangeReply,
+        outcomes: &[CommitOutcome],
+        expiry: LeaseExpiry,
         sent_at: Instant,
     ) {
-        let expiry = self.expiry(sent_at, exchanged.now_ms);
-        for (outgoing, outcome) in batch.into_iter().zip(&exchanged.outcomes) {
+        for (outgoing, outcome) in batch.into_iter().zip(outcomes) {
             match outcome {
                 CommitOutcome::Accepted => self.confirm(outgoing, expiry, sent_at),
                 CommitOutcome::Overdrawn => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use flumen_model::duration::millis;
 use flumen_model::protocol::{Partition, Result, TenantId};
+use parking_lot::Mutex;
 
 use super::Commit;
 use super::packed::{Group, PackedRun};
@@ -26,7 +27,7 @@ pub struct GroupCommits {
 }
 
 struct SentGroup {
-    group: Arc<Group>,
+    group: Arc<Mutex<Group>>,
     /// Where its commits are among those given.
     positions: Vec<usize>,
 }
@@ -66,7 +67,7 @@ impl Store {
         let commit_count = commits.len();
         let entry = |(position, (tenant, commit)): (usize, (TenantId, &'a Commit))| {
             let run = commit.packed.as_ref()?;
-            let takes_commits = run.group.progress.lock().takes_commits;
+            let takes_commits = run.group.lock().takes_commits;
             takes_commits.then_some(Entry { position, tenant, commit, run })
         };
         let mut entries: Vec<_> = commits.enumerate().filter_map(entry).collect();
@@ -93,7 +94,7 @@ impl Store {
         let mut is_committed = vec![false; call.commit_count];
         for (SentGroup { group, positions }, outcome) in call.groups.iter().zip(outcomes.bytes()) {
             if outcome == b'1' {
-                group.progress.lock().takes_commits = true;
+                group.lock().takes_commits = true;
                 positions.iter().for_each(|position| is_committed[*position] = true);
             }
         }
@@ -105,7 +106,7 @@ impl Store {
 fn write_group(args: &mut Args, run_prefix: &str, entries: &[Entry<'_>]) -> SentGroup {
     let Entry { commit: first, run: PackedRun { group, .. }, .. } = entries[0];
     let ended = entries.iter().map(|entry| entry.run).filter(|run| run.succeeded_at_ms.is_some());
-    let mut progress = group.progress.lock();
+    let mut progress = group.lock();
     args.push(&first.lease_id.token.0[..]).push_or_empty(progress.state());
     progress.takes_commits = false;
     progress.commits += 1;

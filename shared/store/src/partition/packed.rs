@@ -20,10 +20,6 @@ pub(super) fn new_run(meta: &str, head: &str, trigger: &str) -> String {
 
 /// What a worker knows of a group that it holds.
 pub(super) struct Group {
-    pub progress: Mutex<GroupProgress>,
-}
-
-pub(super) struct GroupProgress {
     pub commits: u64,
     /// For each member, `1` if it has ended and otherwise `0`.
     ended: Vec<u8>,
@@ -31,7 +27,11 @@ pub(super) struct GroupProgress {
     pub takes_commits: bool,
 }
 
-impl GroupProgress {
+impl Group {
+    pub fn new(runs: usize) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { commits: 0, ended: vec![b'0'; runs], takes_commits: true }))
+    }
+
     /// As Redis has it, or `None` once all the runs have ended.
     pub fn state(&self) -> Option<Vec<u8>> {
         let listed = self.ended.iter().rposition(|mark| *mark == b'1').map_or(0, |last| last + 1);
@@ -44,17 +44,10 @@ impl GroupProgress {
     }
 }
 
-impl Group {
-    pub fn new(runs: usize) -> Arc<Self> {
-        let progress = GroupProgress { commits: 0, ended: vec![b'0'; runs], takes_commits: true };
-        Arc::new(Self { progress: Mutex::new(progress) })
-    }
-}
-
 /// A run of a group, with all that it has recorded.
 #[derive(Clone)]
 pub(super) struct PackedRun {
-    pub group: Arc<Group>,
+    pub group: Arc<Mutex<Group>>,
     /// Among the group's members.
     pub place: usize,
     pub text: String,

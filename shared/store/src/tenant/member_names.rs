@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flumen_model::protocol::{MemberId, Result, TenantId, if_found};
 
 use super::members::normalized;
-use crate::{Member, Store};
+use crate::Store;
 
 #[derive(Default)]
 pub(super) struct Names {
@@ -44,7 +44,7 @@ impl Store {
         }
         let mut emails = self.emails_in_ledger(tenant, name).await?;
         // The ledger lacks a new address until the member is next paid.
-        if let Some(member) = self.member_if_any(tenant, name).await? {
+        if let Some(member) = if_found(self.member(tenant, name).await)? {
             if emails.iter().all(|(id, _)| *id != member.id) {
                 emails.extend(self.emails_in_ledger(tenant, &member.id.to_string()).await?);
             }
@@ -54,7 +54,7 @@ impl Store {
             members.entry(id).or_default().emails.insert(email);
         }
         for (id, names) in &mut members {
-            let member = self.member_if_any(tenant, &id.to_string()).await?;
+            let member = if_found(self.member(tenant, &id.to_string()).await)?;
             names.present_email = member.map(|member| member.email);
             names.emails.extend(names.present_email.clone());
         }
@@ -75,9 +75,5 @@ impl Store {
         let is_named = |(id, email): &&(MemberId, String)| email == name || name.parse() == Ok(*id);
         let named: BTreeSet<_> = seen.iter().filter(is_named).map(|(id, _)| *id).collect();
         Ok(seen.into_iter().filter(|(id, _)| named.contains(id)).collect())
-    }
-
-    async fn member_if_any(&self, tenant: TenantId, name: &str) -> Result<Option<Member>> {
-        if_found(self.member(tenant, name).await)
     }
 }
