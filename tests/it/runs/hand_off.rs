@@ -9,6 +9,8 @@ use super::*;
 
 const HANDED_OFF: &str = "flumen_runs_handed_off_total";
 const SETTINGS: &str = "flumen:{fleet}:settings";
+const WORKER_LEASES: &str = "flumen:{fleet}:worker-leases";
+const OLD_WORKER: &str = "00000000-0000-4000-8000-000000000001";
 
 /// Renews the only worker's offer on its behalf, so that the test need not race against its end.
 async fn offer_slots(fleet: &Fleet, flow: &Flow, worker: &str) {
@@ -34,6 +36,16 @@ async fn hand_to_frozen_worker(fleet: &Fleet, flow: &Flow, count: usize) -> Vec<
     fleet.workers[0].signal(Signal::SIGSTOP);
     offer_slots(fleet, flow, &worker).await;
     start_numbered(flow, count).await
+}
+
+/// A worker of the last release reports no format.
+async fn report_old_worker(fleet: &Fleet) {
+    let server = fleet.redis.holder_of(WORKER_LEASES).await;
+    let report = json!({
+        "id": OLD_WORKER, "version": "0.1.0", "held": 0, "capacity": 1, "draining": false,
+    });
+    server.query::<()>(&["HSET", "flumen:{fleet}:workers", OLD_WORKER, &report.to_string()]).await;
+    server.query::<()>(&["ZADD", WORKER_LEASES, "+inf", OLD_WORKER]).await;
 }
 
 async fn is_packed(fleet: &Fleet, run: &str) -> bool {
@@ -231,18 +243,13 @@ async fn nothing_is_packed_until_the_upgrade_is_finished() {
     assert_eq!(format_of(&fleet, &flow).await, 1);
     assert!(fleet.cli(&["status"]).await.ok().contains("flumen finish-upgrade"));
 
-    // A worker of the last release reports no format.
-    let (server, old) =
-        (fleet.redis.holder_of(SETTINGS).await, "00000000-0000-4000-8000-000000000001");
-    let report =
-        json!({ "id": old, "version": "0.1.0", "held": 0, "capacity": 1, "draining": false });
-    server.query::<()>(&["HSET", "flumen:{fleet}:workers", old, &report.to_string()]).await;
-    server.query::<()>(&["ZADD", "flumen:{fleet}:worker-leases", "+inf", old]).await;
+    let server = fleet.redis.holder_of(SETTINGS).await;
+    report_old_worker(&fleet).await;
     let refusal = fleet.cli(&["finish-upgrade"]).await;
-    assert!(refusal.stderr.contains(old), "{refusal:?}");
+    assert!(refusal.stderr.contains(OLD_WORKER), "{refusal:?}");
     assert_eq!(server.query::<u64>(&["HGET", SETTINGS, "format"]).await, 1);
 
-    server.query::<()>(&["ZREM", "flumen:{fleet}:worker-leases", old]).await;
+    server.query::<()>(&["ZREM", WORKER_LEASES, OLD_WORKER]).await;
     assert!(fleet.cli(&["finish-upgrade"]).await.ok().contains("is finished"));
     assert!(fleet.cli(&["finish-upgrade"]).await.ok().contains("already"));
     let late = eventually("the gateway to pack runs", async || {
@@ -251,16 +258,32 @@ async fn nothing_is_packed_until_the_upgrade_is_finished() {
     })
     .await;
     assert_eq!(format_of(&fleet, &flow).await, 2, "an older worker must not claim a packed run");
-    server.query::<()>(&["ZADD", "flumen:{fleet}:worker-leases", "+inf", old]).await;
+    report_old_worker(&fleet).await;
     for command in ["status", "finish-upgrade"] {
         let warning = fleet.cli(&[command]).await;
         assert!(warning.stderr.contains("older release"), "{warning:?}");
     }
-    server.query::<()>(&["ZREM", "flumen:{fleet}:worker-leases", old]).await;
+    server.query::<()>(&["ZREM", WORKER_LEASES, OLD_WORKER]).await;
     flow.post("/resume", json!({})).await.ok();
     for id in [early, late] {
         assert_eq!(flow.finished(&id).await["output"], 1);
     }
+}
+
+#[tokio::test]
+async fn an_old_worker_that_comes_back_after_the_upgrade_is_sent_no_edit() {
+    let mut fleet = Fleet::start().await;
+    let flow = fleet.api.deploy_steps(json!([set("one", json!(1))])).await;
+    report_old_worker(&fleet).await;
+    fleet.workers[0].terminate().await;
+    // This gateway has never heard of the other worker.
+    let flow = flow.via(fleet.add_gateway(&[]).await);
+    let server = fleet.redis.holder_of(WORKER_LEASES).await;
+    server.query::<()>(&["CONFIG", "RESETSTAT"]).await;
+
+    flow.post("/pause", json!({})).await.refused(503, "NO_WORKER");
+    let commands: String = server.query(&["INFO", "commandstats"]).await;
+    assert!(!commands.contains("cmdstat_spublish"), "{commands}");
 }
 
 #[tokio::test]

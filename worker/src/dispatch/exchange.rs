@@ -262,7 +262,8 @@ impl Exchange {
         self.clock = self.clock.after_message(now_ms);
         self.offer.note_used(runs.len());
         METRICS.runs_handed_off.inc_by(runs.len() as u64);
-        // A hand-off is a run's first lease. So if the run is here already, this message is the older.
+        // A hand-off is a run's first lease, so a run that is here already has a newer one. If instead
+        // a failover made the gateway send it twice, it is taken back when this short lease ends.
         runs.retain(|run| !self.held.contains(run.lease_id.run));
         // A tenth of the slots stays free for the tenants that hold few.
         let room = self.capacity.free().saturating_sub(self.capacity.total().div_ceil(10));

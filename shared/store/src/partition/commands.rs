@@ -142,7 +142,9 @@ impl Store {
         let workers = self.live_workers().await?;
         let available = || workers.iter().filter(|worker| !worker.draining);
         // An older worker would drop what it does not know from a workflow or a run.
-        let newest = available().map(|worker| worker.format).max();
+        // One that comes back after the upgrade would also unmark a workflow that has packed runs.
+        let required = self.is_upgrade_finished().then_some(NEWEST_FORMAT);
+        let newest = available().map(|worker| worker.format).chain(required).max();
         let mut candidates: Vec<_> =
             available().filter(|worker| Some(worker.format) == newest).map(|it| it.id).collect();
         candidates.sort_by_cached_key(|worker| {
