@@ -283,10 +283,10 @@ fn member_change(
 
 fn no_such_member(reference: &str) -> StepError {
     let reference = quote(reference);
+    // Each failed run stores this twice, and a whole batch can fail with it, so it is kept short.
     let message = format!(
-        "This tenant has no member {reference}. A step that writes can create one, with `member.create: true`, and so can \
-         PUT /v1/members/{{email}}. In a test, `mocks` can try a member who need not exist: give this step's output under its id, \
-         such as {{\"read_xp\": {{\"value\": 150}}}}."
+        "This tenant has no member {reference}. Create one with PUT /v1/members/{{email}}, or `member.create: true` on a write. \
+         In a test, `mocks` can give this step's output: {{\"read_xp\": {{\"value\": 150}}}}."
     );
     StepError::new(StepErrorCode::MemberNotFound, message)
 }
