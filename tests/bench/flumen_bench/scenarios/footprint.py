@@ -44,27 +44,32 @@ def idle(effort: Effort) -> list[Row]:
     return [Row(work, "% of a core", effort.repeat(idle_turn)["share"])]
 
 
-def stored_bytes_turn() -> Figures:
+def bytes_for_each_record(dedupe_window: str, keys_for_each: int) -> tuple[float, float]:
+    """Gives Redis's memory for a record while its run is queued, and once that has ended."""
     with Stage() as stage:
         flumen = Flumen(stage, FLUMEN_KEEP_SUCCEEDED_RUNS=RUNS, FLUMEN_LEASE="1s")
-        workflow = trades.deploy(flumen)
+        trades.add_members(flumen)
+        bonus = example("vip-bonus")
+        bonus["trigger"]["options"]["dedupeWindow"] = dedupe_window
+        workflow = flumen.deploy(bonus)
         workflow.ask("POST", "/pause", {})
-        empty = flumen.redis.figure("used_memory")
+        empty, most_keys = flumen.redis.figure("used_memory"), keys_for_each * RUNS + 5_000
 
-        def each(keys_left: int) -> float:
-            wait_for(
-                "keys to expire", lambda: int(flumen.redis.ask("dbsize")) < keys_left * RUNS + 5_000
-            )
+        def stored() -> float:
+            wait_for("keys to expire", lambda: int(flumen.redis.ask("dbsize")) < most_keys)
             return (flumen.redis.figure("used_memory") - empty) / RUNS
 
         workflow.ingest(trades.csv(RUNS))
-        queued = each(2)
+        queued = stored()
         workflow.ask("POST", "/resume", {})
         workflow.await_count("succeeded", RUNS)
-        kept = each(2)
-        workflow.ask("DELETE", "")
-        dedupe = each(1)
-        return {"queued": queued - dedupe, "kept": kept - dedupe, "dedupe": dedupe}
+        return queued, stored()
+
+
+def stored_bytes_turn() -> Figures:
+    queued, kept = bytes_for_each_record(dedupe_window="1s", keys_for_each=1)
+    _, kept_with_entry = bytes_for_each_record(dedupe_window="24h", keys_for_each=2)
+    return {"queued": queued, "kept": kept, "dedupe": kept_with_entry - kept}
 
 
 def stored_bytes(effort: Effort) -> list[Row]:
