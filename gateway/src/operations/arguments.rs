@@ -180,11 +180,6 @@ impl<T> Paged<T> {
     }
 }
 
-/// Reads the cursor of a list that is paged by position.
-pub(super) fn offset_in(cursor: Option<&str>) -> Result<usize> {
-    cursor.map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())
-}
-
 /// The argument `since` or `until`.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, JsonSchema)]
 #[schemars(inline, description = "")]

@@ -9,7 +9,6 @@ use flumen_model::protocol::{
 use flumen_model::workflow::Workflow;
 use flumen_store::{ListedWorkflow, StepPage, Store};
 
-use super::arguments::offset_in;
 use crate::auth::Caller;
 use crate::state::State;
 
@@ -102,6 +101,11 @@ impl Context {
 }
 
 /// The error for a worker's reply that does not match the command.
+/// Reads the cursor of a list that is paged by position.
+pub(super) fn offset_in(cursor: Option<&str>) -> Result<usize> {
+    cursor.map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())
+}
+
 pub(super) fn unexpected_reply() -> Error {
     Error::internal("A worker gave the wrong kind of reply.")
 }

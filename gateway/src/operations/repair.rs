@@ -8,8 +8,8 @@ use flumen_store::{BulkRetried, BulkRetry, FailureGroup, RetryMode, RunFilter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{OnRun, OnWorkflow, Paged, Time, offset_in, time_range};
-use super::context::{Context, unexpected_reply};
+use super::arguments::{OnRun, OnWorkflow, Paged, Time, time_range};
+use super::context::{Context, offset_in, unexpected_reply};
 use super::operation::{OnRepeat, Operation, operations, route};
 
 operations! {
