@@ -28,6 +28,9 @@ async fn the_fleet_gets_one_token_and_one_more_after_a_401() {
         // A deployment script stores it again, with the refresh token that has been used up.
         connect(&fleet.api, "api", connection.clone()).await;
         provider.control("/revoke").await;
+        // A worker that got no run in this round may use the token before it for another second. Its
+        // one retry would then go to the token that was just revoked.
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let shown = all_that_is_shown(&fleet, &flow).await;
     let tokens = provider.0.events("token");
