@@ -100,12 +100,12 @@ impl Context {
     }
 }
 
-/// The error for a worker's reply that does not match the command.
 /// Reads the cursor of a list that is paged by position.
 pub(super) fn offset_in(cursor: Option<&str>) -> Result<usize> {
     cursor.map_or(Ok(0), str::parse).map_err(|_| Error::bad_cursor())
 }
 
+/// The error for a worker's reply that does not match the command.
 pub(super) fn unexpected_reply() -> Error {
     Error::internal("A worker gave the wrong kind of reply.")
 }

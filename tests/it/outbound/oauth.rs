@@ -1,5 +1,7 @@
 //! Connections whose tokens expire, against a real authorization server.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures::future::join_all;
