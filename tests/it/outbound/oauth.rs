@@ -1,7 +1,5 @@
 //! Connections whose tokens expire, against a real authorization server.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures::future::join_all;
@@ -18,6 +16,25 @@ async fn call_api(flow: &Flow, provider: &Provider, times: usize) {
     }
 }
 
+/// Returns the token endpoint, which issues `access-1`, `access-2` and so on.
+async fn connect_to_numbered_tokens(fleet: &Fleet, api: &Receiver, seconds: u32) -> Receiver {
+    let mut issued = 0;
+    let endpoint = Receiver::answering(move |_| {
+        issued += 1;
+        let token = format!("access-{issued}");
+        Answer::status(200)
+            .json(json!({ "access_token": token, "expires_in": seconds.to_string() }))
+    });
+    let connection = json!({ "type": "oauth2", "origins": [api.url("")], "tokenUrl": endpoint.url("/"), "clientId": "a" });
+    connect(&fleet.api, "api", connection).await;
+    endpoint
+}
+
+fn tokens_sent_to(api: &Receiver) -> Vec<u32> {
+    let number = |header: &str| header.strip_prefix("Bearer access-").unwrap().parse().unwrap();
+    api.requests().iter().map(|request| number(request.header("authorization").unwrap())).collect()
+}
+
 #[tokio::test]
 async fn the_fleet_gets_one_token_and_one_more_after_a_401() {
     let fleet = Fleet::builder().workers(3).env("FLUMEN_CONCURRENCY", 4).start().await;
@@ -30,9 +47,6 @@ async fn the_fleet_gets_one_token_and_one_more_after_a_401() {
         // A deployment script stores it again, with the refresh token that has been used up.
         connect(&fleet.api, "api", connection.clone()).await;
         provider.control("/revoke").await;
-        // A worker that got no run in this round may use the token before it for another second. Its
-        // one retry would then go to the token that was just revoked.
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     let shown = all_that_is_shown(&fleet, &flow).await;
     let tokens = provider.0.events("token");
@@ -46,17 +60,52 @@ async fn the_fleet_gets_one_token_and_one_more_after_a_401() {
 }
 
 #[tokio::test]
+async fn a_call_with_an_outdated_token_still_gets_a_new_one_if_the_stored_one_is_revoked() {
+    let (fleet, gate) = (Fleet::start().await, Gate::default());
+    let rejection = || Answer::status(401);
+    let answers =
+        vec![rejection().held(&gate), rejection(), Answer::ok(), rejection(), Answer::ok()];
+    let (receiver, flow) = (Receiver::scripted(answers), getter(&fleet.api).await);
+    let _endpoint = connect_to_numbered_tokens(&fleet, &receiver, HOUR).await;
+    let slow = flow.start(json!({ "url": receiver.url("/") })).await;
+    receiver.await_requests(1).await;
+    succeeded(flow.call(json!({ "url": receiver.url("/") })).await);
+
+    gate.open();
+    assert_eq!(flow.finished(&slow).await["status"], "succeeded");
+    assert_eq!(tokens_sent_to(&receiver), [1, 1, 2, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_revoked_token_that_worked_only_for_another_worker_is_replaced_at_once() {
+    let mut fleet = Fleet::start().await;
+    let answers = [401, 200, 401, 200].map(Answer::status).into();
+    let (receiver, flow) = (Receiver::scripted(answers), getter(&fleet.api).await);
+    let _endpoint = connect_to_numbered_tokens(&fleet, &receiver, HOUR).await;
+    succeeded(flow.call(json!({ "url": receiver.url("/") })).await);
+    fleet.workers[0].terminate().await;
+    fleet.add_worker(&[]).await;
+
+    succeeded(flow.call(json!({ "url": receiver.url("/") })).await);
+    assert_eq!(tokens_sent_to(&receiver), [1, 2, 2, 3]);
+}
+
+#[tokio::test]
+async fn an_api_that_rejects_every_token_gets_only_one_more() {
+    let fleet = Fleet::start().await;
+    let (receiver, flow) = (Receiver::answering(|_| Answer::status(401)), getter(&fleet.api).await);
+    let _endpoint = connect_to_numbered_tokens(&fleet, &receiver, HOUR).await;
+    for _ in 0..2 {
+        assert_failed(&flow.call(json!({ "url": receiver.url("/") })).await, "HTTP_STATUS", "401");
+    }
+    assert_eq!(tokens_sent_to(&receiver), [1, 2, 2]);
+}
+
+#[tokio::test]
 async fn a_token_is_replaced_before_it_expires() {
     let fleet = Fleet::builder().workers(2).start().await;
     let receiver = Receiver::start();
-    let mut issued = 0;
-    let endpoint = Receiver::answering(move |_| {
-        issued += 1;
-        Answer::status(200)
-            .json(json!({ "access_token": format!("access-{issued}"), "expires_in": "2" }))
-    });
-    let connection = json!({ "type": "oauth2", "origins": [receiver.url("")], "tokenUrl": endpoint.url("/"), "clientId": "a" });
-    connect(&fleet.api, "api", connection).await;
+    let endpoint = connect_to_numbered_tokens(&fleet, &receiver, 2).await;
     let flow = getter(&fleet.api).await;
     until("the third token to be used, though none was rejected", async || {
         succeeded(flow.call(json!({ "url": receiver.url("/") })).await);

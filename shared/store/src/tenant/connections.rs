@@ -46,7 +46,7 @@ pub struct AccessToken {
     pub text: String,
     pub issued_at_ms: u64,
     pub expires_at_ms: Option<u64>,
-    /// It was asked for because an API had rejected the one before.
+    /// It was asked for because an API had rejected the one before, and no API has accepted it yet.
     pub follows_rejection: bool,
 }
 

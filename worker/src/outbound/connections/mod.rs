@@ -7,7 +7,6 @@ mod refreshing;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use flumen_engine::{Delivery, Failure};
@@ -70,14 +69,17 @@ impl Connections {
         call: impl Fn(Arc<OpenConnection>) -> Calling,
     ) -> Result<Payload, Failure> {
         let cached = self.cached(tenant, name);
-        let (mut open, mut is_first_try) = (cached.with_token(None, &self.refreshes).await?, true);
+        let mut open = cached.with_token(None, &self.refreshes).await?;
+        let (mut is_first_try, mut may_retry) = (true, true);
         loop {
             let failure = match open.scrub(call(Arc::clone(&open)).await) {
                 Ok(output) => {
-                    open.note_success();
+                    if open.has_untried_token() {
+                        self.refreshes.spawn(cached.note_accepted_token(open));
+                    }
                     return Ok(output);
                 }
-                Err(failure) if std::mem::take(&mut is_first_try) => failure,
+                Err(failure) if may_retry => failure,
                 Err(failure) => return Err(failure),
             };
             let is_rejected = failure.http_status() == Some(UNAUTHORIZED)
@@ -87,7 +89,9 @@ impl Connections {
             {
                 return Err(failure);
             }
-            cached.read(Some(&open)).await?;
+            let stored = cached.read(Some(&open)).await?;
+            // Catching up with Redis does not use up the retry, as the stored token may be revoked too.
+            may_retry = std::mem::take(&mut is_first_try) && !stored.has_same_headers(&open);
             let next = cached.with_token(is_rejected.then_some(&open), &self.refreshes).await?;
             if next.has_same_headers(&open) && next.connection() == open.connection() {
                 return Err(failure);
@@ -159,14 +163,8 @@ impl Cached {
             }
             let stored = retry_while_unavailable(|| self.store.connection(self.tenant, &self.name)).await;
             let stored = stored.map_err(|error| Failure::permanent(StepErrorCode::Internal, error.message))?;
-            let (open, mut newest) = (stored.map(|stored| Arc::new(OpenConnection::new(&self.name, stored))), self.newest.lock());
-            if let Some((open, earlier)) = open.as_ref().zip(newest.as_ref())
-                && open.has_same_headers(earlier)
-                && earlier.has_worked.load(Ordering::Relaxed)
-            {
-                open.note_success();
-            }
-            newest.clone_from(&open);
+            let open = stored.map(|stored| Arc::new(OpenConnection::new(&self.name, stored)));
+            self.newest.lock().clone_from(&open);
             open.ok_or_else(|| {
                 let message = format!("This tenant has no connection {}. An admin can add it with PUT /v1/connections/NAME.", quote(&self.name));
                 Failure::permanent(StepErrorCode::ConnectionUnavailable, message)

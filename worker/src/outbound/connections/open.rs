@@ -1,6 +1,5 @@
 //! A connection as it was read a moment ago, ready to be put on a request.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use flumen_engine::{Delivery, Failure, Scrubber};
@@ -22,8 +21,6 @@ pub(in crate::outbound) struct OpenConnection {
     pub name: String,
     pub stored: StoredConnection,
     pub(super) read_at: Instant,
-    /// An API has taken its access token.
-    pub(super) has_worked: AtomicBool,
     origins: Vec<Origin>,
     headers: Vec<(HeaderName, HeaderValue)>,
     scrubber: Scrubber,
@@ -86,15 +83,7 @@ impl OpenConnection {
             .iter()
             .filter_map(|origin| Some(Url::parse(origin).ok()?.origin()))
             .collect();
-        Self {
-            name: name.into(),
-            stored,
-            read_at: Instant::now(),
-            has_worked: false.into(),
-            origins,
-            headers,
-            scrubber,
-        }
+        Self { name: name.into(), stored, read_at: Instant::now(), origins, headers, scrubber }
     }
 
     pub fn connection(&self) -> &Connection {
@@ -110,8 +99,9 @@ impl OpenConnection {
         self.headers == other.headers
     }
 
-    pub(super) fn note_success(&self) {
-        self.has_worked.store(true, Ordering::Relaxed);
+    /// Its token replaced a rejected one, and no API is known to have accepted it.
+    pub(super) fn has_untried_token(&self) -> bool {
+        self.stored.tokens.access.as_ref().is_some_and(|access| access.follows_rejection)
     }
 
     pub fn check_origin(&self, url: &Url) -> Result<(), Failure> {

@@ -4,7 +4,6 @@
 //! Calls use only what they have read back from Redis, so a token is never used before that.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use flumen_engine::Failure;
@@ -83,7 +82,10 @@ impl Cached {
         tasks: &TaskTracker,
     ) -> Result<Arc<OpenConnection>, Failure> {
         let open = self.read(None).await?;
-        match need(&open, rejected) {
+        if rejected.is_some_and(|rejected| rejected.has_same_headers(&open)) {
+            return Box::pin(self.wait_for_token(rejected, tasks)).await;
+        }
+        match need(&open, None) {
             Need::Nothing => Ok(open),
             Need::Soon => {
                 if let (None, Ok(turn)) =
@@ -96,6 +98,22 @@ impl Cached {
             }
             Need::Now => Box::pin(self.wait_for_token(rejected, tasks)).await,
         }
+    }
+
+    /// Lets any worker replace this token at once if it is rejected later. If that cannot be stored
+    /// now, the next call that succeeds tries again.
+    pub(super) async fn note_accepted_token(self: Arc<Self>, accepted: Arc<OpenConnection>) {
+        let _turn = self.refreshing.lock().await;
+        let Ok(open) = self.read(None).await else { return };
+        if !open.has_untried_token() || !open.has_same_headers(&accepted) {
+            return;
+        }
+        if let Some(holder) = self.lock(&open).await {
+            let mut tokens = open.stored.tokens.clone();
+            tokens.access.iter_mut().for_each(|access| access.follows_rejection = false);
+            self.store(&open, holder, &tokens).await;
+        }
+        self.read(Some(&open)).await.ok();
     }
 
     async fn wait_for_token(
@@ -227,8 +245,8 @@ fn need(open: &OpenConnection, rejected: Option<&Arc<OpenConnection>>) -> Need {
         return Need::Now;
     };
     if rejected.is_some_and(|rejected| rejected.has_same_headers(open)) {
-        let is_untried = access.follows_rejection && !open.has_worked.load(Ordering::Relaxed);
-        let would_not_help = is_untried && now_ms < access.issued_at_ms + PAUSE_AFTER_REJECTION_MS;
+        let would_not_help =
+            open.has_untried_token() && now_ms < access.issued_at_ms + PAUSE_AFTER_REJECTION_MS;
         return if would_not_help { Need::Nothing } else { Need::Now };
     }
     let Some(expires_at_ms) = access.expires_at_ms else { return Need::Nothing };
