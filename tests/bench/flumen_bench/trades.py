@@ -30,9 +30,11 @@ def add_members(flumen: Flumen) -> None:
         flumen.client.send("PUT", f"/v1/members/{email}", {"fields": {"total_xp": xp}})
 
 
-def deploy(flumen: Flumen) -> Workflow:
+def deploy(flumen: Flumen, **trigger_options: str) -> Workflow:
     add_members(flumen)
-    return flumen.deploy(example("vip-bonus"))
+    bonus = example("vip-bonus")
+    bonus["trigger"]["options"].update(trigger_options)
+    return flumen.deploy(bonus)
 
 
 def xp_in(flumen: Flumen) -> Callable[[str], int]:

@@ -24,10 +24,14 @@ async fn worker_id(fleet: &Fleet) -> String {
     text(&status["workers"][0]["id"]).to_owned()
 }
 
+fn hand_off_channel(flow: &Flow, worker: &str) -> String {
+    partition_key(&flow.id, &format!("hand-off:{worker}"))
+}
+
 /// Freezes the worker, and hands it runs. With no other worker, they stay in their groups.
 async fn hand_to_frozen_worker(fleet: &Fleet, flow: &Flow, count: usize) -> Vec<String> {
     let worker = worker_id(fleet).await;
-    let channel = partition_key(&flow.id, &format!("hand-off:{worker}"));
+    let channel = hand_off_channel(flow, &worker);
     let server = fleet.redis.holder_of(&channel).await;
     until("the worker to listen", async || {
         server.query::<(String, u64)>(&["PUBSUB", "SHARDNUMSUB", &channel]).await.1 == 1
@@ -148,7 +152,7 @@ async fn a_hand_off_that_comes_late_does_not_displace_the_runs_newer_lease() {
     let gate = Gate::default();
     let receiver = Receiver::scripted(vec![Answer::ok().held(&gate)]);
     let flow = fleet.api.deploy_steps(json!([post("pay", &receiver)])).await;
-    let channel = partition_key(&flow.id, &format!("hand-off:{}", worker_id(&fleet).await));
+    let channel = hand_off_channel(&flow, &worker_id(&fleet).await);
     let id = hand_to_frozen_worker(&fleet, &flow, 1).await.remove(0);
     let [groups, run] = ["groups", &format!("run:{id}")].map(|name| partition_key(&id, name));
     let server = fleet.redis.holder_of(&groups).await;

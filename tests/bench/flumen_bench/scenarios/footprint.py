@@ -48,10 +48,7 @@ def bytes_for_each_record(dedupe_window: str, keys_for_each: int) -> tuple[float
     """Gives Redis's memory for a record while its run is queued, and once that has ended."""
     with Stage() as stage:
         flumen = Flumen(stage, FLUMEN_KEEP_SUCCEEDED_RUNS=RUNS, FLUMEN_LEASE="1s")
-        trades.add_members(flumen)
-        bonus = example("vip-bonus")
-        bonus["trigger"]["options"]["dedupeWindow"] = dedupe_window
-        workflow = flumen.deploy(bonus)
+        workflow = trades.deploy(flumen, dedupeWindow=dedupe_window)
         workflow.ask("POST", "/pause", {})
         empty, most_keys = flumen.redis.figure("used_memory"), keys_for_each * RUNS + 5_000
 
