@@ -21,6 +21,8 @@ use super::{Committed, Delivery, RetryMode, parse};
 use crate::{Args, Store, TimeRange, script};
 
 const READS_AT_ONCE: usize = 8;
+/// A retry costs Redis about 0.1 ms, and other tenants wait while a call runs.
+const MAX_CALL_RETRIES: usize = 64;
 const MAX_SKIPPED_EXAMPLES: usize = 5;
 
 /// Which failed runs to retry.
@@ -209,7 +211,8 @@ impl Store {
                     None => {}
                 }
             }
-            if !prepared.is_empty() && (bytes >= MAX_CALL_BYTES || index + 1 == requests.len()) {
+            let is_full = bytes >= MAX_CALL_BYTES || prepared.len() == MAX_CALL_RETRIES;
+            if !prepared.is_empty() && (is_full || index + 1 == requests.len()) {
                 let failed: Vec<_> =
                     prepared.iter().map(|(index, _)| requests[*index].failed).collect();
                 self.hold_runs(workflow, &failed).await?;
