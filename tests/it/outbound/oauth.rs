@@ -91,6 +91,32 @@ async fn a_revoked_token_that_worked_only_for_another_worker_is_replaced_at_once
 }
 
 #[tokio::test]
+async fn calls_that_are_rejected_during_a_refresh_all_get_the_new_token() {
+    let (fleet, gate) = (Fleet::start().await, Gate::default());
+    let receiver = Receiver::answering(|request| match request.header("authorization") {
+        Some("Bearer access-1") => Answer::status(401),
+        _ => Answer::ok(),
+    });
+    let flow = getter(&fleet.api).await;
+    let endpoint = connect_to_numbered_tokens(&fleet, &receiver, HOUR).await;
+    let token = |text: &str| Answer::status(200).json(json!({ "access_token": text }));
+    let mut answers = [token("access-1"), token("access-2").held(&gate)].into_iter();
+    endpoint.answer(move |_| answers.next().unwrap());
+    let mut runs = Vec::new();
+    for count in 1..=3 {
+        runs.push(flow.start(json!({ "url": receiver.url("/") })).await);
+        receiver.await_requests(count).await;
+        endpoint.await_requests(2).await;
+    }
+
+    gate.open();
+    for run in runs {
+        assert_eq!(flow.finished(&run).await["status"], "succeeded");
+    }
+    assert_eq!(tokens_sent_to(&receiver), [1, 1, 1, 2, 2, 2]);
+}
+
+#[tokio::test]
 async fn an_api_that_rejects_every_token_gets_only_one_more() {
     let fleet = Fleet::start().await;
     let (receiver, flow) = (Receiver::answering(|_| Answer::status(401)), getter(&fleet.api).await);

@@ -46,7 +46,7 @@ pub struct AccessToken {
     pub text: String,
     pub issued_at_ms: u64,
     pub expires_at_ms: Option<u64>,
-    /// It was asked for because an API had rejected the one before, and no API has accepted it yet.
+    /// It was asked for because an API had rejected the one before.
     pub follows_rejection: bool,
 }
 
@@ -223,6 +223,28 @@ impl Store {
             self.seal_entry(tenant, &TOKENS, name, tokens)?
         ];
         self.on_connection(tenant, "store", args).await.map(drop)
+    }
+
+    /// Remembers for `lifetime_ms` that an API has accepted the access token of that time.
+    pub async fn note_accepted_token(
+        &self,
+        tenant: TenantId,
+        name: &str,
+        issued_at_ms: u64,
+        lifetime_ms: u64,
+    ) -> Result<()> {
+        let args = args![name, issued_at_ms, lifetime_ms];
+        self.on_connection(tenant, "noteAccepted", args).await.map(drop)
+    }
+
+    pub async fn was_token_accepted(
+        &self,
+        tenant: TenantId,
+        name: &str,
+        issued_at_ms: u64,
+    ) -> Result<bool> {
+        let answer = self.on_connection(tenant, "wasAccepted", args![name, issued_at_ms]).await?;
+        Ok(answer == "accepted")
     }
 
     /// Counts a call against the rate, or else gives the time at which to ask again.

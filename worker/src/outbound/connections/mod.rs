@@ -16,6 +16,7 @@ use flumen_model::protocol::{StepErrorCode, TenantId};
 use flumen_store::Store;
 use quick_cache::Equivalent;
 use quick_cache::sync::Cache;
+use tokio::sync::MutexGuard;
 use tokio_util::task::TaskTracker;
 
 pub(super) use self::open::OpenConnection;
@@ -31,6 +32,7 @@ pub(crate) struct Connections {
     http: Arc<Client>,
     cached: Cache<(TenantId, String), Arc<Cached>>,
     /// A refresh goes on when the step that began it is dropped, because it may use up the refresh token.
+    /// Notes that a token was accepted are sent from here too, so that no step waits for one.
     refreshes: TaskTracker,
 }
 
@@ -61,7 +63,8 @@ impl Connections {
         Self { store, http, cached: Cache::new(CACHED_CONNECTIONS), refreshes: TaskTracker::new() }
     }
 
-    /// Makes the call, and once more if it was turned away and the connection has changed or has a new token.
+    /// Makes the call, and again if it was turned away and the connection has changed or has a new token.
+    /// It is made at most three times.
     pub(super) async fn call<Calling: Future<Output = Result<Payload, Failure>>>(
         &self,
         tenant: TenantId,
@@ -74,9 +77,7 @@ impl Connections {
         loop {
             let failure = match open.scrub(call(Arc::clone(&open)).await) {
                 Ok(output) => {
-                    if open.has_untried_token() {
-                        self.refreshes.spawn(cached.note_accepted_token(open));
-                    }
+                    cached.note_accepted_token(&open, &self.refreshes);
                     return Ok(output);
                 }
                 Err(failure) if may_retry => failure,
@@ -157,19 +158,29 @@ impl Cached {
             return Ok(recent);
         }
         Box::pin(async {
-            let _reading = self.reading.lock().await;
+            let reading = self.reading.lock().await;
             if let Some(recent) = recent() {
                 return Ok(recent);
             }
-            let stored = retry_while_unavailable(|| self.store.connection(self.tenant, &self.name)).await;
-            let stored = stored.map_err(|error| Failure::permanent(StepErrorCode::Internal, error.message))?;
-            let open = stored.map(|stored| Arc::new(OpenConnection::new(&self.name, stored)));
-            self.newest.lock().clone_from(&open);
-            open.ok_or_else(|| {
+            self.read_from_redis(reading).await
+        })
+        .await
+    }
+
+    /// Reads take turns, so this one sees all that was stored before its turn began.
+    async fn read_from_redis(
+        &self,
+        _turn: MutexGuard<'_, ()>,
+    ) -> Result<Arc<OpenConnection>, Failure> {
+        let stored =
+            retry_while_unavailable(|| self.store.connection(self.tenant, &self.name)).await;
+        let stored =
+            stored.map_err(|error| Failure::permanent(StepErrorCode::Internal, error.message))?;
+        let open = stored.map(|stored| Arc::new(OpenConnection::new(&self.name, stored)));
+        self.newest.lock().clone_from(&open);
+        open.ok_or_else(|| {
                 let message = format!("This tenant has no connection {}. An admin can add it with PUT /v1/connections/NAME.", quote(&self.name));
                 Failure::permanent(StepErrorCode::ConnectionUnavailable, message)
             })
-        })
-        .await
     }
 }

@@ -1,5 +1,6 @@
 //! A connection as it was read a moment ago, ready to be put on a request.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use flumen_engine::{Delivery, Failure, Scrubber};
@@ -21,6 +22,8 @@ pub(in crate::outbound) struct OpenConnection {
     pub name: String,
     pub stored: StoredConnection,
     pub(super) read_at: Instant,
+    /// Redis has been told that an API accepted its token.
+    pub(super) is_noted_as_accepted: AtomicBool,
     origins: Vec<Origin>,
     headers: Vec<(HeaderName, HeaderValue)>,
     scrubber: Scrubber,
@@ -83,7 +86,15 @@ impl OpenConnection {
             .iter()
             .filter_map(|origin| Some(Url::parse(origin).ok()?.origin()))
             .collect();
-        Self { name: name.into(), stored, read_at: Instant::now(), origins, headers, scrubber }
+        Self {
+            name: name.into(),
+            stored,
+            read_at: Instant::now(),
+            is_noted_as_accepted: false.into(),
+            origins,
+            headers,
+            scrubber,
+        }
     }
 
     pub fn connection(&self) -> &Connection {
@@ -97,11 +108,6 @@ impl OpenConnection {
 
     pub(super) fn has_same_headers(&self, other: &Self) -> bool {
         self.headers == other.headers
-    }
-
-    /// Its token replaced a rejected one, and no API is known to have accepted it.
-    pub(super) fn has_untried_token(&self) -> bool {
-        self.stored.tokens.access.as_ref().is_some_and(|access| access.follows_rejection)
     }
 
     pub fn check_origin(&self, url: &Url) -> Result<(), Failure> {

@@ -4,6 +4,7 @@
 //! Calls use only what they have read back from Redis, so a token is never used before that.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use flumen_engine::Failure;
@@ -82,10 +83,7 @@ impl Cached {
         tasks: &TaskTracker,
     ) -> Result<Arc<OpenConnection>, Failure> {
         let open = self.read(None).await?;
-        if rejected.is_some_and(|rejected| rejected.has_same_headers(&open)) {
-            return Box::pin(self.wait_for_token(rejected, tasks)).await;
-        }
-        match need(&open, None) {
+        match need(&open, rejected) {
             Need::Nothing => Ok(open),
             Need::Soon => {
                 if let (None, Ok(turn)) =
@@ -100,20 +98,24 @@ impl Cached {
         }
     }
 
-    /// Lets any worker replace this token at once if it is rejected later. If that cannot be stored
-    /// now, the next call that succeeds tries again.
-    pub(super) async fn note_accepted_token(self: Arc<Self>, accepted: Arc<OpenConnection>) {
-        let _turn = self.refreshing.lock().await;
-        let Ok(open) = self.read(None).await else { return };
-        if !open.has_untried_token() || !open.has_same_headers(&accepted) {
+    /// Lets any worker replace this token at once if it is rejected later.
+    pub(super) fn note_accepted_token(&self, open: &OpenConnection, tasks: &TaskTracker) {
+        let Some(issued_at_ms) = recent_replacement(open) else { return };
+        if open.is_noted_as_accepted.swap(true, Ordering::Relaxed) {
             return;
         }
-        if let Some(holder) = self.lock(&open).await {
-            let mut tokens = open.stored.tokens.clone();
-            tokens.access.iter_mut().for_each(|access| access.follows_rejection = false);
-            self.store(&open, holder, &tokens).await;
-        }
-        self.read(Some(&open)).await.ok();
+        let (store, tenant, name) = (self.store.clone(), self.tenant, self.name.clone());
+        // If this fails, the next copy of the connection tries again.
+        tasks.spawn(async move {
+            store.note_accepted_token(tenant, &name, issued_at_ms, PAUSE_AFTER_REJECTION_MS).await
+        });
+    }
+
+    /// Its token has just replaced a rejected one, and no API has accepted it.
+    async fn has_unproven_token(&self, open: &OpenConnection) -> bool {
+        let Some(issued_at_ms) = recent_replacement(open) else { return false };
+        let asking = || self.store.was_token_accepted(self.tenant, &self.name, issued_at_ms);
+        !retry_while_unavailable(asking).await.unwrap_or(false)
     }
 
     async fn wait_for_token(
@@ -124,6 +126,9 @@ impl Cached {
         let _turn = self.refreshing.lock().await;
         let (mut open, mut is_current, mut has_asked) = (self.read(None).await?, false, false);
         while need(&open, rejected) == Need::Now {
+            if is_rejected(&open, rejected) && self.has_unproven_token(&open).await {
+                break;
+            }
             match obstacle(&open) {
                 Some(failure) if is_current => return Err(failure),
                 Some(_) => {}
@@ -161,7 +166,8 @@ impl Cached {
             };
             self.store(&open, holder, &tokens).await;
         }
-        self.read(Some(&open)).await.ok();
+        // Another call may have read a copy meanwhile, which is recent but lacks the new token.
+        self.read_from_redis(self.reading.lock().await).await.ok();
         holder.is_some()
     }
 
@@ -234,6 +240,16 @@ fn with_grant(tokens: Tokens, grant: Grant, issued_at_ms: u64, follows_rejection
     }
 }
 
+/// When the token was issued, if it replaced a rejected one so recently that the pause still applies.
+fn recent_replacement(open: &OpenConnection) -> Option<u64> {
+    let access = open.stored.tokens.access.as_ref().filter(|access| access.follows_rejection)?;
+    (open.now_ms() < access.issued_at_ms + PAUSE_AFTER_REJECTION_MS).then_some(access.issued_at_ms)
+}
+
+fn is_rejected(open: &OpenConnection, rejected: Option<&Arc<OpenConnection>>) -> bool {
+    rejected.is_some_and(|rejected| rejected.has_same_headers(open))
+}
+
 fn need(open: &OpenConnection, rejected: Option<&Arc<OpenConnection>>) -> Need {
     if !matches!(
         open.connection().credential,
@@ -244,10 +260,8 @@ fn need(open: &OpenConnection, rejected: Option<&Arc<OpenConnection>>) -> Need {
     let (Some(access), now_ms) = (&open.stored.tokens.access, open.now_ms()) else {
         return Need::Now;
     };
-    if rejected.is_some_and(|rejected| rejected.has_same_headers(open)) {
-        let would_not_help =
-            open.has_untried_token() && now_ms < access.issued_at_ms + PAUSE_AFTER_REJECTION_MS;
-        return if would_not_help { Need::Nothing } else { Need::Now };
+    if is_rejected(open, rejected) {
+        return Need::Now;
     }
     let Some(expires_at_ms) = access.expires_at_ms else { return Need::Nothing };
     let (lifetime_ms, left_ms) =

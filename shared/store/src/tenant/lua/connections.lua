@@ -6,6 +6,7 @@ local CONNECTIONS, TOKENS = PREFIX .. 'connections', PREFIX .. 'connection-token
 local ACTIONS = {}
 
 local function lock_key(name) return PREFIX .. 'connection-lock:' .. name end
+local function accepted_key(name, issued_at) return PREFIX .. 'connection-accepted:' .. name .. ':' .. issued_at end
 
 local function has_revision(name, revision)
   return redis.call('HEXISTS', CONNECTIONS, name) == 1
@@ -33,6 +34,16 @@ function ACTIONS.store(_, name, revision, holder, sealed)
   if not has_revision(name, revision) then return end
   charge(growth(TOKENS, name, holder .. ' ' .. sealed))
   redis.call('HSET', TOKENS, name, holder .. ' ' .. sealed)
+end
+
+-- This is kept apart from the tokens, because a new revision could make a refresh lose its rotated refresh token.
+function ACTIONS.noteAccepted(_, name, issued_at, lifetime)
+  redis.call('SET', accepted_key(name, issued_at), '', 'PX', lifetime)
+end
+
+-- Result: 'accepted' or ''.
+function ACTIONS.wasAccepted(_, name, issued_at)
+  if redis.call('EXISTS', accepted_key(name, issued_at)) == 1 then return 'accepted' end
 end
 
 -- At most `limit` calls start in any period of `per`. Those that must wait are given times an even step apart, so that
