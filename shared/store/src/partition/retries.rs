@@ -9,6 +9,7 @@ use flumen_model::protocol::{
 };
 use flumen_model::workflow::Workflow;
 use futures::StreamExt;
+use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -189,15 +190,14 @@ impl Store {
     ) -> Result<Vec<RetryOutcome>> {
         let limits = self.admission_limits(workflow).await?;
         let mut preparer = RetryPreparer::new(self, workflow, mode)?;
-        let reads = futures::stream::iter(0..requests.len()).map(|index| async move {
-            (
-                index,
-                RunReader::new(self, Some(workflow.tenant), requests[index].failed)
-                    .begin(None)
-                    .await,
-            )
-        });
-        let mut reads = pin!(reads.buffered(READS_AT_ONCE));
+        let read = async |request: &RetryRequest| {
+            RunReader::new(self, Some(workflow.tenant), request.failed).begin(None).await
+        };
+        // A group is read to its end first. A read that was left half done would keep its turn at the
+        // history database, for which the loop below may be waiting.
+        let groups = futures::stream::iter(requests.chunks(READS_AT_ONCE))
+            .then(|group| join_all(group.iter().map(read)));
+        let mut reads = pin!(groups.flat_map(futures::stream::iter).enumerate());
         let mut outcomes = vec![RetryOutcome::Gone; requests.len()];
         let (mut prepared, mut bytes) = (Vec::new(), 0);
         while let Some((index, run)) = reads.next().await {
